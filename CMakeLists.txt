@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+# C is enabled because FindHDF5 probes the library with it.
+project(bert_pretrain VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BERT_BUILD_TESTS "Build the tests and benchmarks" OFF)
+option(BERT_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(src)
+
+if(BERT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

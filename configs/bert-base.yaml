@@ -1,0 +1,40 @@
+# BERT-base with AdamW, with the batch, rate and steps of llm-pytorch's configs/bert-base.py.
+# Each data folder may hold NVIDIA's _training_ and _test_ shards together: each key takes its own kind.
+output_dir: runs/bert-base-pretraining
+seed: 42
+device: cuda  # never falls back to the CPU
+tokenizer:    # the shards' vocab.txt, so that checkpoints carry it
+
+model:
+  vocab_size: 30522
+  hidden_size: 768
+  num_hidden_layers: 12
+  num_attention_heads: 12
+  intermediate_size: 3072
+  max_position_embeddings: 512
+  hidden_act: gelu_new
+  hidden_dropout_prob: 0.1
+  attention_probs_dropout_prob: 0.1
+
+optimizer: {name: adamw, epsilon: 1.0e-8, weight_decay: 0.01, max_grad_norm: 1.0}
+checkpoint: {every_steps: 500, every_minutes: 30, keep: 3}
+
+phases:
+  - train_data: data/wikibooks/seq128
+    eval_data:  # the same folder, if it has _test_ shards
+    sequence_length: 128
+    global_batch_size: 8192
+    steps: 28125
+    learning_rate: 1.0e-4
+    warmup_ratio: 0.01
+    schedule: linear
+
+  - train_data: data/wikibooks/seq512
+    eval_data:
+    sequence_length: 512
+    global_batch_size: 8192
+    steps: 3125
+    learning_rate: 1.0e-4
+    warmup_ratio: 0.01
+    schedule: linear
+    reset_optimizer: true

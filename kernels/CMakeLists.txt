@@ -1,0 +1,10 @@
+bert_library(bert_kernels_cpu
+  SOURCES cpu/add_norm.cpp cpu/attention.cpp cpu/classify.cpp cpu/column_sums.cpp cpu/embed.cpp cpu/gather_rows.cpp
+          cpu/linear.cpp cpu/matmul.cpp cpu/runtime.cpp cpu/update.cpp
+  PUBLIC bert_core OpenMP::OpenMP_CXX
+  PRIVATE hwy::hwy oneDNN)
+# SVE's vectors cannot be held in arrays, which the attention tiles need. The others add build time and no speed.
+target_compile_definitions(bert_kernels_cpu PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# A fused multiply-add rounds differently, and replicas on different processors must not drift.
+set_source_files_properties(cpu/update.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")

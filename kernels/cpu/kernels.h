@@ -1,0 +1,41 @@
+// The CPU kernels: fp32, threaded with OpenMP, and vectorised for the processor found at run time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "kernels/ops.h"
+
+namespace bert::cpu {
+
+// Working space that any op may overwrite.
+struct Scratch {
+  Tensor memory;
+
+  // Fails if the space was planned for smaller shapes.
+  void* take(int64_t bytes) const;
+};
+
+void set_threads(int threads);
+std::string vector_instructions();
+int64_t scratch_bytes(const ScratchShape& shape);
+int64_t attention_scratch_bytes(int64_t length, int64_t head_size);
+
+void forward(const Embed& op, Scratch scratch);
+void backward(const Embed& op, Scratch scratch);
+void forward(const Linear& op, Scratch scratch);
+void backward(const Linear& op, Scratch scratch);
+void forward(const Attention& op, Scratch scratch);
+void backward(const Attention& op, Scratch scratch);
+void forward(const AddNorm& op, Scratch scratch);
+void backward(const AddNorm& op, Scratch scratch);
+void forward(const GatherRows& op, Scratch scratch);
+void backward(const GatherRows& op, Scratch scratch);
+void forward(const Classify& op, Scratch scratch);
+void backward(const Classify& op, Scratch scratch);
+
+void reactivate(const Linear& op);
+void update(const Update& op);
+void zero(const Tensor& tensor);
+
+}  // namespace bert::cpu

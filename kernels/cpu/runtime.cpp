@@ -1,0 +1,44 @@
+// What the kernels share: threads, working space and the choice of instruction set.
+#include <hwy/targets.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/errors.h"
+#include "kernels/cpu/column_sums.h"
+#include "kernels/cpu/kernels.h"
+
+namespace bert::cpu {
+
+void* Scratch::take(int64_t bytes) const {
+  if (bytes > memory.bytes()) fail("an op needs {} bytes of working space, and {} were planned", bytes, memory.bytes());
+  return memory.data;
+}
+
+void set_threads(int threads) {
+  omp_set_dynamic(0);
+  omp_set_num_threads(threads);
+}
+
+std::string vector_instructions() {
+  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const std::string name = hwy::TargetName(usable & -usable);  // the lowest bit is the best target
+  return name.starts_with("AVX3") ? "AVX-512" : name;
+}
+
+int64_t scratch_bytes(const ScratchShape& shape) {
+  const int64_t column_sums = ColumnSums::bytes(std::max(3 * shape.hidden, shape.widest_linear));
+  const int64_t row_losses = shape.rows * 2 * int64_t{sizeof(double)};
+  return std::max({column_sums, row_losses, attention_scratch_bytes(shape.length, shape.hidden / shape.heads)});
+}
+
+void zero(const Tensor& tensor) {
+  constexpr int64_t kPiece = 1 << 18;
+#pragma omp parallel for schedule(static) if (tensor.bytes() > kPiece)
+  for (int64_t first = 0; first < tensor.bytes(); first += kPiece) {
+    std::memset(tensor.as<char>() + first, 0, std::min(kPiece, tensor.bytes() - first));
+  }
+}
+
+}  // namespace bert::cpu

@@ -1,0 +1,173 @@
+// The ops that a back end runs. An op's backward takes the same struct as its forward, after it.
+//
+// Shapes: B sequences, N token rows, H hidden size, A heads, V classes.
+// Activations and their gradients have the back end's dtype. Parameter gradients are fp32 and are always added to.
+// Filler rows (see PackedBatch) hold finite values and zero gradients. Any op may have no rows.
+// CUDA kernels take these structs by value, so this header is C++17.
+#pragma once
+
+#include <cstdint>
+
+#include "core/tensor.h"
+#include "kernels/dropout.h"
+
+namespace bert {
+
+struct Variable {
+  Tensor value;
+  Tensor grad;
+
+  Variable row_range(int64_t first, int64_t count) const {
+    return {value.row_range(first, count), grad.row_range(first, count)};
+  }
+  Variable first_rows(int64_t count) const { return row_range(0, count); }
+};
+
+struct Parameter {
+  Tensor master;   // fp32
+  Tensor working;  // in the activations' dtype, for matrix products; the same memory as `master` in fp32
+  Tensor grad;     // fp32
+
+  BERT_HOST_DEVICE bool present() const { return master.present(); }
+};
+
+enum class Activation : int32_t { none, gelu_tanh, gelu_erf, tanh };
+enum class Write : int32_t { overwrite, accumulate };
+
+struct LayerNorm {
+  Parameter gain;  // [1, H]
+  Parameter bias;  // [1, H]
+  float epsilon = 0;
+  Tensor normalized;   // [N, H] before gain and bias, saved for backward
+  Tensor inverse_std;  // [N, 1] fp32, saved for backward
+};
+
+// output = dropout(norm(word + position + type)). Backward destroys output.grad.
+struct Embed {
+  Tensor tokens;         // [N, 1] i32
+  Tensor positions;      // [N, 1] i32
+  Tensor types;          // [N, 1] i32
+  Tensor offsets;        // [B + 1, 1] i32
+  Tensor rows_by_token;  // [real rows, 1] i32, so that each word's gradient has one writer
+  Tensor row_keys;       // [N, 1] u64
+  int32_t max_length = 0;
+  int32_t padding_token = -1;  // gets no gradient from the lookup
+  Parameter word_table;        // [V, H]
+  Parameter position_table;    // [positions, H]
+  Parameter type_table;        // [types, H]
+  LayerNorm norm;
+  Dropout dropout;
+  Variable output;  // [N, H]
+};
+
+// output = activation(input * weight^T + bias). With an activation, backward destroys output.grad.
+struct Linear {
+  Variable input;    // [N, in]
+  Parameter weight;  // [out, in]
+  Parameter bias;    // [1, out]; optional without an activation
+  Variable output;   // [N, out]
+  Write input_grad = Write::overwrite;
+  Activation activation = Activation::none;
+  Tensor pre_activation;  // [N, out] with an activation: the product and bias, saved for backward
+};
+
+// output = dropout(softmax(Q K^T / sqrt(head size))) V, within each sequence and head.
+struct Attention {
+  Variable qkv;          // [N, 3H]: Q, K and V side by side, each head after head
+  Tensor offsets;        // [B + 1, 1] i32
+  Tensor sequence_keys;  // [B, 1] u64
+  int32_t heads = 0;
+  int32_t max_length = 0;
+  Dropout dropout;
+  Tensor log_sum_exp;  // [A, N] fp32, saved for backward
+  Variable output;     // [N, H]
+};
+
+// output = norm(dropout(input + input_bias) + residual).
+// norm.normalized may be input.value, and residual.grad may be output.grad. Both gradients are overwritten.
+struct AddNorm {
+  Variable input;        // [N, H]
+  Parameter input_bias;  // [1, H], optional
+  Dropout dropout;
+  Tensor row_keys;    // [N, 1] u64, with dropout
+  Variable residual;  // [N, H], optional
+  LayerNorm norm;
+  Variable output;  // [N, H]
+};
+
+// output[k] = input[indices[k]], or zeros for a filler. Backward overwrites all of input.grad.
+struct GatherRows {
+  Variable input;   // [N, H]
+  Tensor indices;   // [K, 1] i32, no row twice
+  Variable output;  // [K, H]
+};
+
+// Cross-entropy of input * weight^T + bias. Forward leaves the logits' gradient in `logits` for backward.
+struct Classify {
+  static constexpr int64_t kLogitAlignment = 16;
+
+  Variable input;    // [N, H]; its gradient is overwritten
+  Parameter weight;  // [V, H]
+  Parameter bias;    // [1, V]
+  Tensor labels;     // [N, 1] i32; a negative label leaves its row out
+  float gradient_scale = 1;
+  Tensor logits;  // [N, V rounded up to kLogitAlignment]
+  Tensor totals;  // [1, 2] f64, added to: the rows' summed loss, and how many had their label on top
+};
+
+// A fixed slice of one parameter tensor. Norms are summed chunk by chunk, so they ignore how work is shared out.
+struct UpdateChunk {
+  static constexpr int32_t kMaxSize = 16384;
+
+  int64_t offset;  // in the flat buffers
+  int32_t size;
+  int32_t segment;
+};
+
+// One named parameter tensor.
+struct UpdateSegment {
+  int32_t first_chunk;
+  int32_t chunk_count;
+  float weight_decay;
+  int32_t uses_trust_ratio;
+};
+
+// One LAMB or AdamW step: clip, moments, trust ratio, weights (master and working). It destroys the gradients.
+// If their norm is not finite, it changes nothing else.
+struct Update {
+  Parameter flat;        // [parameters, 1]
+  Tensor first_moment;   // [parameters, 1] fp32
+  Tensor second_moment;  // [parameters, 1] fp32
+  Tensor chunks;         // [C, sizeof(UpdateChunk)] u8
+  Tensor segments;       // [S, sizeof(UpdateSegment)] u8
+  Tensor chunk_sums;     // [C, 2] f64, working space
+  Tensor step_sizes;     // [S, 1] fp32, working space
+  Tensor grad_norm;      // [1, 1] f64, written: before clipping and without the loss scale
+  float learning_rate = 0;
+  float beta1 = 0;
+  float beta2 = 0;
+  float one_minus_beta1 = 0;  // rounded from fp64: 1 - 0.999f is wrong in its fifth digit
+  float one_minus_beta2 = 0;
+  float first_correction = 1;  // 1 / (1 - beta1^k)
+  float second_correction = 1;
+  float epsilon = 0;
+  float max_grad_norm = 0;  // 0 turns clipping off
+  float loss_scale = 1;     // the gradients arrive multiplied by this
+
+  // What turns a stored gradient into an unscaled, clipped one.
+  BERT_HOST_DEVICE float gradient_factor(double norm) const {
+    const double clip = max_grad_norm > 0 && norm > max_grad_norm ? max_grad_norm / norm : 1.0;
+    return static_cast<float>(clip / loss_scale);
+  }
+};
+
+// The largest shapes that ops will be given, from which a back end sizes its working space.
+struct ScratchShape {
+  int64_t rows = 0;
+  int64_t hidden = 0;
+  int64_t widest_linear = 0;
+  int64_t heads = 0;
+  int64_t length = 0;
+};
+
+}  // namespace bert

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "kernels/ops.h"
+
+namespace bert {
+
+using Op = std::variant<Embed, Linear, Attention, AddNorm, GatherRows, Classify>;
+
+// What planning needs to know about a device.
+struct DeviceTraits {
+  std::string description;
+  DType dtype = DType::f32;       // of activations and working weights
+  int64_t row_multiple = 1;       // row counts are rounded up to this
+  int64_t memory_bytes = 0;       // this rank's share of the total, never of what is free
+  int64_t full_speed_tokens = 0;  // a larger pass is no faster per token
+  bool recompute_gelu = false;    // saves a quarter of a layer's activations for one more pass over them
+};
+
+// A device that runs ops. Calls take effect in order, but may return before they have: only download() and
+// synchronize() wait. Tensors live in the device's memory, which host code must not touch.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  virtual const DeviceTraits& traits() const = 0;
+
+  // Aligned to 256 bytes, with undefined contents.
+  virtual std::shared_ptr<void> allocate(int64_t bytes) = 0;
+  // `source` may be reused as soon as this returns.
+  virtual void upload(const Tensor& destination, const void* source) = 0;
+  virtual void download(void* destination, const Tensor& source) = 0;
+  virtual void zero(const Tensor& tensor) = 0;
+  virtual void synchronize() = 0;
+
+  virtual int64_t scratch_bytes(const ScratchShape& shape) const = 0;
+  // Working space for the ops that follow.
+  virtual void use_scratch(const Tensor& scratch) = 0;
+
+  virtual void forward(const Op& op) = 0;
+  virtual void backward(const Op& op) = 0;
+  // Writes op.output.value again from op.pre_activation.
+  virtual void reactivate(const Linear& op) = 0;
+  virtual void update(const Update& op) = 0;
+  // Brings the working weights in line after the master weights were loaded.
+  virtual void refresh_weights(const Parameter& flat) = 0;
+};
+
+}  // namespace bert

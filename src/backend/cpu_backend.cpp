@@ -1,0 +1,46 @@
+#include "backend/cpu_backend.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "core/text.h"
+
+namespace bert {
+
+DeviceTraits CpuBackend::default_traits(int threads, int64_t memory_bytes) {
+  return {.description = fmt::format("cpu ({}, fp32)", cpu::vector_instructions()),
+          .memory_bytes = memory_bytes,
+          .full_speed_tokens = std::max(2048, 256 * threads),
+          .recompute_gelu = true};
+}
+
+CpuBackend::CpuBackend(int threads, DeviceTraits traits) : traits_(std::move(traits)) { cpu::set_threads(threads); }
+
+std::shared_ptr<void> CpuBackend::allocate(int64_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) {
+    reject("the system refused {} of memory. Lower micro_batch_size, or raise `ulimit -v`", format_bytes(bytes));
+  }
+  madvise(memory, bytes, MADV_HUGEPAGE);  // only a hint: it spares the products many page-table misses
+  return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+}
+
+void CpuBackend::upload(const Tensor& destination, const void* source) {
+  std::copy_n(static_cast<const char*>(source), destination.bytes(), destination.as<char>());
+}
+
+void CpuBackend::download(void* destination, const Tensor& source) {
+  std::copy_n(source.as<char>(), source.bytes(), static_cast<char*>(destination));
+}
+
+void CpuBackend::forward(const Op& op) {
+  std::visit([&](const auto& concrete) { cpu::forward(concrete, scratch_); }, op);
+}
+
+void CpuBackend::backward(const Op& op) {
+  std::visit([&](const auto& concrete) { cpu::backward(concrete, scratch_); }, op);
+}
+
+}  // namespace bert

@@ -1,0 +1,66 @@
+#include "backend/op_runner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/errors.h"
+#include "core/float16.h"
+
+namespace bert {
+namespace {
+
+struct Results {
+  const char* op_name;
+  Tensor forward;
+  Tensor backward;
+};
+
+Results results_of(const Embed& op) { return {"embed", op.output.value, op.norm.gain.grad}; }
+Results results_of(const Linear& op) { return {"linear", op.output.value, op.input.grad}; }
+Results results_of(const Attention& op) { return {"attention", op.output.value, op.qkv.grad}; }
+Results results_of(const AddNorm& op) { return {"add_norm", op.output.value, op.input.grad}; }
+Results results_of(const GatherRows& op) { return {"gather_rows", op.output.value, op.input.grad}; }
+Results results_of(const Classify& op) { return {"classify", op.totals, op.input.grad}; }
+
+template <class Stored, class Widen>
+bool all_finite_as(Backend& backend, const Tensor& tensor, Widen widen) {
+  std::vector<Stored> values(tensor.size());
+  backend.download(values.data(), tensor);
+  return std::ranges::all_of(values, [&](Stored value) { return std::isfinite(widen(value)); });
+}
+
+bool all_finite(Backend& backend, const Tensor& tensor) {
+  if (tensor.dtype == DType::f16) return all_finite_as<uint16_t>(backend, tensor, from_float16);
+  if (tensor.dtype == DType::bf16) return all_finite_as<uint16_t>(backend, tensor, from_bfloat16);
+  if (tensor.dtype == DType::f64) return all_finite_as<double>(backend, tensor, std::identity());
+  return all_finite_as<float>(backend, tensor, std::identity());
+}
+
+}  // namespace
+
+void OpRunner::forward(std::span<const Op> ops, std::string_view stage) const {
+  for (size_t index = 0; index < ops.size(); ++index) {
+    backend_.forward(ops[index]);
+    if (check_finite_) check(ops, index, Direction::forward, stage);
+  }
+}
+
+void OpRunner::backward(std::span<const Op> ops, std::string_view stage) const {
+  for (size_t index = ops.size(); index-- > 0;) {
+    backend_.backward(ops[index]);
+    if (check_finite_) check(ops, index, Direction::backward, stage);
+  }
+}
+
+void OpRunner::check(std::span<const Op> ops, size_t index, Direction direction, std::string_view stage) const {
+  const Results results = std::visit([](const auto& op) { return results_of(op); }, ops[index]);
+  const bool is_forward = direction == Direction::forward;
+  if (all_finite(backend_, is_forward ? results.forward : results.backward)) return;
+  throw Error(ExitStatus::diverged,
+              fmt::format("the first non-finite value comes from {}, op {} of {} ({}), in the {} pass. Lower "
+                          "learning_rate or lengthen the warm-up",
+                          stage, index + 1, ops.size(), results.op_name, is_forward ? "forward" : "backward"));
+}
+
+}  // namespace bert

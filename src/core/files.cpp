@@ -1,0 +1,162 @@
+#include "core/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <vector>
+
+#include "core/errors.h"
+
+namespace bert {
+namespace {
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+[[noreturn]] void cannot_read(const Path& path, const std::string& reason) {
+  reject("cannot read {}: {}. Check the path and its permissions; relative paths start at the working directory",
+         path.string(), reason);
+}
+
+[[noreturn]] void cannot_write(const Path& path) {
+  fail("cannot write {}: {}. Check the folder's permissions, free space and quota", path.string(), last_error());
+}
+
+}  // namespace
+
+Checksum::Checksum()
+    : state_(XXH3_createState(), [](void* state) { XXH3_freeState(static_cast<XXH3_state_t*>(state)); }) {
+  XXH3_64bits_reset(static_cast<XXH3_state_t*>(state_.get()));
+}
+
+void Checksum::add(const void* data, size_t bytes) {
+  XXH3_64bits_update(static_cast<XXH3_state_t*>(state_.get()), data, bytes);
+}
+
+std::string Checksum::hex() const {
+  return fmt::format("{:016x}", XXH3_64bits_digest(static_cast<const XXH3_state_t*>(state_.get())));
+}
+
+std::string checksum_of(std::string_view bytes) {
+  Checksum checksum;
+  checksum.add(bytes.data(), bytes.size());
+  return checksum.hex();
+}
+
+std::string checksum_of_file(const Path& path) {
+  const InputFile file(path);
+  Checksum checksum;
+  std::vector<char> buffer(1 << 20);
+  for (int64_t offset = 0; offset < file.size(); offset += std::ssize(buffer)) {
+    const int64_t bytes = std::min<int64_t>(std::ssize(buffer), file.size() - offset);
+    file.read(offset, buffer.data(), bytes);
+    checksum.add(buffer.data(), bytes);
+  }
+  return checksum.hex();
+}
+
+InputFile::InputFile(const Path& path) : path_(path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) cannot_read(path, last_error());
+  struct stat status = {};
+  if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    ::close(descriptor_);
+    cannot_read(path, "it is not a regular file");
+  }
+  size_ = status.st_size;
+}
+
+InputFile::~InputFile() { ::close(descriptor_); }
+
+void InputFile::read(int64_t offset, void* destination, int64_t bytes) const {
+  for (int64_t done = 0; done < bytes;) {
+    const ssize_t got = ::pread(descriptor_, static_cast<char*>(destination) + done, bytes - done, offset + done);
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) cannot_read(path_, last_error());
+    if (got == 0) reject("{} is truncated: it ends at byte {}. Copy it again", path_.string(), offset + done);
+    done += got;
+  }
+}
+
+OutputFile::OutputFile(const Path& path, Mode mode)
+    : path_(path),
+      descriptor_(
+          ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (mode == Mode::append ? O_APPEND : O_TRUNC), 0666)) {
+  if (descriptor_ < 0) cannot_write(path);
+}
+
+OutputFile::~OutputFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+}
+
+void OutputFile::write(const void* data, size_t bytes) {
+  checksum_.add(data, bytes);
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t put = ::write(descriptor_, static_cast<const char*>(data) + done, bytes - done);
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) cannot_write(path_);
+    done += put;
+  }
+}
+
+void OutputFile::sync() {
+  if (::fsync(descriptor_) != 0) cannot_write(path_);
+}
+
+std::string OutputFile::finish() {
+  sync();
+  if (::close(std::exchange(descriptor_, -1)) != 0) cannot_write(path_);
+  return checksum_.hex();
+}
+
+std::string read_file(const Path& path, int64_t max_bytes) {
+  const auto close = [](FILE* open_file) { std::fclose(open_file); };
+  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
+  if (!file) cannot_read(path, last_error());
+  std::string content;
+  std::array<char, 1 << 16> buffer{};
+  while (const size_t got = std::fread(buffer.data(), 1, buffer.size(), file.get())) {
+    content.append(buffer.data(), got);
+    if (std::ssize(content) > max_bytes) {
+      reject("{} is over {} MiB, the limit for this kind of file. Check that it is the right one", path.string(),
+             max_bytes >> 20);
+    }
+  }
+  if (std::ferror(file.get()) != 0) cannot_read(path, last_error());
+  return content;
+}
+
+void replace_file(const Path& path, std::string_view content) {
+  const Path aside = path.parent_path() / ("." + path.filename().string() + ".partial");
+  OutputFile file(aside);
+  file.write(content);
+  file.finish();
+  if (std::rename(aside.c_str(), path.c_str()) != 0) cannot_write(path);
+}
+
+void sync_folder(const Path& folder) {
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) cannot_write(folder);
+  const int reason = ::fsync(descriptor) == 0 ? 0 : errno;
+  ::close(descriptor);
+  errno = reason;
+  // Some network file systems cannot sync a folder, and say so with EINVAL.
+  if (reason != 0 && reason != EINVAL) cannot_write(folder);
+}
+
+bool is_file(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored);
+}
+
+bool is_folder(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(path, ignored);
+}
+
+}  // namespace bert

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace bert {
+
+using Path = std::filesystem::path;
+
+// A 64-bit XXH3 of a stream of bytes.
+class Checksum {
+ public:
+  Checksum();
+  void add(const void* data, size_t bytes);
+  std::string hex() const;
+
+ private:
+  std::shared_ptr<void> state_;
+};
+
+std::string checksum_of(std::string_view bytes);
+std::string checksum_of_file(const Path& path);
+
+// Failures are bad input: the user named the file.
+class InputFile {
+ public:
+  explicit InputFile(const Path& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  const Path& path() const { return path_; }
+  int64_t size() const { return size_; }
+  void read(int64_t offset, void* destination, int64_t bytes) const;
+
+ private:
+  Path path_;
+  int descriptor_;
+  int64_t size_ = 0;
+};
+
+// Unbuffered, so that a kill loses nothing that write() accepted.
+class OutputFile {
+ public:
+  enum class Mode { replace, append };
+
+  explicit OutputFile(const Path& path, Mode mode = Mode::replace);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(const void* data, size_t bytes);
+  void write(std::string_view text) { write(text.data(), text.size()); }
+  void sync();
+  // Syncs and closes: network file systems report a full disk only then. Returns the checksum of what was written.
+  std::string finish();
+
+ private:
+  Path path_;
+  int descriptor_;
+  Checksum checksum_;
+};
+
+// The whole file, which may be a pipe. One over `max_bytes` is refused.
+std::string read_file(const Path& path, int64_t max_bytes);
+// Written aside, synced and renamed: a reader sees the old content or the new.
+void replace_file(const Path& path, std::string_view content);
+void sync_folder(const Path& folder);
+// These two answer false where std::filesystem would throw.
+bool is_file(const Path& path);
+bool is_folder(const Path& path);
+
+}  // namespace bert

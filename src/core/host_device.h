@@ -1,0 +1,8 @@
+#pragma once
+
+// Marks what CUDA kernels share with host code. Headers that use it must stay C++17.
+#ifdef __CUDACC__
+#define BERT_HOST_DEVICE __host__ __device__
+#else
+#define BERT_HOST_DEVICE
+#endif

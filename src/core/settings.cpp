@@ -1,0 +1,190 @@
+#include "core/settings.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+#include "core/errors.h"
+#include "core/json.h"
+#include "core/text.h"
+
+namespace bert {
+namespace {
+
+// Takes 65_536, +5 and 6e-3, which YAML parsers disagree about.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('+')) text.remove_prefix(1);
+  std::string digits(text);
+  std::erase(digits, '_');
+  T value{};
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (error != std::errc() || end != digits.data() + digits.size()) return std::nullopt;
+  return value;
+}
+
+std::optional<int64_t> parse_integer(std::string_view text) {
+  if (const auto exact = parse_number<int64_t>(text)) return exact;
+  // In much of the world 10.000 is ten thousand, so it must not quietly become ten.
+  if (trim(text).ends_with(".000")) return std::nullopt;
+  const auto real = parse_number<double>(text);
+  if (real && std::abs(*real) < 0x1p53 && *real == std::floor(*real)) return static_cast<int64_t>(*real);
+  return std::nullopt;
+}
+
+std::string describe(const Interval& interval) {
+  std::string text = fmt::format("{} {}", interval.includes_low ? "at least" : "above", interval.low);
+  if (interval.high == kNonNegative.high) return text;
+  return fmt::format("{} and {} {}", text, interval.includes_high ? "at most" : "below", interval.high);
+}
+
+Path to_path(std::string text) {
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && text.starts_with("~/")) text.replace(0, 1, home);
+  return text;
+}
+
+}  // namespace
+
+const Setting* Setting::find(std::string_view child_key) const {
+  const auto found = std::ranges::find(children, child_key, &Setting::key);
+  return found == children.end() ? nullptr : &*found;
+}
+
+Setting& Setting::put(Setting child) {
+  kind = Kind::map;
+  const auto found = std::ranges::find(children, child.key, &Setting::key);
+  return found == children.end() ? children.emplace_back(std::move(child)) : *found = std::move(child);
+}
+
+Setting read_json_settings(const Path& path) {
+  Setting map{.kind = Setting::Kind::map, .origin = path.string()};
+  const nlohmann::json object = read_json_object(path);
+  for (const auto& [key, value] : object.items()) {
+    if (value.is_structured()) continue;
+    map.children.push_back({.kind = value.is_null() ? Setting::Kind::empty : Setting::Kind::text,
+                            .key = key,
+                            .origin = map.origin,
+                            .text = value.is_string() ? value.get<std::string>() : value.dump()});
+  }
+  return map;
+}
+
+Section::Section(const Setting& map, std::string name) : map_(&map), name_(std::move(name)) {
+  if (map.kind != Setting::Kind::map && map.kind != Setting::Kind::empty) {
+    reject("{}: {} must be a set of 'key: value' lines, with a space after each colon", map.origin,
+           name_.empty() ? "the config" : name_);
+  }
+}
+
+void Section::allow_only(const std::vector<std::string>& keys) const {
+  for (const Setting& child : map_->children) {
+    if (std::ranges::find(keys, child.key) != keys.end()) continue;
+    reject("{}: unknown key '{}'. Did you mean '{}'? docs/configuration.md lists every key", child.origin,
+           full_name(child.key), nearest(child.key, keys));
+  }
+}
+
+void Section::require(std::initializer_list<std::string_view> keys) const {
+  for (const std::string_view key : keys) {
+    if (find(key) == nullptr) refuse(key, "is missing. Add it: it has no default");
+  }
+}
+
+const Setting* Section::find(std::string_view key) const {
+  const Setting* child = map_->find(key);
+  return child != nullptr && child->kind != Setting::Kind::empty ? child : nullptr;
+}
+
+Section Section::section(std::string_view key) const {
+  static const Setting absent;
+  const Setting* child = find(key);
+  return {child != nullptr ? *child : absent, full_name(key)};
+}
+
+std::optional<std::string> Section::text(std::string_view key) const {
+  const Setting* child = find(key);
+  if (child == nullptr) return std::nullopt;
+  if (child->kind != Setting::Kind::text) refuse(key, "must be a single value, not a list or a set of keys");
+  return child->text;
+}
+
+std::optional<Path> Section::path(std::string_view key) const {
+  const auto value = text(key);
+  if (!value || value->empty()) return std::nullopt;
+  return to_path(*value);
+}
+
+std::vector<Path> Section::paths(std::string_view key) const {
+  const Setting* child = find(key);
+  if (child == nullptr) return {};
+  std::vector<Path> paths;
+  for (const Setting& item : child->kind == Setting::Kind::list ? child->children : std::vector{*child}) {
+    if (item.kind != Setting::Kind::text) refuse(key, "must be a path or a list of paths");
+    if (!item.text.empty()) paths.push_back(to_path(item.text));
+  }
+  return paths;
+}
+
+std::optional<bool> Section::flag(std::string_view key) const {
+  const auto value = text(key);
+  if (!value) return std::nullopt;
+  const std::string word = to_lower(trim(*value));
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  refuse(key, fmt::format("is '{}'. Write true or false", *value));
+}
+
+std::optional<double> Section::number(std::string_view key, Interval allowed) const {
+  const auto value = text(key);
+  if (!value) return std::nullopt;
+  const auto parsed = parse_number<double>(*value);
+  if (!parsed || std::isnan(*parsed)) {
+    refuse(key, fmt::format("is '{}', which is not a number. Write it as 0.006 or 6e-3 is written", *value));
+  }
+  const bool low_ok = allowed.includes_low ? *parsed >= allowed.low : *parsed > allowed.low;
+  const bool high_ok = allowed.includes_high ? *parsed <= allowed.high : *parsed < allowed.high;
+  if (!low_ok || !high_ok) refuse(key, fmt::format("is {}. Use a finite number {}", *value, describe(allowed)));
+  return parsed;
+}
+
+std::optional<int64_t> Section::integer(std::string_view key, int64_t low, int64_t high) const {
+  const auto value = text(key);
+  if (!value) return std::nullopt;
+  const auto parsed = parse_integer(*value);
+  if (!parsed) {
+    refuse(key, fmt::format("is '{}', which is not a whole number. Write it as 65536 or 65_536 is written", *value));
+  }
+  if (*parsed < low || *parsed > high) refuse(key, fmt::format("is {}. Use a value from {} to {}", *value, low, high));
+  return parsed;
+}
+
+std::optional<int64_t> Section::integer_or_auto(std::string_view key, int64_t low, int64_t high) const {
+  if (to_lower(trim(text(key).value_or(""))) == "auto") return std::nullopt;
+  return integer(key, low, high);
+}
+
+std::optional<size_t> Section::choice_index(std::string_view key, const std::vector<std::string>& names) const {
+  const auto value = text(key);
+  if (!value) return std::nullopt;
+  const auto found = std::ranges::find(names, to_lower(trim(*value)));
+  if (found == names.end()) refuse(key, fmt::format("is '{}'. Use one of: {}", *value, join(names, ", ")));
+  return found - names.begin();
+}
+
+std::string Section::place(std::string_view key) const {
+  const Setting* child = map_->find(key);
+  return fmt::format("{}: {}", (child != nullptr ? child : map_)->origin, full_name(key));
+}
+
+void Section::refuse(std::string_view key, const std::string& complaint) const {
+  reject("{} {}", place(key), complaint);
+}
+
+std::string Section::full_name(std::string_view key) const {
+  return name_.empty() ? std::string(key) : fmt::format("{}.{}", name_, key);
+}
+
+}  // namespace bert

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace bert {
+
+// The endless stream of samples, as a function of a key and the block sizes alone. Each epoch shuffles the blocks and
+// cuts them into windows; each window shuffles its blocks' rows together.
+class SampleOrder {
+ public:
+  static constexpr int64_t kWindowBlocks = 32;
+
+  struct Window {
+    int64_t first_position = 0;  // in the stream
+    int64_t size = 0;
+    int64_t first_turn = 0;  // of blocks[0] in the epoch's list
+    std::vector<int64_t> blocks;
+    uint64_t key = 0;
+
+    int64_t end_position() const { return first_position + size; }
+    // Blocks are dealt to the ranks in turn.
+    int reader_of(size_t index, int ranks) const { return static_cast<int>((first_turn + index) % ranks); }
+  };
+
+  struct Row {
+    int32_t block_index;  // in Window::blocks
+    int32_t row;
+  };
+
+  SampleOrder(std::vector<int64_t> block_sizes, uint64_t key);
+
+  // Takes no longer for a late position than for an early one.
+  Window window_at(int64_t position) const;
+  // In the order served.
+  std::vector<Row> rows_of(const Window& window) const;
+
+ private:
+  std::vector<int64_t> block_sizes_;
+  int64_t epoch_size_;
+  uint64_t key_;
+};
+
+}  // namespace bert

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+
+namespace bert {
+
+// A phase's train_data or eval_data.
+struct DataSource {
+  enum class Use { training, evaluation };
+
+  std::vector<Path> paths;  // files, folders or globs
+  Use use = Use::training;
+  std::string place;  // where the config says so
+};
+
+// The shard files, each once, in an order that does not depend on the file system. Where a folder or glob mixes
+// NVIDIA's _training_ and _test_ files, only the kind that suits the use is taken.
+std::vector<Path> find_shards(const DataSource& source);
+
+}  // namespace bert

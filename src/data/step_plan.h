@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace bert {
+
+using Slots = std::vector<int32_t>;  // positions in the global batch
+
+// Who computes what in one step. Every rank derives the same plan from the samples' lengths.
+class StepPlan {
+ public:
+  StepPlan(std::span<const int32_t> lengths, int ranks, int64_t micro_batch_size);
+
+  const Slots& slots_of(int rank) const { return slots_by_rank_[rank]; }
+  // Every rank has the same number of rounds; some may be empty.
+  std::vector<Slots> rounds_of(int rank) const;
+
+ private:
+  std::vector<int32_t> lengths_;
+  std::vector<Slots> slots_by_rank_;  // longest first
+  int64_t rounds_;
+};
+
+}  // namespace bert

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "core/tensor.h"
+
+namespace bert {
+
+class World;
+
+// Collectives on fp32 tensors in a back end's memory. All ranks make the same calls in the same order.
+class Communicator {
+ public:
+  Communicator() = default;
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+  virtual ~Communicator() = default;
+
+  // Starts summing in place, once the back end's work so far is done. Leave the tensor alone until finish_sums().
+  virtual void start_sum(const Tensor& tensor) = 0;
+  // The back end's later work sees the sums.
+  virtual void finish_sums() = 0;
+  // From rank 0.
+  virtual void broadcast(const Tensor& tensor) = 0;
+};
+
+// For tensors in host memory.
+std::unique_ptr<Communicator> make_mpi_communicator(const World& world);
+
+}  // namespace bert

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backend/backend.h"
+#include "dist/communicator.h"
+#include "dist/world.h"
+
+namespace bert {
+
+// What the config asks for. An absent value is `auto`.
+struct DeviceRequest {
+  enum class Kind { cpu, cuda };
+  enum class Precision { fp32, tf32, bf16, fp16 };
+
+  std::optional<Kind> kind;
+  std::optional<Precision> precision;
+  std::optional<int> threads;
+};
+
+struct Device {
+  std::unique_ptr<Backend> backend;
+  std::unique_ptr<Communicator> communicator;
+};
+
+// All ranks settle the request together, and log the result.
+Device open_device(const World& world, const DeviceRequest& request);
+
+}  // namespace bert

@@ -1,0 +1,140 @@
+#include "dist/host.h"
+
+#include <omp.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "core/errors.h"
+#include "core/files.h"
+
+namespace bert::host {
+namespace {
+
+// The numbers that a kernel file starts with; none if it is absent or says "max".
+std::vector<int64_t> numbers_in(const Path& path) {
+  std::ifstream file(path);
+  std::vector<int64_t> numbers;
+  for (int64_t number = 0; file >> number;) numbers.push_back(number);
+  return numbers;
+}
+
+std::string line_after(const Path& path, std::string_view prefix) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(prefix)) return line.substr(prefix.size());
+  }
+  return "";
+}
+
+int core_of(int cpu) {
+  const auto siblings = numbers_in(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+  return siblings.empty() ? cpu : static_cast<int>(siblings[0]);
+}
+
+// Room for 8192 hardware threads.
+using CpuMask = std::array<cpu_set_t, 8>;
+
+CpuMask current_mask() {
+  CpuMask mask{};
+  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) fail("cannot read this process's core binding");
+  return mask;
+}
+
+Cores cores_in(const CpuMask& mask) {
+  Cores cores;
+  for (int cpu = 0; cpu < static_cast<int>(sizeof(mask) * 8); ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof(mask), mask.data())) cores.insert(core_of(cpu));
+  }
+  return cores;
+}
+
+// This process's control group and its ancestors (version 2): any of them may set a limit.
+std::vector<Path> control_groups() {
+  const Path root = "/sys/fs/cgroup";
+  std::vector<Path> groups = {root};
+  for (const Path& part : Path(line_after("/proc/self/cgroup", "0::")).relative_path()) {
+    groups.push_back(groups.back() / part);
+  }
+  return groups;
+}
+
+}  // namespace
+
+Cores bound_cores() {
+  // With OMP_PROC_BIND, OpenMP has already narrowed this thread to the first of its places.
+  Cores cores = cores_in(current_mask());
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> cpus(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data());
+    for (const int cpu : cpus) cores.insert(core_of(cpu));
+  }
+  return cores;
+}
+
+Cores allowed_cores() {
+  // Ask for everything, see what the kernel grants, and put the binding back.
+  const CpuMask bound = current_mask();
+  CpuMask everything;
+  std::memset(everything.data(), 0xFF, sizeof(everything));
+  sched_setaffinity(0, sizeof(everything), everything.data());
+  const CpuMask granted = current_mask();
+  sched_setaffinity(0, sizeof(bound), bound.data());
+  return cores_in(granted);
+}
+
+std::optional<int> core_quota() {
+  std::optional<int> cores;
+  const auto limit = [&](const std::vector<int64_t>& quota, const std::vector<int64_t>& period) {
+    if (quota.empty() || period.empty() || quota.front() <= 0 || period.back() <= 0) return;
+    const int here = static_cast<int>(std::max<int64_t>(1, quota.front() / period.back()));
+    cores = std::min(cores.value_or(here), here);
+  };
+  for (const Path& group : control_groups()) limit(numbers_in(group / "cpu.max"), numbers_in(group / "cpu.max"));
+  limit(numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"), numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
+  return cores;
+}
+
+int64_t memory_bytes() {
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
+  std::vector<Path> limits = {"/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+  for (const Path& group : control_groups()) limits.push_back(group / "memory.max");
+  for (const Path& limit : limits) {
+    for (const int64_t value : numbers_in(limit)) bytes = std::min(bytes, value);
+  }
+  return bytes;
+}
+
+bool has_nvidia_gpu() {
+  std::error_code error;
+  const bool none_listed = std::filesystem::is_empty("/proc/driver/nvidia/gpus", error);
+  return (!error && !none_listed) || std::filesystem::exists("/dev/nvidia0", error);
+}
+
+bool output_is_terminal() {
+  const std::array launchers = {"mpiexec", "mpirun", "orterun", "prterun"};
+  const std::array remote_daemons = {"orted", "prted", "slurmstepd", "palsd"};
+  const auto is_one_of = [](const std::string& name, const auto& prefixes) {
+    return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+  };
+  for (int64_t process = getppid(); process > 1;) {
+    const Path folder = fmt::format("/proc/{}", process);
+    const std::string name = line_after(folder / "comm", "");
+    if (is_one_of(name, launchers)) {
+      std::error_code ignored;
+      const std::string target = std::filesystem::read_symlink(folder / "fd/1", ignored).string();
+      return target.starts_with("/dev/pts/") || target.starts_with("/dev/tty");
+    }
+    if (process == getppid() && is_one_of(name, remote_daemons)) return false;
+    process = std::atoll(line_after(folder / "status", "PPid:").c_str());
+  }
+  return isatty(STDOUT_FILENO) != 0;
+}
+
+}  // namespace bert::host

@@ -1,0 +1,25 @@
+// What Linux says about this host and this process.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+
+namespace bert::host {
+
+// A core is named by its first hardware thread: a second thread adds nothing to a matrix product.
+using Cores = std::set<int>;
+
+// The cores that this process may run on now, and those that the job would allow it if nothing had bound it.
+Cores bound_cores();
+Cores allowed_cores();
+// A container's limit on processor time, in cores.
+std::optional<int> core_quota();
+
+// Physical memory, or the job's or container's limit if that is lower.
+int64_t memory_bytes();
+bool has_nvidia_gpu();
+// Whether standard output ends at a terminal. A launcher's own pseudo-terminal does not count.
+bool output_is_terminal();
+
+}  // namespace bert::host

@@ -1,0 +1,58 @@
+#include <mpi.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "dist/communicator.h"
+#include "dist/world.h"
+
+namespace bert {
+namespace {
+
+class MpiCommunicator final : public Communicator {
+ public:
+  explicit MpiCommunicator(const World& world) : alone_(world.size() == 1) {}
+
+  void start_sum(const Tensor& tensor) override {
+    if (alone_) return;
+    // MPI holds a temporary copy of every sum in flight, and many libraries advance them only inside MPI calls.
+    while (in_flight_.size() >= kMaxInFlight) finish_oldest();
+    MPI_Iallreduce(MPI_IN_PLACE, tensor.data, narrow<int>(tensor.size()), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
+                   &in_flight_.emplace_back());
+    for (MPI_Request& request : in_flight_) {
+      int done = 0;
+      MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    }
+  }
+
+  void finish_sums() override {
+    while (!in_flight_.empty()) finish_oldest();
+  }
+
+  void broadcast(const Tensor& tensor) override {
+    constexpr int64_t kPiece = 1 << 26;  // counts are ints
+    for (int64_t first = 0; first < tensor.size(); first += kPiece) {
+      const int count = narrow<int>(std::min(kPiece, tensor.size() - first));
+      MPI_Bcast(tensor.as<float>() + first, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+    }
+  }
+
+ private:
+  static constexpr size_t kMaxInFlight = 4;
+
+  void finish_oldest() {
+    MPI_Wait(&in_flight_.front(), MPI_STATUS_IGNORE);
+    in_flight_.pop_front();
+  }
+
+  bool alone_;
+  std::deque<MPI_Request> in_flight_;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> make_mpi_communicator(const World& world) {
+  return std::make_unique<MpiCommunicator>(world);
+}
+
+}  // namespace bert

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dist/host.h"
+
+namespace bert {
+
+// One host, as one of its ranks sees it.
+struct CoreLayout {
+  std::vector<host::Cores> bound;  // by local rank
+  int local_rank = 0;
+  int allowed = 0;                     // cores that the job may use here
+  std::optional<int> quota;            // a container's limit, in cores
+  std::optional<int> omp_num_threads;  // from the environment
+};
+
+struct ThreadChoice {
+  int threads = 1;
+  std::string warning;  // empty if the cores are well used
+};
+
+// `requested` is the config's value. Without one, each core is shared among the ranks bound to it.
+ThreadChoice choose_threads(const CoreLayout& layout, std::optional<int> requested);
+
+}  // namespace bert

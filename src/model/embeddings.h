@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "model/device_batch.h"
+#include "model/parameter_store.h"
+
+namespace bert {
+
+class Embeddings {
+ public:
+  // `stream_grad` [N, H] is where the first layer leaves its input's gradient.
+  Embeddings(Arena& arena, const ParameterStore& parameters, const Tensor& stream_grad);
+
+  const Variable& output() const { return op_.output; }
+  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const PassOptions& pass) const;
+
+ private:
+  Embed op_;
+  double dropout_probability_;
+};
+
+}  // namespace bert

@@ -1,0 +1,107 @@
+#include "model/encoder_layer.h"
+
+#include <algorithm>
+
+namespace bert {
+
+LayerGradients LayerGradients::reserve(Arena& arena, DType dtype, const ModelConfig& config, const DeviceBatch& room) {
+  const int64_t hidden = config.hidden_size;
+  const int64_t most_rows = std::max(room.rows(), room.kept());
+  return {.stream = arena.take(dtype, room.rows(), hidden),
+          .branch = arena.take(dtype, most_rows, hidden),
+          .context = arena.take(dtype, room.rows(), hidden),
+          .wide = arena.take(dtype, most_rows, std::max(3 * hidden, config.intermediate_size))};
+}
+
+LayerActivations LayerActivations::reserve(Arena& arena, DType dtype, const ModelConfig& config, int64_t rows,
+                                           int64_t tail_rows, const Tensor& activated) {
+  const int64_t hidden = config.hidden_size;
+  return {.qkv = arena.take(dtype, rows, 3 * hidden),
+          .log_sum_exp = arena.take(DType::f32, config.num_attention_heads, rows),
+          .context = arena.take(dtype, rows, hidden),
+          .attention_normalized = arena.take(dtype, tail_rows, hidden),
+          .attention_inverse_std = arena.take(DType::f32, tail_rows, 1),
+          .attended = arena.take(dtype, tail_rows, hidden),
+          .pre_activation = arena.take(dtype, tail_rows, config.intermediate_size),
+          .activated = activated.present() ? activated : arena.take(dtype, tail_rows, config.intermediate_size),
+          .output_normalized = arena.take(dtype, tail_rows, hidden),
+          .output_inverse_std = arena.take(DType::f32, tail_rows, 1)};
+}
+
+EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64_t index, Rows rows,
+                           const Variable& input, const LayerActivations& saved, const LayerGradients& gradients)
+    : config_(parameters.config()), index_(index), saved_(saved), gradients_(gradients), input_(input) {
+  const std::string prefix = ParameterTable::layer_prefix(index);
+  first_parameter_ = parameters.table().at(prefix + "attention.self.query.weight").offset;
+  qkv_ = parameters.dense(prefix + "attention.self.query", 3);
+  attention_output_ = parameters.dense(prefix + "attention.output.dense");
+  attention_norm_ = parameters.layer_norm(prefix + "attention.output.LayerNorm", saved.attention_normalized,
+                                          saved.attention_inverse_std);
+  intermediate_ = parameters.dense(prefix + "intermediate.dense");
+  ffn_output_ = parameters.dense(prefix + "output.dense");
+  output_norm_ = parameters.layer_norm(prefix + "output.LayerNorm", saved.output_normalized, saved.output_inverse_std);
+
+  const Tensor& tail = saved.attended;
+  if (rows == Rows::kept) {
+    kept_ = {arena.take_variable(tail.dtype, tail.rows, tail.cols),
+             arena.take_variable(tail.dtype, tail.rows, tail.cols)};
+  }
+  output_ = {arena.take(tail.dtype, tail.rows, tail.cols), kept_ ? kept_->input.grad : gradients.stream};
+}
+
+void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const PassOptions& pass) const {
+  const auto variable = [](const Tensor& value, const Tensor& grad, int64_t rows) {
+    return Variable{value.first_rows(rows), grad.view(0, rows, value.cols)};
+  };
+  const int64_t all_rows = batch.rows();
+  Variable input = input_.first_rows(all_rows);
+  const Variable qkv = variable(saved_.qkv, gradients_.wide, all_rows);
+  Variable context = variable(saved_.context, gradients_.context, all_rows);
+
+  ops.emplace_back(
+      Linear{.input = input, .weight = qkv_.weight, .bias = qkv_.bias, .output = qkv, .input_grad = Write::accumulate});
+  ops.emplace_back(Attention{.qkv = qkv,
+                             .offsets = batch.offsets,
+                             .sequence_keys = batch.sequence_keys,
+                             .heads = narrow<int32_t>(config_.num_attention_heads),
+                             .max_length = batch.max_length,
+                             .dropout = pass.dropout_at(index_ + 1, 0, config_.attention_probs_dropout_prob),
+                             .log_sum_exp = saved_.log_sum_exp.view(0, config_.num_attention_heads, all_rows),
+                             .output = context});
+
+  const int64_t rows = kept_ ? batch.kept() : all_rows;
+  if (kept_) {
+    ops.emplace_back(GatherRows{context, batch.kept_rows, kept_->context.first_rows(rows)});
+    ops.emplace_back(GatherRows{input, batch.kept_rows, kept_->input.first_rows(rows)});
+    context = kept_->context.first_rows(rows);
+    input = kept_->input.first_rows(rows);
+  }
+
+  // A dense layer whose bias is left to add_norm, which normalises its product in place.
+  const auto project_and_add = [&](const Variable& from, const Dense& dense, int site, const Variable& residual,
+                                   const LayerNorm& norm, const Variable& to) {
+    const Variable branch = variable(norm.normalized, gradients_.branch, rows);
+    ops.emplace_back(Linear{.input = from, .weight = dense.weight, .output = branch});
+    ops.emplace_back(AddNorm{.input = branch,
+                             .input_bias = dense.bias,
+                             .dropout = pass.dropout_at(index_ + 1, site, config_.hidden_dropout_prob),
+                             .row_keys = kept_ ? batch.kept_row_keys : batch.row_keys,
+                             .residual = residual,
+                             .norm = first_rows(norm, rows),
+                             .output = to});
+  };
+  const Variable attended = variable(saved_.attended, output_.grad, rows);
+  const Variable inner = variable(saved_.activated, gradients_.wide, rows);
+
+  project_and_add(context, attention_output_, 1, input, attention_norm_, attended);
+  ops.emplace_back(Linear{.input = attended,
+                          .weight = intermediate_.weight,
+                          .bias = intermediate_.bias,
+                          .output = inner,
+                          .input_grad = Write::accumulate,
+                          .activation = config_.hidden_act,
+                          .pre_activation = saved_.pre_activation.first_rows(rows)});
+  project_and_add(inner, ffn_output_, 2, attended, output_norm_, output_.first_rows(rows));
+}
+
+}  // namespace bert

@@ -1,0 +1,82 @@
+#include "model/model.h"
+
+#include <algorithm>
+
+namespace bert {
+
+Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, const ModelOptions& options)
+    : backend_(backend),
+      runner_(backend, options.check_finite),
+      gradient_checkpointing_(options.gradient_checkpointing),
+      room_(DeviceBatch::reserve(arena, backend.traits(), options.limits)),
+      gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters.config(), room_)),
+      embeddings_(arena, parameters, gradients_.stream),
+      heads_(arena, parameters, room_) {
+  const ModelConfig& config = parameters.config();
+  const DType dtype = backend.traits().dtype;
+  const int64_t last = config.num_hidden_layers - 1;
+
+  stages_.push_back({"the embeddings"});
+  LayerActivations saved;
+  for (int64_t index = 0; index <= last; ++index) {
+    // What backward computes again needs only one buffer for all layers.
+    if (index == last) {
+      saved = LayerActivations::reserve(arena, dtype, config, room_.rows(), room_.kept(), {});
+    } else if (index == 0 || !gradient_checkpointing_) {
+      const Tensor shared = backend.traits().recompute_gelu ? saved.activated : Tensor{};
+      saved = LayerActivations::reserve(arena, dtype, config, room_.rows(), room_.rows(), shared);
+    }
+    const Variable input = index == 0 ? embeddings_.output() : layers_.back().output();
+    const auto rows = index == last ? EncoderLayer::Rows::kept : EncoderLayer::Rows::all;
+    layers_.emplace_back(arena, parameters, index, rows, input, saved, gradients_);
+    stages_.push_back({fmt::format("layer {}", index)});
+  }
+  stages_.push_back({"the heads"});
+
+  const ScratchShape shape{.rows = std::max(room_.rows(), room_.kept()),
+                           .hidden = config.hidden_size,
+                           .widest_linear = gradients_.wide.cols,
+                           .heads = config.num_attention_heads,
+                           .length = options.limits.length};
+  scratch_ = arena.take(DType::u8, backend.scratch_bytes(shape), 1);
+}
+
+LossTotals Model::totals() const {
+  LossTotals totals;
+  backend_.download(&totals, heads_.totals());
+  return totals;
+}
+
+void Model::forward(const PackedBatch& batch, const PassOptions& pass) {
+  const DeviceBatch on_device = room_.upload(backend_, batch);
+  for (Stage& stage : stages_) stage.ops.clear();
+  embeddings_.append_ops(stages_.front().ops, on_device, pass);
+  for (size_t i = 0; i < layers_.size(); ++i) layers_[i].append_ops(stages_[i + 1].ops, on_device, pass);
+  heads_.append_ops(stages_.back().ops, layers_.back().output(), on_device, pass);
+
+  backend_.use_scratch(scratch_);
+  for (const Stage& stage : stages_) runner_.forward(stage.ops, stage.name);
+}
+
+void Model::backward(const GradientListener& listener) const {
+  runner_.backward(stages_.back().ops, stages_.back().name);
+  for (size_t i = layers_.size(); i-- > 0;) {
+    const Stage& stage = stages_[i + 1];
+    // The last layer has buffers of its own, and the one before it wrote the shared ones last.
+    const bool overwritten = i + 2 < layers_.size();
+    if (overwritten && gradient_checkpointing_) {
+      runner_.forward(stage.ops, stage.name);
+    } else if (overwritten && backend_.traits().recompute_gelu) {
+      for (const Op& op : stage.ops) {
+        const auto* linear = std::get_if<Linear>(&op);
+        if (linear != nullptr && linear->activation != Activation::none) backend_.reactivate(*linear);
+      }
+    }
+    runner_.backward(stage.ops, stage.name);
+    if (listener) listener(layers_[i].first_parameter());
+  }
+  runner_.backward(stages_.front().ops, stages_.front().name);
+  if (listener) listener(0);
+}
+
+}  // namespace bert

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "backend/op_runner.h"
+#include "model/embeddings.h"
+#include "model/encoder_layer.h"
+#include "model/pretraining_heads.h"
+
+namespace bert {
+
+struct ModelOptions {
+  BatchLimits limits;
+  bool gradient_checkpointing = false;  // keep only each layer's output, and run its forward again in backward
+  bool check_finite = false;
+};
+
+// BERT's forward and backward passes, with memory for any batch within the limits.
+class Model {
+ public:
+  // Told, as backward proceeds, that the flat gradient is complete from this offset to its end.
+  using GradientListener = std::function<void(int64_t first_complete)>;
+
+  Model(Arena& arena, Backend& backend, const ParameterStore& parameters, const ModelOptions& options);
+
+  void reset_totals() const { backend_.zero(heads_.totals()); }
+  // Waits for the device.
+  LossTotals totals() const;
+
+  void forward(const PackedBatch& batch, const PassOptions& pass);
+  // Adds the gradient of the last forward pass to the parameters' gradients.
+  void backward(const GradientListener& listener = {}) const;
+
+ private:
+  struct Stage {
+    std::string name;
+    std::vector<Op> ops;  // of the current pass; the memory is reused
+  };
+
+  Backend& backend_;
+  OpRunner runner_;
+  bool gradient_checkpointing_;
+  DeviceBatch room_;
+  LayerGradients gradients_;
+  Embeddings embeddings_;
+  PretrainingHeads heads_;
+  std::vector<EncoderLayer> layers_;
+  Tensor scratch_;
+  std::vector<Stage> stages_;  // the embeddings, each layer, the heads
+};
+
+}  // namespace bert

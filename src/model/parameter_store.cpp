@@ -1,0 +1,69 @@
+#include "model/parameter_store.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+#include "core/random.h"
+
+namespace bert {
+namespace {
+
+// Box-Muller: one key gives two values.
+void fill_normal(std::vector<float>& values, uint64_t key, float deviation) {
+  const int64_t count = std::ssize(values);
+#pragma omp parallel for schedule(static)
+  for (int64_t i = 0; i < count; i += 2) {
+    const uint64_t bits = child_key(key, i);
+    const float radius = deviation * std::sqrt(-2 * std::log(static_cast<float>((bits >> 32) + 1) * 0x1p-32F));
+    const float angle = static_cast<float>(bits & 0xFFFFFFFF) * 0x1p-31F * std::numbers::pi_v<float>;
+    values[i] = radius * std::cos(angle);
+    if (i + 1 < count) values[i + 1] = radius * std::sin(angle);
+  }
+}
+
+}  // namespace
+
+ParameterStore::ParameterStore(Arena& arena, Backend& backend, const ModelConfig& config)
+    : backend_(backend), config_(config), table_(config) {
+  const DType dtype = backend.traits().dtype;
+  flat_.master = arena.take(DType::f32, table_.flat_size(), 1);
+  flat_.working = dtype == DType::f32 ? flat_.master : arena.take(dtype, table_.flat_size(), 1);
+  flat_.grad = arena.take(DType::f32, table_.flat_size(), 1);
+}
+
+Parameter ParameterStore::get(const std::string& name, int64_t fused) const {
+  ParameterEntry entry = table_.at(name);
+  (entry.role == ParameterEntry::Role::matrix ? entry.rows : entry.cols) *= fused;
+  return {entry.in(flat_.master), entry.in(flat_.working), entry.in(flat_.grad)};
+}
+
+Dense ParameterStore::dense(const std::string& prefix, int64_t fused) const {
+  return {get(prefix + ".weight", fused), get(prefix + ".bias", fused)};
+}
+
+LayerNorm ParameterStore::layer_norm(const std::string& prefix, const Tensor& normalized,
+                                     const Tensor& inverse_std) const {
+  return {get(prefix + ".weight"), get(prefix + ".bias"), static_cast<float>(config_.layer_norm_eps), normalized,
+          inverse_std};
+}
+
+void ParameterStore::initialize(const ParameterEntry& entry, uint64_t seed) const {
+  std::vector<float> values(entry.size(), entry.role == ParameterEntry::Role::gain ? 1.0F : 0.0F);
+  if (entry.role == ParameterEntry::Role::matrix) {
+    uint64_t key = root_key(seed, RandomUse::weights);
+    for (const char letter : entry.name) key = child_key(key, letter);
+    fill_normal(values, key, static_cast<float>(config_.initializer_range));
+  }
+  if (entry.name == ParameterTable::kWordTable && config_.pad_token_id >= 0) {
+    std::fill_n(values.begin() + config_.pad_token_id * entry.cols, entry.cols, 0.0F);
+  }
+  backend_.upload(entry.in(flat_.master), values.data());
+}
+
+void ParameterStore::initialize_all(uint64_t seed) const {
+  for (const ParameterEntry& entry : table_.entries()) initialize(entry, seed);
+}
+
+}  // namespace bert

@@ -1,0 +1,25 @@
+// Weights in Hugging Face's folder format.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/parameter_store.h"
+#include "model/safetensors.h"
+
+namespace bert {
+
+struct LoadReport {
+  std::set<ModelPart> initialized;   // absent from the folder
+  std::vector<std::string> ignored;  // tensors of other tasks' heads
+  int64_t dropped_vocabulary_rows = 0;
+};
+
+// Fills the master weights. Only whole heads may be absent, and those are initialised from `seed`.
+LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed);
+
+// One named view per parameter of a flat buffer, such as the weights or a moment.
+std::vector<TensorToSave> named_tensors(const ParameterTable& table, const Tensor& flat, const std::string& prefix = "");
+
+}  // namespace bert

@@ -1,0 +1,133 @@
+#include "model/safetensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <span>
+
+#include "core/errors.h"
+#include "core/float16.h"
+#include "core/json.h"
+
+namespace bert {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
+
+bool all_finite(std::span<const float> values) {
+  // Without an early exit the loop vectorises.
+  uint32_t not_finite = 0;
+  for (const float value : values) not_finite |= (std::bit_cast<uint32_t>(value) & 0x7F800000U) == 0x7F800000U ? 1 : 0;
+  return not_finite == 0;
+}
+
+[[noreturn]] void damaged(const Path& path, const std::string& reason) {
+  reject("{} is not a whole safetensors file: {}. Copy or download it again (with git, run `git lfs pull`)",
+         path.string(), reason);
+}
+
+bool is_list_of_sizes(const nlohmann::json& value) {
+  return value.is_array() && std::all_of(value.begin(), value.end(), [](const nlohmann::json& item) {
+           return item.is_number_unsigned() && item.get<uint64_t>() < uint64_t{1} << 62;
+         });
+}
+
+StoredTensor describe(const std::shared_ptr<const InputFile>& file, const std::string& name,
+                      const nlohmann::json& entry, int64_t data_start) {
+  const auto field = [&](const char* key) { return entry.contains(key) ? entry[key] : nlohmann::json(); };
+  const nlohmann::json offsets = field("data_offsets");
+  if (!field("dtype").is_string() || !is_list_of_sizes(field("shape")) || !is_list_of_sizes(offsets) ||
+      offsets.size() != 2 || offsets[0] > offsets[1]) {
+    damaged(file->path(), fmt::format("the entry for {} is malformed", name));
+  }
+  const int64_t begin = offsets[0];
+  const int64_t end = offsets[1];
+  if (end > file->size() - data_start) damaged(file->path(), fmt::format("it ends before {} does", name));
+  return {file, name, field("dtype"), field("shape").get<std::vector<int64_t>>(), data_start + begin, end - begin};
+}
+
+template <class Stored, class Widen>
+std::vector<float> read_as(const StoredTensor& tensor, int64_t count, Widen widen) {
+  double declared = sizeof(Stored);  // in floating point, which a hostile shape cannot overflow
+  for (const int64_t extent : tensor.shape) declared *= static_cast<double>(extent);
+  const int64_t wanted = count * int64_t{sizeof(Stored)};
+  if (declared != static_cast<double>(tensor.bytes) || wanted > tensor.bytes) {
+    damaged(tensor.file->path(), fmt::format("{} has {} bytes, which its shape contradicts", tensor.name, tensor.bytes));
+  }
+  std::vector<Stored> stored(count);
+  tensor.file->read(tensor.offset, stored.data(), wanted);
+  if constexpr (std::is_same_v<Stored, float>) {
+    return stored;
+  } else {
+    std::vector<float> values(count);
+    std::ranges::transform(stored, values.begin(), widen);
+    return values;
+  }
+}
+
+std::vector<float> read_any(const StoredTensor& tensor, int64_t count) {
+  if (tensor.dtype == "F32") return read_as<float>(tensor, count, nullptr);
+  if (tensor.dtype == "F16") return read_as<uint16_t>(tensor, count, from_float16);
+  if (tensor.dtype == "BF16") return read_as<uint16_t>(tensor, count, from_bfloat16);
+  if (tensor.dtype == "F64") return read_as<double>(tensor, count, [](double x) { return static_cast<float>(x); });
+  reject("{}: {} has type {}. Use weights that are not quantised: F32, F16, BF16 or F64", tensor.file->path().string(),
+         tensor.name, tensor.dtype);
+}
+
+}  // namespace
+
+std::vector<float> StoredTensor::read(int64_t count) const {
+  std::vector<float> values = read_any(*this, count);
+  if (!all_finite(values)) {
+    reject("{}: {} holds a NaN or infinity. Start from an earlier checkpoint", file->path().string(), name);
+  }
+  return values;
+}
+
+std::vector<StoredTensor> open_safetensors(const Path& path) {
+  const auto file = std::make_shared<const InputFile>(path);
+  uint64_t header_bytes = 0;
+  if (file->size() < 8) damaged(path, "it has no header");
+  file->read(0, &header_bytes, 8);
+  if (header_bytes > std::min<uint64_t>(kMaxHeaderBytes, file->size() - 8)) damaged(path, "its header does not fit");
+  std::string text(header_bytes, '\0');
+  file->read(8, text.data(), std::ssize(text));
+  const nlohmann::json header = parse_json_object(text, path);
+  std::vector<StoredTensor> tensors;
+  for (const auto& [name, entry] : header.items()) {
+    if (name != "__metadata__") tensors.push_back(describe(file, name, entry, 8 + std::ssize(text)));
+  }
+  return tensors;
+}
+
+std::string save_safetensors(const Path& path, Backend& backend, const std::vector<TensorToSave>& tensors) {
+  nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
+  int64_t end = 0;
+  for (const TensorToSave& tensor : tensors) {
+    const int64_t begin = std::exchange(end, end + tensor.values.bytes());
+    header[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
+  }
+  std::string text = header.dump();
+  text.resize(round_up(std::ssize(text), 8), ' ');  // readers that map the file need aligned tensors
+  const uint64_t header_bytes = text.size();
+
+  OutputFile file(path);
+  file.write(&header_bytes, 8);
+  file.write(text);
+  std::vector<float> buffer(1 << 20);
+  for (const TensorToSave& tensor : tensors) {
+    for (int64_t first = 0; first < tensor.values.size(); first += std::ssize(buffer)) {
+      const Tensor piece = tensor.values.view(first, std::min(std::ssize(buffer), tensor.values.size() - first), 1);
+      backend.download(buffer.data(), piece);
+      if (!all_finite(std::span(buffer).first(piece.size()))) {
+        throw Error(ExitStatus::diverged,
+                    fmt::format("{} is not finite, so it was not saved. Lower learning_rate", tensor.name));
+      }
+      file.write(buffer.data(), piece.bytes());
+    }
+  }
+  return file.finish();
+}
+
+}  // namespace bert

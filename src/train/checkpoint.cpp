@@ -1,0 +1,102 @@
+#include "train/checkpoint.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+#include "core/text.h"
+#include "model/pretrained.h"
+
+namespace bert {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kMomentsFile = "optimizer.safetensors";
+
+std::vector<TensorToSave> named_moments(const Learner& learner) {
+  const ParameterTable& table = learner.parameters.table();
+  std::vector<TensorToSave> moments = named_tensors(table, learner.optimizer.first_moment(), "exp_avg.");
+  std::ranges::move(named_tensors(table, learner.optimizer.second_moment(), "exp_avg_sq."),
+                    std::back_inserter(moments));
+  return moments;
+}
+
+void write_contents(const Path& folder, const Config& config, const Learner& learner, TrainerState state) {
+  const auto write_text = [&](const std::string& name, const std::string& text) {
+    OutputFile file(folder / name);
+    file.write(text);
+    return file.finish();
+  };
+  const ParameterStore& parameters = learner.parameters;
+  state.checksums = {
+      {"config.json", write_text("config.json", config.model.to_json())},
+      {kWeightsFile, save_safetensors(folder / kWeightsFile, parameters.backend(),
+                                      named_tensors(parameters.table(), parameters.flat().master))},
+      {kMomentsFile, save_safetensors(folder / kMomentsFile, parameters.backend(), named_moments(learner))}};
+  // Tokenizer files get no checksum: a resume does not read them, and people edit them before publishing.
+  if (config.tokenizer) {
+    for (const auto& [name, text] : config.tokenizer->contents) write_text(name, text);
+  }
+  write_text(TrainerState::kFileName, state.to_json());
+  sync_folder(folder);
+}
+
+// Only a checkpoint that start-up found damaged can be in the way. It is kept, in case it can be rescued.
+void move_out_of_the_way(const Path& path) {
+  for (int copy = 1; fs::exists(fs::symlink_status(path)); ++copy) {
+    const Path kept = path.parent_path() / fmt::format("damaged-{}-{}", copy, path.filename().string());
+    if (!fs::exists(kept)) fs::rename(path, kept);
+  }
+}
+
+}  // namespace
+
+Path save_checkpoint(const Config& config, const Learner& learner, TrainerState state) {
+  const int phase = state.phase;
+  const int64_t step = state.step;
+  Path path = checkpoint_path(config.output_dir, phase, step);
+  const Path aside = aside_path(path);
+  fs::create_directories(aside);
+  try {
+    write_contents(aside, config, learner, std::move(state));
+  } catch (const std::exception&) {
+    std::error_code ignored;
+    fs::remove_all(aside, ignored);
+    throw;
+  }
+  move_out_of_the_way(path);
+  fs::rename(aside, path);
+  sync_folder(path.parent_path());
+  sync_folder(path.parent_path().parent_path());  // the phase's folder may be new too
+  prune_checkpoints(config.output_dir, phase, step, config.checkpoint.keep);
+  return path;
+}
+
+void load_weights(const Path& folder, const Config& config, const Learner& learner) {
+  config.model.require_shape_of(folder);
+  const LoadReport report = load_pretrained(folder, learner.parameters, config.seed);
+  for (const ModelPart part : report.initialized) {
+    log::warn("{} has no {}: it was initialised at random", folder.string(), name_of(part));
+  }
+  if (!report.ignored.empty()) log::info("left out another task's tensors: {}", join(report.ignored, ", "));
+  if (report.dropped_vocabulary_rows > 0) {
+    log::info("left out {} rows that only pad the vocabulary", report.dropped_vocabulary_rows);
+  }
+}
+
+bool has_moments(const Path& folder) { return is_file(folder / kMomentsFile); }
+
+void load_moments(const Path& checkpoint, const Learner& learner) {
+  const std::vector<StoredTensor> stored = open_safetensors(checkpoint / kMomentsFile);
+  for (const TensorToSave& wanted : named_moments(learner)) {
+    const auto found = std::ranges::find(stored, wanted.name, &StoredTensor::name);
+    if (found == stored.end() || found->shape != wanted.shape) {
+      reject("{} has no {} of this model's shape. Start a new output_dir, with init_from set to this checkpoint",
+             (checkpoint / kMomentsFile).string(), wanted.name);
+    }
+    learner.parameters.backend().upload(wanted.values, found->read(wanted.values.size()).data());
+  }
+}
+
+}  // namespace bert

@@ -1,0 +1,18 @@
+// Writing a learner to a checkpoint and reading it back. Only rank 0 does either.
+#pragma once
+
+#include "train/checkpoint_folder.h"
+#include "train/learner.h"
+
+namespace bert {
+
+// Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes. Returns its path.
+Path save_checkpoint(const Config& config, const Learner& learner, TrainerState state);
+
+// From a checkpoint or any Hugging Face BERT folder. Logs what had to be initialised or left out.
+void load_weights(const Path& folder, const Config& config, const Learner& learner);
+
+bool has_moments(const Path& folder);
+void load_moments(const Path& checkpoint, const Learner& learner);
+
+}  // namespace bert

@@ -1,0 +1,55 @@
+// Where checkpoints lie, and the trainer's state inside one. docs/formats.md describes the format.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+
+namespace bert {
+
+// The settings that decide what is learned, as text by dotted key.
+using Recipe = std::map<std::string, std::string>;
+
+struct TrainerState {
+  static constexpr int kFormatVersion = 1;
+  static constexpr const char* kFileName = "trainer_state.json";
+
+  static TrainerState from_json(const std::string& text, const Path& source);
+  static TrainerState read(const Path& checkpoint);
+  std::string to_json() const;
+
+  int phase = 1;
+  int64_t step = 0;
+  int64_t phase_steps = 0;
+  int64_t samples = 0;  // served in this phase, which is the position in its stream
+  int64_t micro_batch_size = 0;
+  std::optional<double> eval_mlm_loss;  // if this step was evaluated
+  Recipe recipe;
+  std::map<std::string, std::string> checksums;  // of the other files, by name
+};
+
+struct CheckpointFolder {
+  Path path;
+  int64_t step = 0;
+};
+
+Path checkpoint_path(const Path& output_dir, int phase, int64_t step);
+// Oldest first.
+std::vector<CheckpointFolder> list_checkpoints(const Path& output_dir, int phase);
+
+// Why the checkpoint cannot be trusted, or nothing. One from a later format version is refused instead.
+std::optional<std::string> find_damage(const Path& checkpoint);
+
+// Removes all but the `keep` newest up to `step`, and the best. Folders that we did not write stay.
+void prune_checkpoints(const Path& output_dir, int phase, int64_t step, int64_t keep);
+
+// A folder under a hidden name beside `checkpoint`, which no reader mistakes for a checkpoint.
+Path aside_path(const Path& checkpoint);
+// Removes what a killed job left under such names.
+void remove_unfinished_checkpoints(const Path& output_dir, int phase);
+
+}  // namespace bert

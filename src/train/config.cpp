@@ -1,0 +1,237 @@
+#include "train/config.h"
+
+#include <algorithm>
+
+#include "core/errors.h"
+#include "train/checkpoint_folder.h"
+#include "train/config_file.h"
+
+namespace bert {
+namespace {
+
+constexpr int64_t kMaxBatch = 1 << 22;
+constexpr int64_t kMaxSteps = int64_t{1} << 40;
+constexpr int64_t kMaxLength = 1 << 20;
+constexpr const char* kModelFileKey = "config_file";
+
+// `model: PATH` is short for `model: {config_file: PATH}`, which leaves room for further keys.
+void expand_model_path(Setting& root) {
+  const Setting* model = root.find("model");
+  if (model == nullptr || model->kind != Setting::Kind::text) return;
+  Setting map{.key = "model", .origin = model->origin};
+  Setting file = *model;
+  file.key = kModelFileKey;
+  map.put(std::move(file));
+  root.put(std::move(map));
+}
+
+// Of two keys that exclude each other, whether `second` is the one to use. The command line wins over the file.
+bool uses_second(const Section& section, const char* first, const char* second) {
+  const Setting* a = section.find(first);
+  const Setting* b = section.find(second);
+  if (a == nullptr || b == nullptr) return b != nullptr;
+  if (a->from_command_line == b->from_command_line) {
+    section.refuse(second, fmt::format("is set together with {}. Remove one of them", first));
+  }
+  return b->from_command_line;
+}
+
+Schedule read_schedule(const Section& section) {
+  Schedule schedule;
+  schedule.peak_rate = *section.number("learning_rate", kNonNegative);
+  schedule.decay = section
+                       .choice<Decay>("schedule", {{"linear", Decay::linear},
+                                                   {"sqrt", Decay::sqrt},
+                                                   {"cosine", Decay::cosine},
+                                                   {"constant", Decay::constant}})
+                       .value_or(schedule.decay);
+  if (uses_second(section, "warmup_steps", "warmup_ratio")) {
+    schedule.warmup_ratio = section.number("warmup_ratio", {.high = 1});
+  } else {
+    schedule.warmup_steps = section.integer("warmup_steps", 0, kMaxSteps).value_or(0);
+  }
+  return schedule;
+}
+
+PhaseConfig read_phase(const Section& section, int number) {
+  section.allow_only({"train_data", "eval_data", "sequence_length", "global_batch_size", "micro_batch_size", "steps",
+                      "epochs", "learning_rate", "warmup_steps", "warmup_ratio", "schedule", "reset_optimizer",
+                      "masking", "sentence_task"});
+  section.require({"train_data", "sequence_length", "global_batch_size", "learning_rate"});
+  PhaseConfig phase{.number = number};
+  phase.train_data = {section.paths("train_data"), DataSource::Use::training, section.place("train_data")};
+  phase.eval_data = {section.paths("eval_data"), DataSource::Use::evaluation, section.place("eval_data")};
+  if (phase.train_data.paths.empty()) section.refuse("train_data", "is empty. Give a file, folder, glob or list");
+  phase.sequence_length = *section.integer("sequence_length", 1, kMaxLength);
+  phase.global_batch_size = *section.integer("global_batch_size", 1, kMaxBatch);
+  phase.micro_batch_size = section.integer_or_auto("micro_batch_size", 1, kMaxBatch);
+  phase.schedule = read_schedule(section);
+  if (uses_second(section, "steps", "epochs")) {
+    phase.epochs = section.number("epochs", {.high = 1e6, .includes_low = false});
+  } else {
+    if (section.find("steps") == nullptr) section.refuse("steps", "is missing. Add it, or epochs");
+    phase.schedule.steps = *section.integer("steps", 1, kMaxSteps);
+  }
+  phase.reset_optimizer = section.flag("reset_optimizer").value_or(phase.reset_optimizer);
+  section.choice_index("masking", {"token", "whole_word", "ngram"});  // pre-masked shards bring their own masks
+  phase.sentence_task =
+      section.choice<bool>("sentence_task", {{"auto", true}, {"nsp", true}, {"sop", true}, {"none", false}})
+          .value_or(true);
+  return phase;
+}
+
+std::vector<Section> phase_sections(const Section& top) {
+  top.require({"phases"});
+  const Setting& list = *top.find("phases");
+  if (list.kind != Setting::Kind::list || list.children.empty()) {
+    top.refuse("phases", "must be a list. Start each phase with '- '");
+  }
+  std::vector<Section> sections;
+  sections.reserve(list.children.size());
+  for (const Setting& item : list.children) sections.emplace_back(item, fmt::format("phases.{}", sections.size() + 1));
+  return sections;
+}
+
+OptimizerConfig read_optimizer(const Section& section) {
+  using Kind = OptimizerConfig::Kind;
+  section.allow_only({"name", "beta1", "beta2", "epsilon", "weight_decay", "max_grad_norm", "bias_correction"});
+  OptimizerConfig config;
+  config.kind = section.choice<Kind>("name", {{"lamb", Kind::lamb}, {"adamw", Kind::adamw}}).value_or(config.kind);
+  config.beta1 = section.number("beta1", kBelowOne).value_or(config.beta1);
+  config.beta2 = section.number("beta2", kBelowOne).value_or(config.beta2);
+  config.epsilon = section.number("epsilon", {.low = 1e-30}).value_or(config.epsilon);
+  config.weight_decay = section.number("weight_decay", kNonNegative).value_or(config.weight_decay);
+  config.max_grad_norm = section.number("max_grad_norm", kNonNegative).value_or(config.max_grad_norm);
+  config.bias_correction = section.flag("bias_correction").value_or(config.bias_correction);
+  return config;
+}
+
+DeviceRequest read_device(const Section& top) {
+  using Kind = DeviceRequest::Kind;
+  using Precision = DeviceRequest::Precision;
+  DeviceRequest request;
+  request.kind = top.choice<std::optional<Kind>>("device", {{"auto", {}}, {"cuda", Kind::cuda}, {"cpu", Kind::cpu}})
+                     .value_or(std::nullopt);
+  request.precision = top.choice<std::optional<Precision>>("precision", {{"auto", {}},
+                                                                         {"fp32", Precision::fp32},
+                                                                         {"tf32", Precision::tf32},
+                                                                         {"bf16", Precision::bf16},
+                                                                         {"fp16", Precision::fp16}})
+                          .value_or(std::nullopt);
+  request.threads = top.integer_or_auto("threads", 1, 1024);
+  if (top.choice_index("attention", {"fused", "cudnn"}) == 1) {
+    top.refuse("attention", "is cudnn, which this build does not have. Use fused");
+  }
+  if (top.flag("reproducible").value_or(false)) {
+    top.refuse("reproducible", "is true, which this build cannot promise. Set it to false: rank counts then agree to "
+                               "rounding, and a resume on the same ranks is still bit-identical");
+  }
+  return request;
+}
+
+void read_intervals(const Section& top, Config& config) {
+  const Section checkpoint = top.section("checkpoint");
+  checkpoint.allow_only({"every_steps", "every_minutes", "keep"});
+  CheckpointPolicy& saving = config.checkpoint;
+  saving.every_steps = checkpoint.integer("every_steps", 0, kMaxSteps).value_or(saving.every_steps);
+  saving.every_minutes = checkpoint.number("every_minutes", kNonNegative).value_or(saving.every_minutes);
+  saving.keep = checkpoint.integer("keep", 1, kMaxSteps).value_or(saving.keep);
+  const Section eval = top.section("eval");
+  eval.allow_only({"every_steps", "max_sequences"});
+  config.eval.every_steps = eval.integer("every_steps", 0, kMaxSteps).value_or(config.eval.every_steps);
+  config.eval.max_sequences = eval.integer("max_sequences", 1, kMaxBatch).value_or(config.eval.max_sequences);
+}
+
+// The folder that describes the starting model. Once a run has checkpoints, it no longer needs init_from to exist.
+std::optional<Path> starting_model(const Section& top, const Config& config) {
+  if (!config.init_from || is_file(*config.init_from / "config.json")) return config.init_from;
+  for (const PhaseConfig& phase : config.phases) {
+    const auto saved = list_checkpoints(config.output_dir, phase.number);
+    if (!saved.empty()) return saved.back().path;
+  }
+  top.refuse("init_from", fmt::format("is {}, which is not a folder with a config.json. Give a global_step_K checkpoint "
+                                      "or a downloaded Hugging Face folder",
+                                      config.init_from->string()));
+}
+
+// Later sources win: init_from, the model's config file, the keys written out, the tokenizer.
+void read_model(const Section& top, Config& config) {
+  const Section section = top.section("model");
+  std::vector<std::string> keys = ModelConfig::keys();
+  keys.emplace_back(kModelFileKey);
+  section.allow_only(keys);
+  std::optional<Path> file = section.path(kModelFileKey);
+  if (file && is_folder(*file)) *file /= "config.json";
+  const std::optional<Path> start = starting_model(top, config);
+
+  ModelConfig& model = config.model;
+  if (start) {
+    model = ModelConfig::from_file(*start / "config.json");
+    if (file) model.read(Section(read_json_settings(*file), ""));
+  } else if (file) {
+    model = ModelConfig::from_file(*file);
+  } else {
+    section.require({"hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"});
+    model.hidden_act = Activation::gelu_tanh;
+    for (const PhaseConfig& phase : config.phases) {
+      model.max_position_embeddings = std::max(model.max_position_embeddings, phase.sequence_length);
+    }
+  }
+  model.read(section);
+
+  std::optional<Path> tokenizer = top.path("tokenizer");
+  if (!tokenizer && start && TokenizerFiles::exists_in(*start)) tokenizer = start;
+  if (tokenizer) {
+    config.tokenizer = TokenizerFiles::load(*tokenizer);
+    const int64_t tokens = config.tokenizer->vocab_size;
+    // Pretrained tables may have rows to spare, and those stay.
+    const int64_t size = start ? std::max(tokens, model.vocab_size) : tokens;
+    if (size != model.vocab_size && section.find("vocab_size") != nullptr) {
+      config.warnings.push_back(fmt::format("{} is {}, but the tokenizer has {} tokens, and that is used",
+                                            section.place("vocab_size"), model.vocab_size, tokens));
+    }
+    model.vocab_size = size;
+    if (!start && section.find("pad_token_id") == nullptr) {
+      model.pad_token_id = config.tokenizer->pad_token_id.value_or(-1);
+    }
+  }
+  model.check(section);
+}
+
+}  // namespace
+
+Config Config::load(const Path& path, const std::vector<std::string>& overrides) {
+  Setting root = read_yaml_settings(path);
+  const Section top(root, "");
+  expand_model_path(root);
+  for (const std::string& assignment : overrides) {
+    apply_override(root, assignment);
+    expand_model_path(root);
+  }
+  top.allow_only({"output_dir", "seed", "device", "precision", "threads", "attention", "reproducible",
+                  "gradient_checkpointing", "timeout_seconds", "tokenizer", "init_from", "model", "optimizer",
+                  "checkpoint", "eval", "phases"});
+  Config config;
+  config.output_dir = top.path("output_dir").value_or(config.output_dir);
+  config.seed = top.integer("seed", 0, std::numeric_limits<int64_t>::max()).value_or(config.seed);
+  config.device = read_device(top);
+  config.gradient_checkpointing = top.flag("gradient_checkpointing").value_or(config.gradient_checkpointing);
+  config.timeout_seconds = top.number("timeout_seconds", kPositive).value_or(config.timeout_seconds);
+  config.init_from = top.path("init_from");
+  config.optimizer = read_optimizer(top.section("optimizer"));
+  read_intervals(top, config);
+  const std::vector<Section> sections = phase_sections(top);
+  for (const Section& section : sections) {
+    config.phases.push_back(read_phase(section, narrow<int>(config.phases.size() + 1)));
+  }
+  read_model(top, config);
+  for (const PhaseConfig& phase : config.phases) {
+    if (phase.sequence_length <= config.model.max_position_embeddings) continue;
+    sections[phase.number - 1].refuse(
+        "sequence_length", fmt::format("is {}, and the model has {} positions. Raise model.max_position_embeddings",
+                                       phase.sequence_length, config.model.max_position_embeddings));
+  }
+  return config;
+}
+
+}  // namespace bert

@@ -1,0 +1,61 @@
+// A pretraining run's settings. docs/configuration.md describes each key.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/shard_paths.h"
+#include "dist/device.h"
+#include "model/model_config.h"
+#include "optim/optimizer.h"
+#include "optim/schedule.h"
+#include "text/tokenizer_files.h"
+
+namespace bert {
+
+struct PhaseConfig {
+  int number = 1;
+  DataSource train_data;
+  DataSource eval_data;  // may have no paths
+  int64_t sequence_length = 0;
+  int64_t global_batch_size = 0;
+  std::optional<int64_t> micro_batch_size;  // absent: auto
+  std::optional<double> epochs;             // sets schedule.steps once the data is known
+  Schedule schedule;
+  bool reset_optimizer = true;
+  bool sentence_task = true;
+};
+
+// An interval of 0 means never.
+struct CheckpointPolicy {
+  int64_t every_steps = 500;
+  double every_minutes = 30;
+  int64_t keep = 3;
+};
+
+struct EvalPolicy {
+  int64_t every_steps = 500;
+  int64_t max_sequences = 10000;
+};
+
+struct Config {
+  static Config load(const Path& path, const std::vector<std::string>& overrides);
+
+  Path output_dir = "runs/bert-large-pretraining";
+  uint64_t seed = 42;
+  DeviceRequest device;
+  bool gradient_checkpointing = false;
+  double timeout_seconds = 600;
+  std::optional<TokenizerFiles> tokenizer;
+  std::optional<Path> init_from;
+  ModelConfig model;
+  OptimizerConfig optimizer;
+  CheckpointPolicy checkpoint;
+  EvalPolicy eval;
+  std::vector<PhaseConfig> phases;
+  std::vector<std::string> warnings;  // about settings that are allowed but probably not meant
+};
+
+}  // namespace bert

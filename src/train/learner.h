@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "model/parameter_store.h"
+#include "optim/optimizer.h"
+#include "train/config.h"
+
+namespace bert {
+
+// The tensors that get a gradient. Without a sentence task the pooler and its head get none, and so must not decay.
+inline std::vector<OptimizedTensor> trained_tensors(const ParameterTable& table, bool sentence_task) {
+  std::vector<OptimizedTensor> tensors;
+  for (const ParameterEntry& entry : table.entries()) {
+    const bool is_sentence_head = entry.part == ModelPart::pooler || entry.part == ModelPart::nsp_head;
+    if (sentence_task || !is_sentence_head) tensors.push_back({entry.offset, entry.size(), entry.decays()});
+  }
+  return tensors;
+}
+
+// What lasts from phase to phase, and what a checkpoint holds.
+struct Learner {
+  Learner(Arena& arena, Backend& backend, const Config& config)
+      : parameters(arena, backend, config.model),
+        optimizer(arena, backend, config.optimizer, parameters.flat(), trained_tensors(parameters.table(), true)) {}
+
+  ParameterStore parameters;
+  Optimizer optimizer;
+};
+
+}  // namespace bert

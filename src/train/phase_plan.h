@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "data/dataset.h"
+#include "dist/world.h"
+#include "model/model.h"
+#include "train/config.h"
+
+namespace bert {
+
+// A phase whose data has been checked, so that its length in steps is known.
+struct PhasePlan {
+  // The ranks share the checks.
+  static PhasePlan open(const World& world, const Config& config, const PhaseConfig& phase);
+
+  // Sets `model`. `earlier_size` is the micro-batch that a resumed run was using.
+  void fit(Backend& backend, const ParameterStore& parameters, int64_t bytes_left, int ranks,
+           std::optional<int64_t> earlier_size);
+
+  PhaseConfig config;
+  Dataset train;
+  std::optional<Dataset> eval;
+  ModelOptions model;  // limits.sequences is the micro-batch size
+};
+
+}  // namespace bert

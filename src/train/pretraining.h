@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "dist/world.h"
+#include "train/config.h"
+
+namespace bert {
+
+// The command line's say over one invocation.
+struct RunOptions {
+  std::optional<int> only_phase;
+  std::optional<int64_t> stop_after;
+  bool accept_changes = false;
+  bool check_finite = false;
+};
+
+// Starts or resumes the run in config.output_dir. All that can be checked is checked before anything is written.
+void run_pretraining(const World& world, const Config& config, const RunOptions& options);
+
+}  // namespace bert

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "train/checkpoint_folder.h"
+#include "train/metrics.h"
+#include "train/progress_bar.h"
+#include "train/tensorboard.h"
+
+namespace bert {
+
+// Tells one phase's story on rank 0: the log line, metrics.jsonl, TensorBoard and the progress bar.
+class Reporter {
+ public:
+  // Forgets what an earlier job recorded after `start.step`, since those steps will be done again.
+  Reporter(const Path& output_dir, const TrainerState& start, bool sentence_task, int ranks);
+
+  void step(const StepMetrics& metrics);
+  void evaluation(int64_t step, const Scores& scores);
+  // So that no checkpoint is ahead of the metrics after a power cut.
+  void sync() { metrics_.sync(); }
+
+ private:
+  int phase_;
+  bool sentence_task_;
+  OutputFile metrics_;
+  EventWriter events_;
+  std::optional<ProgressBar> progress_;
+};
+
+enum class RunState { running, paused, finished, diverged, failed };
+
+// Replaces status.json.
+void write_status(const Path& output_dir, RunState state, int phase, int64_t step, const std::string& reason);
+
+}  // namespace bert
