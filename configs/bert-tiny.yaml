@@ -7,7 +7,7 @@ model:
   num_hidden_layers: 2
   num_attention_heads: 4
   intermediate_size: 512
-  max_position_embeddings: 128
+  max_position_embeddings: 64
 
 checkpoint: {every_steps: 200}
 eval: {every_steps: 100}
@@ -21,9 +21,9 @@ phases:
     learning_rate: 1.0e-2
     warmup_steps: 80
 
-  - train_data: data/sample/seq128
-    eval_data: data/sample/seq128
-    sequence_length: 128
+  - train_data: data/sample/seq64
+    eval_data: data/sample/seq64
+    sequence_length: 64
     global_batch_size: 32
     steps: 150
     learning_rate: 5.0e-3

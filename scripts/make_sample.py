@@ -66,7 +66,9 @@ def write_documents(rng: random.Random, count: int) -> list[list[str]]:
     return documents
 
 
-def sentence_pairs(rng: random.Random, documents: list[Document], length: int) -> Iterator[tuple[Sentence, Sentence, int]]:
+def sentence_pairs(
+    rng: random.Random, documents: list[Document], length: int
+) -> Iterator[tuple[Sentence, Sentence, int]]:
     """Yields two segments and a label: 0 if the second follows the first, 1 if it comes from another document."""
     for document in documents:
         rest = list(document)
@@ -118,14 +120,16 @@ def main() -> None:
         "training_1": write_documents(rng, 1500),
         "test_0": write_documents(rng, 200),
     }
-    words = {word for documents in texts.values() for document in documents for line in document for word in line.split()}
+    words = {
+        word for documents in texts.values() for document in documents for line in document for word in line.split()
+    }
     vocabulary = SPECIAL_TOKENS + sorted(words)
     ids = {word: index for index, word in enumerate(vocabulary)}
     output.mkdir(parents=True, exist_ok=True)
     (output / "vocab.txt").write_text("\n".join(vocabulary) + "\n")
     for name, documents in texts.items():
         encoded = [[[ids[word] for word in line.split()] for line in document] for document in documents]
-        for length in (32, 128):
+        for length in (32, 64):
             write_shard(output / f"seq{length}" / f"sample_{name}.hdf5", rng, encoded, length, len(vocabulary))
 
 

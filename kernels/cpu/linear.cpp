@@ -78,9 +78,8 @@ HWY_FLATTEN void finish_rows_backward(const Linear& op, int64_t first, int64_t e
     float* grad = op.output.grad.row<float>(row);
     if (op.activation != Activation::none) {
       for_each_activated(op.activation, op.pre_activation.row<float>(row), width,
-                         [grad](auto d, int64_t i, auto, auto slope) HWY_ATTR {
-                           hn::StoreU(hn::Mul(hn::LoadU(d, grad + i), slope), d, grad + i);
-                         });
+                         [grad](auto d, int64_t i, auto, auto slope)
+                             HWY_ATTR { hn::StoreU(hn::Mul(hn::LoadU(d, grad + i), slope), d, grad + i); });
     }
     add_rows(bias_sums, grad, bias_sums, width);
   }

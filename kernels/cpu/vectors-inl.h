@@ -56,9 +56,8 @@ HWY_INLINE float max_of(const float* values, int64_t count) {
 
 // sum = a + b; `sum` may be either of them.
 HWY_INLINE void add_rows(const float* a, const float* b, float* sum, int64_t count) {
-  for_each_vector(count, [&](auto d, int64_t i) HWY_ATTR {
-    hn::StoreU(hn::Add(hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, sum + i);
-  });
+  for_each_vector(count, [&](auto d, int64_t i)
+                             HWY_ATTR { hn::StoreU(hn::Add(hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, sum + i); });
 }
 
 HWY_INLINE void scale_row(const float* values, float factor, float* scaled, int64_t count) {

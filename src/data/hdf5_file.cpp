@@ -69,9 +69,10 @@ void require_readable_filters(hid_t dataset, const char* name, const Path& path)
     const H5Z_filter_t filter =
         H5Pget_filter2(properties, index, nullptr, nullptr, nullptr, filter_name.size(), filter_name.data(), nullptr);
     if (H5Zfilter_avail(filter) > 0) continue;
-    reject("{}: {} is compressed with {} (filter {}), which this HDF5 library cannot read. Write the shard again with "
-           "h5py's compression='gzip'",
-           path.string(), name, filter_name.data(), filter);
+    reject(
+        "{}: {} is compressed with {} (filter {}), which this HDF5 library cannot read. Write the shard again with "
+        "h5py's compression='gzip'",
+        path.string(), name, filter_name.data(), filter);
   }
 }
 

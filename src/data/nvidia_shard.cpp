@@ -78,9 +78,10 @@ class RowChecker {
 
   Values ids(Values values, const char* dataset) const {
     if (const int32_t* id = first_outside(values, limits_.vocab_size)) {
-      refuse(fmt::format("{} holds the id {}, outside the vocabulary of {}. Use the tokenizer or vocab_size that the "
-                         "shards were made with",
-                         dataset, *id, limits_.vocab_size));
+      refuse(
+          fmt::format("{} holds the id {}, outside the vocabulary of {}. Use the tokenizer or vocab_size that the "
+                      "shards were made with",
+                      dataset, *id, limits_.vocab_size));
     }
     return values;
   }

@@ -78,7 +78,8 @@ void World::share_failure(const std::function<void()>& work, Blame blame) const 
 void World::together(const std::function<void()>& work) const { share_failure(work, Blame::rank); }
 
 void World::on_root(const std::function<void()>& work) const {
-  share_failure(is_root() ? work : [] {}, Blame::nobody);
+  share_failure(
+      is_root() ? work : [] {}, Blame::nobody);
 }
 
 std::string World::from_root(const std::function<std::string()>& work) const {

@@ -52,19 +52,11 @@ void refuse_other_architectures(const Section& section) {
 
 const std::vector<std::string>& ModelConfig::keys() {
   static const std::vector<std::string> all = [] {
-    std::vector<std::string> names = {"model_type",
-                                      "hidden_act",
-                                      "pad_token_id",
-                                      "position_embedding_type",
-                                      "is_decoder",
-                                      "add_cross_attention",
-                                      "tie_word_embeddings",
-                                      "architectures",
-                                      "classifier_dropout",
-                                      "use_cache",
-                                      "torch_dtype",
-                                      "dtype",
-                                      "transformers_version"};
+    std::vector<std::string> names = {
+        "model_type",          "hidden_act",          "pad_token_id",        "position_embedding_type",
+        "is_decoder",          "add_cross_attention", "tie_word_embeddings", "architectures",
+        "classifier_dropout",  "use_cache",           "torch_dtype",         "dtype",
+        "transformers_version"};
     for (const SizeKey& key : kSizes) names.emplace_back(key.name);
     for (const RealKey& key : kReals) names.emplace_back(key.name);
     return names;

@@ -18,9 +18,10 @@ std::set<Path> weight_files(const Path& folder) {
   if (!is_file(index)) {
     const bool pickled = is_file(folder / "pytorch_model.bin") || is_file(folder / "pytorch_model.bin.index.json");
     reject("{} has no model.safetensors. {}", folder.string(),
-           pickled ? "Its pytorch_model.bin is a pickle, which only Python can read: convert it once with transformers' "
-                     "BertForPreTraining.from_pretrained(folder).save_pretrained(new_folder)"
-                   : "Give a checkpoint, or a folder written by save_pretrained");
+           pickled
+               ? "Its pytorch_model.bin is a pickle, which only Python can read: convert it once with transformers' "
+                 "BertForPreTraining.from_pretrained(folder).save_pretrained(new_folder)"
+               : "Give a checkpoint, or a folder written by save_pretrained");
   }
   std::set<Path> files;
   for (const auto& file : read_json_object(index).value("weight_map", nlohmann::json::object())) {

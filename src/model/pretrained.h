@@ -20,6 +20,7 @@ struct LoadReport {
 LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed);
 
 // One named view per parameter of a flat buffer, such as the weights or a moment.
-std::vector<TensorToSave> named_tensors(const ParameterTable& table, const Tensor& flat, const std::string& prefix = "");
+std::vector<TensorToSave> named_tensors(const ParameterTable& table, const Tensor& flat,
+                                        const std::string& prefix = "");
 
 }  // namespace bert

@@ -53,7 +53,8 @@ std::vector<float> read_as(const StoredTensor& tensor, int64_t count, Widen wide
   for (const int64_t extent : tensor.shape) declared *= static_cast<double>(extent);
   const int64_t wanted = count * int64_t{sizeof(Stored)};
   if (declared != static_cast<double>(tensor.bytes) || wanted > tensor.bytes) {
-    damaged(tensor.file->path(), fmt::format("{} has {} bytes, which its shape contradicts", tensor.name, tensor.bytes));
+    damaged(tensor.file->path(),
+            fmt::format("{} has {} bytes, which its shape contradicts", tensor.name, tensor.bytes));
   }
   std::vector<Stored> stored(count);
   tensor.file->read(tensor.offset, stored.data(), wanted);

@@ -123,8 +123,9 @@ DeviceRequest read_device(const Section& top) {
     top.refuse("attention", "is cudnn, which this build does not have. Use fused");
   }
   if (top.flag("reproducible").value_or(false)) {
-    top.refuse("reproducible", "is true, which this build cannot promise. Set it to false: rank counts then agree to "
-                               "rounding, and a resume on the same ranks is still bit-identical");
+    top.refuse("reproducible",
+               "is true, which this build cannot promise. Set it to false: rank counts then agree to "
+               "rounding, and a resume on the same ranks is still bit-identical");
   }
   return request;
 }
@@ -149,9 +150,10 @@ std::optional<Path> starting_model(const Section& top, const Config& config) {
     const auto saved = list_checkpoints(config.output_dir, phase.number);
     if (!saved.empty()) return saved.back().path;
   }
-  top.refuse("init_from", fmt::format("is {}, which is not a folder with a config.json. Give a global_step_K checkpoint "
-                                      "or a downloaded Hugging Face folder",
-                                      config.init_from->string()));
+  top.refuse("init_from",
+             fmt::format("is {}, which is not a folder with a config.json. Give a global_step_K checkpoint "
+                         "or a downloaded Hugging Face folder",
+                         config.init_from->string()));
 }
 
 // Later sources win: init_from, the model's config file, the keys written out, the tokenizer.

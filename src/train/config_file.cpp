@@ -150,9 +150,10 @@ Setting read_yaml_settings(const Path& path) {
     root.origin = path.string();
     return root;
   } catch (const YAML::Exception& error) {
-    reject("{} line {}: this is not valid YAML ({}). Check the indentation, colons, brackets and quotes; put a value "
-           "that starts with * or has backslashes in single quotes",
-           path.string(), error.mark.line + 1, error.msg);
+    reject(
+        "{} line {}: this is not valid YAML ({}). Check the indentation, colons, brackets and quotes; put a value "
+        "that starts with * or has backslashes in single quotes",
+        path.string(), error.mark.line + 1, error.msg);
   }
 }
 

@@ -31,8 +31,8 @@ PhaseLoop::PhaseLoop(const World& world, const Config& config, const Device& dev
     reporter_.emplace(config.output_dir, state, plan.config.sentence_task, world.size());
   });
   log::info("phase {} goes from step {} to {}: {} sequences in {} shards, global batch {}, micro-batch {}", state.phase,
-            state.step, state.phase_steps, plan.train.rows(), plan.train.shards().size(),
-            plan.config.global_batch_size, state.micro_batch_size);
+            state.step, state.phase_steps, plan.train.rows(), plan.train.shards().size(), plan.config.global_batch_size,
+            state.micro_batch_size);
   if (plan.eval) read_evaluation_set();
 }
 

@@ -97,8 +97,9 @@ class Run {
     const std::string changes = join(differences(start_.saved->recipe, current), "; ");
     if (changes.empty()) return;
     if (!options_.accept_changes) {
-      reject("the settings differ from those of {} ({}). Undo that, pass --accept-changes, or choose another output_dir",
-             start_.weights->string(), changes);
+      reject(
+          "the settings differ from those of {} ({}). Undo that, pass --accept-changes, or choose another output_dir",
+          start_.weights->string(), changes);
     }
     log::warn("going on with changed settings ({})", changes);
   }
@@ -109,9 +110,10 @@ class Run {
     const auto budget = static_cast<int64_t>(static_cast<double>(share) * (1 - kUnplannedMemoryShare));
     const int64_t learner_bytes = Planned<Learner>::bytes(backend, config_);
     if (learner_bytes > budget) {
-      reject("the weights, gradients and moments need {}, and a rank may use {}. Start fewer ranks on each host, or "
-             "choose a smaller model",
-             format_bytes(learner_bytes), format_bytes(budget));
+      reject(
+          "the weights, gradients and moments need {}, and a rank may use {}. Start fewer ranks on each host, or "
+          "choose a smaller model",
+          format_bytes(learner_bytes), format_bytes(budget));
     }
     const ParameterStore& parameters = (*learner_.emplace(backend, config_)).parameters;
     for (PhasePlan& plan : plans_) {

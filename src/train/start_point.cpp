@@ -46,9 +46,10 @@ Found newest_usable(const Path& output_dir, int last_phase, int first_phase) {
 
 StartPoint without_checkpoint(const Config& config, int phase) {
   if (phase > 1 && !config.init_from) {
-    reject("phase {} has no weights to start from: {} has no checkpoint of phase {}. Run that phase first, copy its "
-           "last checkpoint to {}, or set init_from",
-           phase, config.output_dir.string(), phase - 1, checkpoint_path(config.output_dir, phase, 0).string());
+    reject(
+        "phase {} has no weights to start from: {} has no checkpoint of phase {}. Run that phase first, copy its "
+        "last checkpoint to {}, or set init_from",
+        phase, config.output_dir.string(), phase - 1, checkpoint_path(config.output_dir, phase, 0).string());
   }
   return {.phase = phase, .weights = config.init_from};
 }

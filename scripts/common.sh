@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# Shared by the other scripts: where things are, and installing what is missing.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+BUILD_DIR=${BERT_BUILD_DIR:-$ROOT/build}
+CACHE_DIR=${XDG_CACHE_HOME:-$HOME/.cache}/bert_pretrain
+export BERT_BUILD_DIR=$BUILD_DIR
+
+die() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+# install_packages NAME...: with apt, as root or through sudo. BERT_NO_INSTALL=1 leaves the system alone.
+install_packages() {
+  [[ -z ${BERT_NO_INSTALL:-} ]] || return 0
+  command -v apt-get >/dev/null ||
+    die "this system has no apt. Install the equivalents of: $*; then run again with BERT_NO_INSTALL=1"
+  local name missing=() as_root=()
+  for name in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$name" 2>/dev/null | head -n 1) == installed ]] || missing+=("$name")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "these packages are missing, and there is no sudo: ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing: ${missing[*]}"
+  # One unreachable third-party source must not stop the install.
+  "${as_root[@]}" apt-get update -q || echo "warning: apt-get update failed; trying the lists already here" >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}" ||
+    die "apt could not install the libraries. Debian 12 and Ubuntu 24.04 are the oldest releases that have them all"
+}
+
+# Puts the tests' Python first on PATH. It lives in the user's cache, so that checkouts share its gigabytes.
+use_test_python() {
+  local requirements=$ROOT/tests/requirements.txt venv=$CACHE_DIR/venv
+  if ! cmp -s "$requirements" "$venv/requirements.txt" || ! "$venv/bin/python" -c '' 2>/dev/null; then
+    install_packages python3 python3-venv ca-certificates
+    [[ -x $venv/bin/python ]] || python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet --requirement "$requirements"
+    cp "$requirements" "$venv/requirements.txt"
+  fi
+  export PATH=$venv/bin:$PATH
+}

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Formatters, linters and type checks. It needs the build that scripts/test.sh makes.
+# clang-tidy is slow, so it reads only what has changed since the commit given as the argument. The default is the
+# last commit made 12 hours or more before HEAD: a fresh clone has no other branch to compare with.
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
+
+install_packages git clang-format clang-tidy libomp-dev shellcheck
+use_test_python
+cd "$ROOT"
+
+files() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+files '*.h' '*.cpp' '*.cuh' '*.cu' | xargs clang-format --dry-run --Werror
+git grep --untracked -lE '^(#!/usr/bin/env bash|# shellcheck shell=)' | xargs shellcheck --external-sources
+ruff check --quiet
+ruff format --check --quiet
+mypy --no-error-summary scripts
+
+base=${1:-$(git rev-list -1 --before=$(($(git log -1 --format=%ct) - 12 * 3600)) HEAD)}
+changed_files() {
+  git diff --name-only --diff-filter=d "${base:-$(git hash-object -t tree /dev/null)}"
+  git ls-files --others --exclude-standard
+}
+
+# A header is checked through its own source file, or else through the first one that includes it.
+source_of() {
+  case $1 in
+    *.cpp) echo "$1" ;;
+    *.h) files "${1%.h}.cpp" | grep . || git grep -lF "#include \"${1#src/}\"" -- '*.cpp' | head -n 1 || true ;;
+  esac
+}
+
+changed_files | while read -r file; do source_of "$file"; done | sort -u |
+  xargs --no-run-if-empty -n 1 -P "$(nproc)" clang-tidy -p "$BUILD_DIR" --quiet --extra-arg=-Wno-unknown-warning-option \
+    2> >(grep -v 'warnings\? generated' >&2)
+echo "lint: clean"

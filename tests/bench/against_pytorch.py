@@ -1,0 +1,143 @@
+#!/usr/bin/env python3
+"""Trains the same model with bert_pretrain and with PyTorch, on the same shard and cores, and compares them.
+
+Each contestant is a process of its own, and they take turns, so that a noisy machine treats them alike. A figure is
+the best round's median step, with the first step left out. Every step includes dropout and the LAMB update.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import h5py
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+
+from jobs import ENVIRONMENT, Job  # noqa: E402
+
+SIZES = {"mini": (4, 256), "base": (12, 768), "large": (24, 1024)}
+FORMS = {
+    "stock": "PyTorch, stock BertForPreTraining",
+    "masked": "PyTorch, head on masked rows only",
+    "compiled": "the same under torch.compile",
+}
+
+
+def model_keys(arguments):
+    layers, hidden = SIZES[arguments.model]
+    return {
+        "hidden_size": hidden,
+        "num_hidden_layers": layers,
+        "num_attention_heads": hidden // 64,
+        "intermediate_size": 4 * hidden,
+        "hidden_act": arguments.activation,
+    }
+
+
+def train_peer(arguments):
+    """Runs in the child process, and prints each step's seconds."""
+    import numpy as np
+    import torch
+    from peer import Lamb, masked_logits, to_inputs
+    from shards import read_shard
+    from transformers import BertConfig, BertForPreTraining
+
+    torch.set_num_threads(arguments.threads)
+    keys = model_keys(arguments)
+    # PyTorch's own kernel for the tanh form: the same function as gelu_new, and faster and smaller.
+    keys["hidden_act"] = keys["hidden_act"].replace("gelu_new", "gelu_pytorch_tanh")
+    model = BertForPreTraining(BertConfig(**keys)).train()
+    if arguments.peer == "compiled":
+        model.bert.compile()
+    optimizer = Lamb(model)
+    arrays = read_shard(arguments.shard)
+    rng = np.random.default_rng(0)
+    seconds = []
+    for step in range(1, arguments.steps + 2):
+        start = time.perf_counter()
+        rows = rng.choice(len(arrays["input_ids"]), arguments.batch, replace=False)
+        for first in range(0, arguments.batch, arguments.micro_batch):
+            inputs = to_inputs(arrays, rows[first : first + arguments.micro_batch])
+            if arguments.peer == "stock":
+                loss = model(**inputs).loss
+            else:
+                logits, labels, sentence_logits = masked_logits(model, inputs)
+                loss = torch.nn.functional.cross_entropy(logits, labels)
+                loss = loss + torch.nn.functional.cross_entropy(sentence_logits, inputs["next_sentence_label"])
+            (loss * arguments.micro_batch / arguments.batch).backward()
+        optimizer.step(step, 1e-4)
+        seconds.append(time.perf_counter() - start)
+    print(json.dumps(seconds))
+
+
+def run_measured(command):
+    """Returns the command's output and its peak resident memory in GiB."""
+    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{command[0]} failed:\n{output}")
+    return output, usage.ru_maxrss / 2**20
+
+
+def measure_ours(arguments):
+    with h5py.File(arguments.shard) as shard:
+        length = shard["input_ids"].shape[1]
+    phase = {
+        "train_data": str(arguments.shard),
+        "sequence_length": length,
+        "global_batch_size": arguments.batch,
+        "micro_batch_size": arguments.micro_batch,
+        "steps": arguments.steps + 1,
+        "learning_rate": 1e-4,
+    }
+    config = {"device": "cpu", "threads": arguments.threads, "model": model_keys(arguments), "phases": [phase]}
+    with tempfile.TemporaryDirectory() as folder:
+        job = Job(Path(folder), config)
+        _, memory = run_measured(job.command())
+        return [arguments.batch / record["sequences_per_second"] for record in job.steps()], memory
+
+
+def measure_peer(form):
+    output, memory = run_measured([sys.executable, *sys.argv, "--peer", form])
+    return json.loads(output.splitlines()[-1]), memory
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shard", type=Path, help="one shard in NVIDIA's layout, with BERT's uncased vocabulary")
+    parser.add_argument("--model", choices=SIZES, default="base")
+    parser.add_argument("--activation", choices=["gelu", "gelu_new"], default="gelu_new")
+    parser.add_argument("--batch", type=int, default=32)
+    parser.add_argument("--micro-batch", type=int, default=16)
+    parser.add_argument("--steps", type=int, default=3, help="timed steps in each round")
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
+    parser.add_argument("--peer", choices=FORMS, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.peer:
+        return train_peer(arguments)
+
+    speed, memory = {}, {}
+    for _ in range(arguments.rounds):
+        for name in ["ours", *arguments.forms]:
+            seconds, peak = measure_ours(arguments) if name == "ours" else measure_peer(name)
+            speed[name] = max(speed.get(name, 0), arguments.batch / statistics.median(seconds[1:]))
+            memory[name] = min(memory.get(name, peak), peak)
+    print(f"{'':36}{'sequences/s':>12}{'peak GiB':>10}")
+    for name in speed:
+        print(f"{FORMS.get(name, 'bert_pretrain'):36}{speed[name]:12.2f}{memory[name]:10.2f}")
+    print(f"speed: {speed['ours'] / max(speed[form] for form in arguments.forms):.2f} times PyTorch's best form")
+    if "stock" in memory:
+        print(f"memory: {memory['ours'] / memory['stock']:.0%} of stock PyTorch's")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+// The loader alone, on one core: inflating, checking, shuffling, planning and packing.
+#include <benchmark/benchmark.h>
+
+#include <cstdio>
+
+#include "data/packing.h"
+#include "data/shard_paths.h"
+#include "data/share_reader.h"
+#include "data/step_plan.h"
+
+namespace bert {
+namespace {
+
+constexpr int64_t kBatch = 1024;
+constexpr int64_t kMicroBatch = 64;
+
+// One epoch with a new reader, so that every row is read from its file and no block is reused.
+void load_epoch(benchmark::State& state, const Dataset& dataset) {
+  const int64_t batch_size = std::min(kBatch, dataset.rows());
+  const int64_t batches = dataset.rows() / batch_size;
+  PackedBatch packed;
+  for ([[maybe_unused]] auto repeat : state) {
+    ShareReader reader(dataset, {.batch_size = batch_size, .batches = batches});
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      const Samples samples = reader.next();
+      std::vector<int32_t> lengths(batch_size);
+      for (int64_t slot = 0; slot < batch_size; ++slot) lengths[slot] = samples[slot].length();
+      for (const Slots& slots : StepPlan(lengths, 1, kMicroBatch).rounds_of(0)) {
+        std::vector<Sample> round;
+        for (const int32_t slot : slots) round.push_back(samples[slot]);
+        pack(round, {}, packed);
+        benchmark::DoNotOptimize(packed.tokens.data());
+      }
+    }
+  }
+  state.SetItemsProcessed(state.iterations() * batches * batch_size);
+}
+
+}  // namespace
+}  // namespace bert
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  if (argc != 2) {
+    std::fputs("usage: loader_bench SHARDS [--benchmark_...]\nitems_per_second counts sequences.\n", stderr);
+    return 2;
+  }
+  try {
+    const bert::RowLimits limits{.vocab_size = 1 << 26, .type_vocab_size = 2, .length = 1 << 20};
+    std::vector<bert::Shard> shards;
+    for (const bert::Path& path : bert::find_shards({.paths = {argv[1]}, .place = "SHARDS"})) {
+      shards.push_back({path, bert::read_nvidia_header(path, limits)});
+    }
+    const bert::Dataset dataset(shards, limits);
+    benchmark::RegisterBenchmark("loader", bert::load_epoch, dataset)->Unit(benchmark::kMillisecond)->UseRealTime();
+    benchmark::RunSpecifiedBenchmarks();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,230 @@
+// Every op, forward and backward, against the fp64 reference.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "tests/support/rig.h"
+
+namespace bert::testing {
+namespace {
+
+class Ops : public OnEveryDevice {};
+BERT_TEST_ON_EVERY_DEVICE(Ops);
+
+std::vector<int32_t> offsets_of(const std::vector<int32_t>& lengths) {
+  std::vector<int32_t> offsets(lengths.size() + 1);
+  std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
+  return offsets;
+}
+
+void record_norm(Rig& rig, const LayerNorm& norm) {
+  rig.record("gain gradient", norm.gain.grad);
+  rig.record("norm bias gradient", norm.bias.grad);
+}
+
+void run_embed(Rig& rig, int64_t hidden, double dropout) {
+  const std::vector<int32_t> lengths = {1, 37, 5, 40};
+  const std::vector<int32_t> offsets = offsets_of(lengths);
+  const int64_t rows = offsets.back() + 3;
+  std::vector<int32_t> tokens, positions, types;
+  for (const int32_t length : lengths) {
+    for (int32_t position = 0; position < length; ++position) {
+      tokens.push_back((position * position + length) % 11);  // many repeats, the padding token among them
+      positions.push_back(position);
+      types.push_back(position * 3 / length);
+    }
+  }
+  std::vector<int32_t> sorted(tokens.size());
+  std::iota(sorted.begin(), sorted.end(), 0);
+  std::ranges::stable_sort(sorted, {}, [&](int32_t row) { return tokens[row]; });
+  tokens.resize(rows, -1);
+  positions.resize(rows);
+  types.resize(rows);
+  const Embed op{.tokens = rig.integers(tokens),
+                 .positions = rig.integers(positions),
+                 .types = rig.integers(types),
+                 .offsets = rig.integers(offsets),
+                 .rows_by_token = rig.integers(sorted),
+                 .row_keys = rig.keys(rows),
+                 .max_length = 40,
+                 .padding_token = 5,
+                 .word_table = rig.parameter(13, hidden),
+                 .position_table = rig.parameter(44, hidden),
+                 .type_table = rig.parameter(3, hidden),
+                 .norm = rig.norm(rig.blank(rows, hidden)),
+                 .dropout = Dropout::with_probability(dropout, 0),
+                 .output = rig.output(rows, hidden)};
+  rig.backend.zero(op.output.grad.row_range(offsets.back(), 3));
+  rig.plan_scratch({rows, hidden, hidden, 1, 40});
+  rig.backend.forward(op);
+  rig.record("output", op.output.value);
+  rig.backend.backward(op);
+  rig.record("word gradient", op.word_table.grad);
+  rig.record("position gradient", op.position_table.grad);
+  rig.record("type gradient", op.type_table.grad);
+  record_norm(rig, op.norm);
+}
+
+TEST_P(Ops, Embed) {
+  for (const int64_t hidden : {7, 64, 100, 301}) {
+    for (const double dropout : {0.0, 0.3}) {
+      SCOPED_TRACE(fmt::format("hidden {}, dropout {}", hidden, dropout));
+      expect_like_reference(GetParam(), [&](Rig& rig) { run_embed(rig, hidden, dropout); });
+    }
+  }
+}
+
+struct LinearShape {
+  int64_t rows, inputs, outputs;
+};
+
+void run_linear(Rig& rig, LinearShape shape, Activation activation, bool with_bias, Write input_grad) {
+  const auto [rows, inputs, outputs] = shape;
+  Linear op{.input = rig.input(rows, inputs),
+            .weight = rig.parameter(outputs, inputs, 3 / std::sqrt(inputs)),  // reaches the activations' tails
+            .bias = with_bias ? rig.parameter(1, outputs) : Parameter{},
+            .output = rig.output(rows, outputs),
+            .input_grad = input_grad,
+            .activation = activation,
+            .pre_activation = activation == Activation::none ? Tensor{} : rig.blank(rows, outputs)};
+  if (input_grad == Write::accumulate) op.input.grad = rig.output(rows, inputs).grad;
+  rig.plan_scratch({rows, inputs, outputs, 1, 1});
+  rig.backend.forward(op);
+  rig.record("output", op.output.value);
+  if (activation != Activation::none) {
+    op.output.value = rig.blank(rows, outputs);
+    rig.backend.reactivate(op);
+    rig.record("output again", op.output.value);
+  }
+  rig.backend.backward(op);
+  rig.record("input gradient", op.input.grad);
+  rig.record("weight gradient", op.weight.grad);
+  if (with_bias) rig.record("bias gradient", op.bias.grad);
+}
+
+TEST_P(Ops, Linear) {
+  using enum Activation;
+  for (const LinearShape shape : {LinearShape{0, 8, 8}, {3, 1, 5}, {7, 33, 19}, {130, 64, 96}, {65, 17, 300}}) {
+    SCOPED_TRACE(fmt::format("{} x {} x {}", shape.rows, shape.inputs, shape.outputs));
+    expect_like_reference(GetParam(), [&](Rig& rig) { run_linear(rig, shape, none, false, Write::overwrite); });
+    for (const Activation activation : {none, gelu_tanh, gelu_erf, tanh}) {
+      SCOPED_TRACE(fmt::format("activation {}", static_cast<int>(activation)));
+      const Write write = activation == tanh ? Write::overwrite : Write::accumulate;
+      expect_like_reference(GetParam(), [&](Rig& rig) { run_linear(rig, shape, activation, true, write); });
+    }
+  }
+}
+
+void run_attention(Rig& rig, const std::vector<int32_t>& lengths, int heads, int64_t head_size, double dropout,
+                   double spread) {
+  const std::vector<int32_t> offsets = offsets_of(lengths);
+  const int64_t rows = offsets.back() + 2;
+  const int64_t hidden = heads * head_size;
+  const Attention op{.qkv = rig.input(rows, 3 * hidden, spread),
+                     .offsets = rig.integers(offsets),
+                     .sequence_keys = rig.keys(std::ssize(lengths)),
+                     .heads = heads,
+                     .max_length = std::ranges::max(lengths),
+                     .dropout = Dropout::with_probability(dropout, 4),
+                     .log_sum_exp = rig.blank(DType::f32, heads, rows),
+                     .output = rig.output(rows, hidden)};
+  rig.plan_scratch({rows, hidden, 3 * hidden, heads, op.max_length});
+  rig.backend.forward(op);
+  rig.record("output", op.output.value);
+  rig.backend.backward(op);
+  rig.record("qkv gradient", op.qkv.grad);
+}
+
+TEST_P(Ops, AttentionAroundTileEdges) {
+  for (const int64_t head_size : {1, 5, 26, 32, 64, 80}) {
+    for (const double dropout : {0.0, 0.25}) {
+      SCOPED_TRACE(fmt::format("head size {}, dropout {}", head_size, dropout));
+      expect_like_reference(GetParam(), [&](Rig& rig) {
+        run_attention(rig, {1, 2, 15, 16, 17, 47, 48, 49, 64, 97}, 2, head_size, dropout, 1);
+      });
+    }
+  }
+}
+
+TEST_P(Ops, AttentionOnALongSequence) {
+  expect_like_reference(GetParam(), [](Rig& rig) { run_attention(rig, {530, 3}, 1, 32, 0.1, 1); });
+}
+
+TEST_P(Ops, AttentionWithSharpWeights) {
+  expect_like_reference(GetParam(), [](Rig& rig) { run_attention(rig, {70, 9}, 3, 32, 0.1, 2.5); });
+}
+
+void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
+  AddNorm op{.input = rig.input(rows, hidden), .output = rig.output(rows, hidden)};
+  // The layers use every option with shared buffers; the MLM head uses none.
+  op.norm = rig.norm(fused ? op.input.value : rig.blank(rows, hidden));
+  if (fused) {
+    op.input_bias = rig.parameter(1, hidden, 1, 2);
+    op.dropout = Dropout::with_probability(0.2, 9);
+    op.row_keys = rig.keys(rows);
+    op.residual = {rig.input(rows, hidden).value, op.output.grad};
+  }
+  rig.plan_scratch({rows, hidden, hidden, 1, 1});
+  rig.backend.forward(op);
+  rig.record("output", op.output.value);
+  rig.backend.backward(op);
+  rig.record("input gradient", op.input.grad);
+  record_norm(rig, op.norm);
+  if (!fused) return;
+  rig.record("residual gradient", op.residual.grad);
+  rig.record("input bias gradient", op.input_bias.grad);
+}
+
+TEST_P(Ops, AddNorm) {
+  for (const auto& shape : {std::pair{0, 8}, {1, 6}, {33, 17}, {70, 128}, {5, 1030}, {2100, 24}}) {
+    for (const bool fused : {false, true}) {
+      SCOPED_TRACE(fmt::format("{} x {}, fused {}", shape.first, shape.second, fused));
+      expect_like_reference(GetParam(), [&](Rig& rig) { run_add_norm(rig, shape.first, shape.second, fused); });
+    }
+  }
+}
+
+TEST_P(Ops, GatherRows) {
+  for (const int64_t hidden : {1, 21, 64}) {
+    for (const std::vector<int32_t>& indices : {std::vector<int32_t>{}, {8, 0, -1, 3, 4, -1}}) {
+      expect_like_reference(GetParam(), [&](Rig& rig) {
+        const GatherRows op{rig.input(9, hidden), rig.integers(indices), rig.output(std::ssize(indices), hidden)};
+        rig.backend.forward(op);
+        rig.record("output", op.output.value);
+        rig.backend.backward(op);
+        rig.record("input gradient", op.input.grad);
+      });
+    }
+  }
+}
+
+void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes) {
+  std::vector<int32_t> labels(rows);
+  for (int64_t row = 0; row < rows; ++row) labels[row] = row % 5 == 3 ? -1 : (row + 1) * (classes - 1) % classes;
+  const Classify op{.input = rig.input(rows, hidden),
+                    .weight = rig.parameter(classes, hidden, 2 / std::sqrt(hidden)),
+                    .bias = rig.parameter(1, classes),
+                    .labels = rig.integers(labels),
+                    .gradient_scale = 0.375,
+                    .logits = rig.blank(rows, round_up(classes, Classify::kLogitAlignment)),
+                    .totals = rig.filled(DType::f64, 1, 2, {0.5, 1})};
+  rig.plan_scratch({rows, hidden, hidden, 1, 1});
+  rig.backend.forward(op);
+  rig.record("loss", op.totals.view(0, 1, 1));
+  rig.record("correct", op.totals.view(1, 1, 1));
+  rig.backend.backward(op);
+  rig.record("input gradient", op.input.grad);
+  rig.record("weight gradient", op.weight.grad);
+  rig.record("bias gradient", op.bias.grad);
+}
+
+TEST_P(Ops, Classify) {
+  for (const LinearShape shape : {LinearShape{0, 8, 5}, {4, 8, 1}, {40, 19, 2}, {23, 32, 37}, {9, 16, 2077}}) {
+    SCOPED_TRACE(fmt::format("{} x {} x {}", shape.rows, shape.inputs, shape.outputs));
+    expect_like_reference(GetParam(), [&](Rig& rig) { run_classify(rig, shape.rows, shape.inputs, shape.outputs); });
+  }
+}
+
+}  // namespace
+}  // namespace bert::testing

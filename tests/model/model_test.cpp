@@ -1,0 +1,212 @@
+#include "model/model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "data/packing.h"
+#include "tests/reference/reference_backend.h"
+#include "tests/support/rig.h"
+
+namespace bert::testing {
+namespace {
+
+constexpr PassOptions kTraining{.dropout = true, .token_scale = 0.125, .sentence_scale = 0.25};
+constexpr BatchLimits kLimits{.sequences = 4, .length = 19, .predictions = 3};
+
+ModelConfig awkward_config(Activation activation = Activation::gelu_tanh) {
+  return {.vocab_size = 23,
+          .hidden_size = 18,
+          .num_hidden_layers = 4,
+          .num_attention_heads = 3,
+          .intermediate_size = 29,
+          .max_position_embeddings = 20,
+          .hidden_act = activation,
+          .hidden_dropout_prob = 0.15,
+          .attention_probs_dropout_prob = 0.2};
+}
+
+Samples make_samples() {
+  Samples unslotted;
+  for (const auto& [length, masked] : {std::pair{19, 3}, {2, 1}, {9, 0}, {17, 2}}) {
+    std::vector<int32_t> tokens(length), types(length), positions(masked), ids(masked);
+    for (int i = 0; i < length; ++i) {
+      tokens[i] = 1 + (i * 7 + length) % 22;
+      types[i] = 2 * i / length;
+    }
+    for (int i = 0; i < masked; ++i) {
+      positions[i] = length - 1 - 4 * i;
+      ids[i] = (5 * i + length) % 23;
+    }
+    unslotted.add(tokens, types, positions, ids, length % 2);
+  }
+  Samples samples;
+  for (int slot = 0; slot < unslotted.size(); ++slot) samples.add(unslotted[slot], slot);
+  return samples;
+}
+
+// A model with the same weights on any back end. They are large, so that no gradient is negligible.
+struct Subject {
+  Subject(Backend& backend, const ModelConfig& config, bool checkpointing = false)
+      : backend(backend), options{kLimits, checkpointing}, store(backend, config), model(backend, *store, options) {
+    Values weights = Rig(backend).draw(store->table().flat_size(), 0.3);
+    for (const ParameterEntry& entry : store->table().entries()) {
+      for (int64_t i = 0; entry.role == ParameterEntry::Role::gain && i < entry.size(); ++i)
+        weights[entry.offset + i] += 1;
+    }
+    upload(backend, store->flat().master, weights);
+    backend.refresh_weights(store->flat());
+    backend.zero(store->flat().grad);
+  }
+
+  double loss(const std::vector<int>& slots = {0, 1, 2, 3}, uint64_t key = 99, const PassOptions& pass = kTraining) {
+    std::vector<Sample> chosen;
+    chosen.reserve(slots.size());
+    for (const int slot : slots) chosen.push_back(samples[slot]);
+    PackedBatch batch;
+    pack(chosen, {key, true, backend.traits().row_multiple}, batch);
+    model->reset_totals();
+    model->forward(batch, pass);
+    const LossTotals totals = model->totals();
+    return totals.token_loss * pass.token_scale + totals.sentence_loss * pass.sentence_scale;
+  }
+
+  Values gradient(const std::vector<std::vector<int>>& passes = {{0, 1, 2, 3}}) {
+    for (const std::vector<int>& slots : passes) {
+      loss(slots);
+      model->backward();
+    }
+    return download(backend, store->flat().grad);
+  }
+
+  Backend& backend;
+  ModelOptions options;
+  Planned<ParameterStore> store;
+  Planned<Model> model;
+  Samples samples = make_samples();
+};
+
+double relative_distance(const Values& a, const Values& b) {
+  double difference = 0;
+  for (size_t i = 0; i < a.size(); ++i) difference += (a[i] - b[i]) * (a[i] - b[i]);
+  return std::sqrt(difference / std::inner_product(b.begin(), b.end(), b.begin(), 0.0));
+}
+
+class ModelGradients : public OnEveryDevice {};
+BERT_TEST_ON_EVERY_DEVICE(ModelGradients);
+
+// The differences are taken of the fp64 forward pass, so they are exact to many more digits than the gradients.
+TEST_P(ModelGradients, MatchFiniteDifferencesWithDropoutOn) {
+  for (const Activation activation : {Activation::gelu_tanh, Activation::gelu_erf}) {
+    const std::unique_ptr<Backend> backend = GetParam().open();
+    const Values gradient = Subject(*backend, awkward_config(activation)).gradient();
+    ReferenceBackend exact_backend;
+    Subject exact(exact_backend, awkward_config(activation));
+    Rig directions(exact_backend, 7);
+    for (const ParameterEntry& entry : exact.store->table().entries()) {
+      const Tensor tensor = entry.in(exact.store->flat().working);
+      const Values start = download(exact_backend, tensor);
+      const Values direction = directions.draw(entry.size());
+      const auto loss_at = [&](double distance) {
+        for (int64_t i = 0; i < entry.size(); ++i) tensor.as<double>()[i] = start[i] + distance * direction[i];
+        return exact.loss();
+      };
+      const double measured = (loss_at(1e-6) - loss_at(-1e-6)) / 2e-6;
+      upload(exact_backend, tensor, start);
+      const auto first = gradient.begin() + entry.offset;
+      const double predicted = std::inner_product(direction.begin(), direction.end(), first, 0.0);
+      const double norm = std::sqrt(std::inner_product(first, first + entry.size(), first, 0.0));
+      // Softmax ignores a shift of every score, so the key bias's gradient is zero but for rounding.
+      const bool is_key_bias = entry.name.ends_with("key.bias");
+      if (!is_key_bias) {
+        EXPECT_GT(norm, 1e-4) << entry.name;
+      }
+      EXPECT_NEAR(predicted, measured, 5 * GetParam().tolerance * (is_key_bias ? 1e-2 : norm)) << entry.name;
+    }
+  }
+}
+
+TEST(Model, RecomputingChangesNoBit) {
+  const auto gradient = [](bool recompute_gelu, bool checkpointing) {
+    return Subject(*open_cpu(2, recompute_gelu), awkward_config(), checkpointing).gradient();
+  };
+  EXPECT_EQ(gradient(true, false), gradient(false, false));
+  EXPECT_EQ(gradient(true, true), gradient(false, false));
+}
+
+TEST(Model, CheckpointingKeepsOnlyEachLayersOutput) {
+  const std::unique_ptr<Backend> backend = open_cpu();
+  const auto bytes_at = [&](int64_t layers, bool checkpointing) {
+    const ModelConfig config{.num_hidden_layers = layers};
+    Arena dry;
+    const ParameterStore store(dry, *backend, config);
+    const ModelOptions options{{16, 128, 20}, checkpointing};
+    return Planned<Model>::bytes(*backend, store, options);
+  };
+  const int64_t one_activation = 16 * 128 * 768 * 4;
+  EXPECT_EQ(bytes_at(13, true) - bytes_at(12, true), one_activation);
+  EXPECT_EQ((bytes_at(13, false) - bytes_at(12, false)) / one_activation, 12);
+}
+
+// On the reference, whose sums keep their order whatever the row count.
+TEST(Model, FillerRowsChangeNoBit) {
+  ReferenceBackend padded(16);
+  ReferenceBackend plain;
+  EXPECT_EQ(Subject(padded, awkward_config()).gradient(), Subject(plain, awkward_config()).gradient());
+}
+
+TEST(Model, PassesAddUpToTheWholeBatchInAnyOrder) {
+  const std::unique_ptr<Backend> backend = open_cpu();
+  EXPECT_LT(relative_distance(Subject(*backend, awkward_config()).gradient({{3, 0}, {2}, {1}}),
+                              Subject(*backend, awkward_config()).gradient()),
+            1e-5);
+}
+
+TEST(Model, DropoutFollowsTheKeyAndIsOffInEvaluation) {
+  const std::unique_ptr<Backend> backend = open_cpu();
+  Subject subject(*backend, awkward_config());
+  const PassOptions evaluation{.token_scale = 1, .sentence_scale = 1};
+  EXPECT_EQ(subject.loss({0, 1}, 1), subject.loss({0, 1}, 1));
+  EXPECT_NE(subject.loss({0, 1}, 1), subject.loss({0, 1}, 2));
+  EXPECT_EQ(subject.loss({0, 1}, 1, evaluation), subject.loss({0, 1}, 2, evaluation));
+}
+
+TEST(Model, AGradientReportedCompleteNoLongerChanges) {
+  const std::unique_ptr<Backend> backend = open_cpu();
+  Subject subject(*backend, awkward_config());
+  std::map<int64_t, Values> reported;
+  subject.loss();
+  subject.model->backward([&](int64_t offset) { reported[offset] = download(*backend, subject.store->flat().grad); });
+  ASSERT_EQ(reported.size(), 5U);
+  for (const auto& [offset, then] : reported) {
+    EXPECT_TRUE(std::equal(then.begin() + offset, then.end(), reported.at(0).begin() + offset)) << offset;
+  }
+}
+
+TEST(ParameterTable, HasThePublishedCounts) {
+  const ParameterTable large(
+      {.hidden_size = 1024, .num_hidden_layers = 24, .num_attention_heads = 16, .intermediate_size = 4096});
+  EXPECT_EQ(large.parameter_count(), 336'226'108);
+  EXPECT_EQ(large.entries().size(), 398U);
+  EXPECT_EQ(std::ranges::count_if(large.entries(), &ParameterEntry::decays), 150);
+  EXPECT_EQ(ParameterTable(ModelConfig()).parameter_count(), 110'106'428);
+}
+
+TEST(ParameterStore, InitialisesAsHuggingFaceDoes) {
+  const std::unique_ptr<Backend> backend = open_cpu();
+  const ModelConfig config{.vocab_size = 999, .hidden_size = 101, .num_hidden_layers = 1, .num_attention_heads = 1};
+  Planned<ParameterStore> store(*backend, config);
+  store->initialize_all(1);
+  const auto values_of = [&](const std::string& name) { return download(*backend, store->get(name).master); };
+  const Values words = values_of(ParameterTable::kWordTable);
+  EXPECT_EQ(Values(words.begin(), words.begin() + 101), Values(101, 0));
+  EXPECT_NEAR(std::accumulate(words.begin(), words.end(), 0.0) / words.size(), 0, 3e-4);
+  EXPECT_NEAR(std::sqrt(std::inner_product(words.begin(), words.end(), words.begin(), 0.0) / words.size()), 0.02, 2e-4);
+  EXPECT_GT(std::ranges::max(words), 0.07);  // not truncated
+  EXPECT_EQ(values_of("bert.embeddings.LayerNorm.weight"), Values(101, 1));
+  EXPECT_EQ(values_of("bert.pooler.dense.bias"), Values(101, 0));
+  EXPECT_NE(values_of("bert.pooler.dense.weight"), values_of("cls.predictions.transform.dense.weight"));
+}
+
+}  // namespace
+}  // namespace bert::testing

@@ -1,0 +1,102 @@
+#include "optim/optimizer.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "tests/support/rig.h"
+
+namespace bert::testing {
+namespace {
+
+using ::testing::DoubleNear;
+using ::testing::Pointwise;
+
+// Sizes on both sides of a vector and of a chunk, with gaps between some.
+const std::vector<OptimizedTensor> kTensors = {
+    {0, 1, true}, {1, 37, false}, {128, 40'001, true}, {40'129, 16'384, true}, {56'576, 15, false}};
+constexpr int64_t kFlatSize = 56'704;
+
+void take_steps(Rig& rig, const OptimizerConfig& config, double gradient_size, double loss_scale = 1) {
+  const Parameter flat = rig.parameter(kFlatSize, 1, 0.05);
+  Planned<Optimizer> optimizer(rig.backend, config, flat, kTensors);
+  optimizer->train_only(kTensors);
+  optimizer->zero_moments();
+  Values norms;
+  for (int step = 1; step <= 3; ++step) {
+    upload(rig.backend, flat.grad, rig.draw(kFlatSize, gradient_size * loss_scale));
+    norms.push_back(optimizer->step(step, 0.1, loss_scale));
+  }
+  rig.record("norms", rig.filled(DType::f64, 3, 1, norms));
+  rig.record("weights", flat.master);
+  rig.record("first moment", optimizer->first_moment());
+  rig.record("second moment", optimizer->second_moment());
+}
+
+class Updates : public OnEveryDevice {};
+BERT_TEST_ON_EVERY_DEVICE(Updates);
+
+TEST_P(Updates, MatchTheReference) {
+  using Kind = OptimizerConfig::Kind;
+  const std::vector<OptimizerConfig> configs = {
+      {}, {.kind = Kind::adamw}, {.weight_decay = 0}, {.max_grad_norm = 0}, {.bias_correction = false}};
+  for (const OptimizerConfig& config : configs) {
+    for (const double gradient_size : {1e-3, 1.0}) {  // below and above the clipping norm
+      expect_like_reference(GetParam(), [&](Rig& rig) { take_steps(rig, config, gradient_size); });
+    }
+  }
+  expect_like_reference(GetParam(), [&](Rig& rig) { take_steps(rig, {}, 1e-3, 1024); });
+}
+
+// Weights {3, 4} that decay, {1} that does not, and {0, 0} that decay.
+Values one_step(Backend& backend, const OptimizerConfig& config, const Values& gradient, double& norm) {
+  Rig rig(backend);
+  const Parameter flat = rig.parameter(5, 1);
+  upload(backend, flat.master, {3, 4, 1, 0, 0});
+  upload(backend, flat.grad, gradient);
+  const std::vector<OptimizedTensor> tensors = {{0, 2, true}, {2, 1, false}, {3, 2, true}};
+  Planned<Optimizer> optimizer(backend, config, flat, tensors);
+  optimizer->train_only(tensors);
+  optimizer->zero_moments();
+  norm = optimizer->step(1, 0.1);
+  return download(backend, flat.master);
+}
+
+TEST_P(Updates, MatchAStepWorkedOutByFormula) {
+  // The first Adam direction is the gradient's sign. With decay 0.5 the first tensor's is {2.5, 1}.
+  const double ratio = 5 / std::sqrt(7.25);
+  const Values gradient = {2, -1, 4, 2, 0};
+  OptimizerConfig config{.epsilon = 1e-12, .weight_decay = 0.5};
+  double norm = 0;
+  EXPECT_THAT(one_step(*GetParam().open(), config, gradient, norm),
+              Pointwise(DoubleNear(1e-6), Values{3 - 0.25 * ratio, 4 - 0.1 * ratio, 0.9, -0.1, 0}));
+  EXPECT_DOUBLE_EQ(norm, 5);
+  config.kind = OptimizerConfig::Kind::adamw;
+  EXPECT_THAT(one_step(*GetParam().open(), config, gradient, norm),
+              Pointwise(DoubleNear(1e-6), Values{2.75, 3.9, 0.9, -0.1, 0}));
+}
+
+TEST_P(Updates, ChangeNothingOnANonFiniteGradient) {
+  for (const double bad : {INFINITY, NAN}) {
+    double norm = 0;
+    EXPECT_EQ(one_step(*GetParam().open(), {}, {1, 1, 1, 1, bad}, norm), (Values{3, 4, 1, 0, 0}));
+    EXPECT_FALSE(std::isfinite(norm));
+  }
+}
+
+TEST(Optimizer, GivesTheSameBitsOnAnyVectorWidthAndThreadCount) {
+  const auto weights_on = [](Backend& backend) {
+    Rig rig(backend);
+    take_steps(rig, {}, 1);
+    return rig.results().at("weights").values;
+  };
+  const Values expected = weights_on(*open_cpu(1));
+  EXPECT_EQ(weights_on(*open_cpu(5)), expected);
+  for (const TestDevice& device : test_devices()) {
+    if (!device.name.starts_with("cpu")) continue;
+    EXPECT_EQ(weights_on(*device.open()), expected) << device.name;
+  }
+}
+
+}  // namespace
+}  // namespace bert::testing

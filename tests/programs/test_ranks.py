@@ -1,0 +1,71 @@
+"""The result does not depend on how the batch is split."""
+
+import os
+
+import numpy as np
+import pytest
+from jobs import Job
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    job = Job(tmp_path_factory.mktemp("alone"))
+    job.run()
+    return job
+
+
+def assert_agree(job, other, step=4):
+    for ours, theirs in zip(job.results(), other.results(), strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-5)
+    for name, expected in other.weights(2, step).items():
+        if not name.endswith("key.bias"):  # its gradient is zero but for rounding, which Adam blows up
+            assert np.linalg.norm(job.weights(2, step)[name] - expected) <= 1e-4 * np.linalg.norm(expected), name
+
+
+@pytest.mark.parametrize(("ranks", "micro_batch"), [(1, 1), (1, 4), (2, "auto"), (2, 3), (3, 1), (3, 2), (7, "auto")])
+def test_ranks_and_micro_batches_agree_with_dropout_on(job, alone, ranks, micro_batch):
+    job.run(f"phases.1.micro_batch_size={micro_batch}", f"phases.2.micro_batch_size={micro_batch}", ranks=ranks)
+    assert_agree(job, alone)
+
+
+def test_threads_and_gradient_checkpointing_agree(job, alone):
+    job.run("threads=3", "gradient_checkpointing=true")
+    assert_agree(job, alone)
+
+
+def test_a_run_resumes_on_other_rank_counts(job, alone):
+    job.run("--stop-after", 2, ranks=3)
+    job.run("--stop-after", 3, ranks=2)
+    job.run()
+    assert_agree(job, alone)
+
+
+def test_a_gradient_of_many_buckets(tmp_path):
+    jobs = [Job(tmp_path / str(ranks)) for ranks in (1, 3)]
+    for job, ranks in zip(jobs, (1, 3), strict=True):
+        # 33 million parameters, and a batch that leaves one of three ranks idle.
+        job.config["model"] |= {"hidden_size": 256, "num_hidden_layers": 4, "intermediate_size": 16000}
+        job.config["phases"] = [job.config["phases"][0] | {"steps": 2, "global_batch_size": 2, "eval_data": None}]
+        job.run(ranks=ranks)
+    for one, three in zip(jobs[0].results(), jobs[1].results(), strict=True):
+        assert one == pytest.approx(three, rel=1e-5)
+
+
+def test_the_seed_and_dropout_matter(job, alone, tmp_path):
+    job.run("seed=43", "--stop-after", 1)
+    plain = Job(tmp_path / "plain")
+    plain.run("model.hidden_dropout_prob=0", "model.attention_probs_dropout_prob=0", "--stop-after", 1)
+    for other in (job, plain):
+        assert other.steps()[0]["grad_norm"] != pytest.approx(alone.steps()[0]["grad_norm"], rel=1e-3)
+
+
+def test_a_rank_bound_to_too_few_cores_is_told(job, tmp_path):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two cores")
+
+    def run(folder, binding):
+        environment = {"OMPI_MCA_hwloc_base_binding_policy": binding, "HYDRA_BINDING": binding}
+        return Job(folder).run("threads=auto", "--stop-after", 1, ranks=1, environment=environment)
+
+    assert "--bind-to none" in run(tmp_path / "bound", "core")
+    assert "WARNING" not in run(tmp_path / "free", "none")

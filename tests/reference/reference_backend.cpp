@@ -1,0 +1,354 @@
+#include "tests/reference/reference_backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <numbers>
+#include <numeric>
+#include <vector>
+
+namespace bert::testing {
+namespace {
+
+using Row = std::vector<double>;
+
+double get(const Tensor& tensor, int64_t row, int64_t col) {
+  return tensor.dtype == DType::f64 ? tensor.row<double>(row)[col] : tensor.row<float>(row)[col];
+}
+void set(const Tensor& tensor, int64_t row, int64_t col, double value) {
+  if (tensor.dtype == DType::f64) {
+    tensor.row<double>(row)[col] = value;
+  } else {
+    tensor.row<float>(row)[col] = static_cast<float>(value);
+  }
+}
+void add(const Tensor& tensor, int64_t row, int64_t col, double value) {
+  set(tensor, row, col, get(tensor, row, col) + value);
+}
+Row get_row(const Tensor& tensor, int64_t row) {
+  Row values(tensor.cols);
+  for (int64_t col = 0; col < tensor.cols; ++col) values[col] = get(tensor, row, col);
+  return values;
+}
+void set_row(const Tensor& tensor, int64_t row, const Row& values) {
+  for (int64_t col = 0; col < std::ssize(values); ++col) set(tensor, row, col, values[col]);
+}
+void add_row(const Tensor& tensor, int64_t row, const Row& values) {
+  for (int64_t col = 0; col < std::ssize(values); ++col) add(tensor, row, col, values[col]);
+}
+Row plus(Row a, const Row& b) {
+  std::ranges::transform(a, b, a.begin(), std::plus());
+  return a;
+}
+double dot(const Row& a, const Row& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
+int32_t index_at(const Tensor& tensor, int64_t row) { return tensor.as<int32_t>()[row]; }
+
+double keep_factor(const Dropout& dropout, RandomWords words, bool second_word, bool high_half) {
+  const uint32_t draw = (second_word ? words.second : words.first) >> (high_half ? 16 : 0) & 0xFFFF;
+  return draw < dropout.threshold ? 0 : dropout.scale;
+}
+
+Row dropped(Row values, const Dropout& dropout, const Tensor& row_keys, int64_t row) {
+  for (uint32_t i = 0; dropout.active() && i < values.size(); ++i) {
+    const RandomWords words = channel_draws(dropout.row_stream(row_keys.as<uint64_t>()[row]), i / 4);
+    values[i] *= keep_factor(dropout, words, i % 4 >= 2, i % 2 == 1);
+  }
+  return values;
+}
+
+Row normalize(const LayerNorm& norm, int64_t row, Row x) {
+  const auto width = static_cast<double>(x.size());
+  const double mean = std::accumulate(x.begin(), x.end(), 0.0) / width;
+  for (double& value : x) value -= mean;
+  const double inverse_std = 1 / std::sqrt(dot(x, x) / width + norm.epsilon);
+  set(norm.inverse_std, row, 0, inverse_std);
+  for (int64_t i = 0; i < std::ssize(x); ++i) {
+    set(norm.normalized, row, i, x[i] * inverse_std);
+    x[i] = x[i] * inverse_std * get(norm.gain.working, 0, i) + get(norm.bias.working, 0, i);
+  }
+  return x;
+}
+
+Row normalize_backward(const LayerNorm& norm, int64_t row, Row grad) {
+  const Row x = get_row(norm.normalized, row);
+  const auto width = static_cast<double>(x.size());
+  add_row(norm.bias.grad, 0, grad);
+  for (int64_t i = 0; i < std::ssize(x); ++i) {
+    add(norm.gain.grad, 0, i, grad[i] * x[i]);
+    grad[i] *= get(norm.gain.working, 0, i);
+  }
+  const double mean = std::accumulate(grad.begin(), grad.end(), 0.0) / width;
+  const double slope = dot(grad, x) / width;
+  for (size_t i = 0; i < x.size(); ++i) grad[i] = (grad[i] - mean - slope * x[i]) * get(norm.inverse_std, row, 0);
+  return grad;
+}
+
+double activate(Activation kind, double x) {
+  if (kind == Activation::gelu_erf) return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2));
+  if (kind == Activation::tanh) return std::tanh(x);
+  return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+Row project(const Tensor& input, int64_t row, const Parameter& weight, const Parameter& bias) {
+  const Row x = get_row(input, row);
+  Row y = bias.present() ? get_row(bias.working, 0) : Row(weight.working.rows);
+  for (int64_t out = 0; out < std::ssize(y); ++out) y[out] += dot(x, get_row(weight.working, out));
+  return y;
+}
+
+void project_backward(const Variable& input, int64_t row, const Parameter& weight, const Parameter& bias,
+                      const Row& grad, Write write) {
+  Row input_grad = write == Write::accumulate ? get_row(input.grad, row) : Row(input.grad.cols);
+  for (int64_t out = 0; out < weight.working.rows; ++out) {
+    if (bias.present()) add(bias.grad, 0, out, grad[out]);
+    for (int64_t in = 0; in < weight.working.cols; ++in) {
+      input_grad[in] += grad[out] * get(weight.working, out, in);
+      add(weight.grad, out, in, grad[out] * get(input.value, row, in));
+    }
+  }
+  set_row(input.grad, row, input_grad);
+}
+
+// Returns the log of the sum of exponentials.
+double softmax(Row& values) {
+  const double top = std::ranges::max(values);
+  double sum = 0;
+  for (double& value : values) sum += value = std::exp(value - top);
+  for (double& value : values) value /= sum;
+  return top + std::log(sum);
+}
+
+void clear(const Tensor& tensor) { std::fill_n(tensor.as<char>(), tensor.bytes(), 0); }
+
+void run_forward(const Embed& op) {
+  clear(op.output.value);
+  for (int64_t row = 0; row < op.rows_by_token.rows; ++row) {
+    const Row sum = plus(plus(get_row(op.word_table.working, index_at(op.tokens, row)),
+                              get_row(op.position_table.working, index_at(op.positions, row))),
+                         get_row(op.type_table.working, index_at(op.types, row)));
+    set_row(op.output.value, row, dropped(normalize(op.norm, row, sum), op.dropout, op.row_keys, row));
+  }
+}
+
+void run_backward(const Embed& op) {
+  for (int64_t row = 0; row < op.rows_by_token.rows; ++row) {
+    const Row grad =
+        normalize_backward(op.norm, row, dropped(get_row(op.output.grad, row), op.dropout, op.row_keys, row));
+    if (index_at(op.tokens, row) != op.padding_token) add_row(op.word_table.grad, index_at(op.tokens, row), grad);
+    add_row(op.position_table.grad, index_at(op.positions, row), grad);
+    add_row(op.type_table.grad, index_at(op.types, row), grad);
+  }
+}
+
+void run_activation(const Linear& op) {
+  for (int64_t i = 0; i < op.output.value.size(); ++i) {
+    set(op.output.value, 0, i, activate(op.activation, get(op.pre_activation, 0, i)));
+  }
+}
+
+void run_forward(const Linear& op) {
+  const bool plain = op.activation == Activation::none;
+  for (int64_t row = 0; row < op.input.value.rows; ++row) {
+    set_row(plain ? op.output.value : op.pre_activation, row, project(op.input.value, row, op.weight, op.bias));
+  }
+  if (!plain) run_activation(op);
+}
+
+void run_backward(const Linear& op) {
+  for (int64_t row = 0; row < op.input.value.rows; ++row) {
+    Row grad = get_row(op.output.grad, row);
+    for (int64_t i = 0; op.activation != Activation::none && i < std::ssize(grad); ++i) {
+      const double x = get(op.pre_activation, row, i);
+      grad[i] *= (activate(op.activation, x + 1e-5) - activate(op.activation, x - 1e-5)) / 2e-5;
+    }
+    project_backward(op.input, row, op.weight, op.bias, grad, op.input_grad);
+  }
+}
+
+// One query of one head, with its softmax weights and dropout factors by key.
+struct Query {
+  int64_t first_row, row, column, head_size, hidden;
+  double scale;
+  Row weights, factors;
+};
+
+template <class Body>
+void for_each_query(const Attention& op, const Body& body) {
+  const int64_t hidden = op.output.value.cols;
+  const int64_t size = hidden / op.heads;
+  for (int64_t task = 0; task < (op.offsets.rows - 1) * op.heads; ++task) {
+    const int64_t sequence = task / op.heads;
+    const int64_t first = index_at(op.offsets, sequence);
+    const uint32_t length = index_at(op.offsets, sequence + 1) - first;
+    const uint64_t stream = op.dropout.head_stream(op.sequence_keys.as<uint64_t>()[sequence], task % op.heads);
+    for (uint32_t q = 0; q < length; ++q) {
+      Query query{first,       first + q,  task % op.heads * size, size, hidden, 1 / std::sqrt(size),
+                  Row(length), Row(length)};
+      for (uint32_t k = 0; k < length; ++k) {
+        for (int64_t c = query.column; c < query.column + size; ++c) {
+          query.weights[k] += query.scale * get(op.qkv.value, query.row, c) * get(op.qkv.value, first + k, hidden + c);
+        }
+        const RandomWords words = attention_draws(stream, pair_index(q), pair_index(k));
+        query.factors[k] = keep_factor(op.dropout, words, q % 16 >= 8, k % 16 >= 8);
+      }
+      softmax(query.weights);
+      body(query);
+    }
+  }
+}
+
+void run_forward(const Attention& op) {
+  clear(op.output.value);
+  for_each_query(op, [&](const Query& q) {
+    for (int64_t k = 0; k < std::ssize(q.weights); ++k) {
+      for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
+        add(op.output.value, q.row, c,
+            q.weights[k] * q.factors[k] * get(op.qkv.value, q.first_row + k, 2 * q.hidden + c));
+      }
+    }
+  });
+}
+
+void run_backward(const Attention& op) {
+  clear(op.qkv.grad);
+  for_each_query(op, [&](const Query& q) {
+    Row weight_grads(q.weights.size());
+    for (int64_t k = 0; k < std::ssize(q.weights); ++k) {
+      for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
+        const double grad = q.factors[k] * get(op.output.grad, q.row, c);
+        weight_grads[k] += grad * get(op.qkv.value, q.first_row + k, 2 * q.hidden + c);
+        add(op.qkv.grad, q.first_row + k, 2 * q.hidden + c, grad * q.weights[k]);
+      }
+    }
+    const double mean = dot(q.weights, weight_grads);
+    for (int64_t k = 0; k < std::ssize(q.weights); ++k) {
+      const double score_grad = q.scale * q.weights[k] * (weight_grads[k] - mean);
+      for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
+        add(op.qkv.grad, q.row, c, score_grad * get(op.qkv.value, q.first_row + k, q.hidden + c));
+        add(op.qkv.grad, q.first_row + k, q.hidden + c, score_grad * get(op.qkv.value, q.row, c));
+      }
+    }
+  });
+}
+
+void run_forward(const AddNorm& op) {
+  for (int64_t row = 0; row < op.input.value.rows; ++row) {
+    Row x = get_row(op.input.value, row);
+    if (op.input_bias.present()) x = plus(x, get_row(op.input_bias.working, 0));
+    x = dropped(x, op.dropout, op.row_keys, row);
+    if (op.residual.value.present()) x = plus(x, get_row(op.residual.value, row));
+    set_row(op.output.value, row, normalize(op.norm, row, x));
+  }
+}
+
+void run_backward(const AddNorm& op) {
+  for (int64_t row = 0; row < op.input.value.rows; ++row) {
+    Row grad = normalize_backward(op.norm, row, get_row(op.output.grad, row));
+    if (op.residual.value.present()) set_row(op.residual.grad, row, grad);
+    grad = dropped(grad, op.dropout, op.row_keys, row);
+    set_row(op.input.grad, row, grad);
+    if (op.input_bias.present()) add_row(op.input_bias.grad, 0, grad);
+  }
+}
+
+void run_forward(const GatherRows& op) {
+  clear(op.output.value);
+  for (int64_t row = 0; row < op.indices.rows; ++row) {
+    if (index_at(op.indices, row) >= 0)
+      set_row(op.output.value, row, get_row(op.input.value, index_at(op.indices, row)));
+  }
+}
+
+void run_backward(const GatherRows& op) {
+  clear(op.input.grad);
+  for (int64_t row = 0; row < op.indices.rows; ++row) {
+    if (index_at(op.indices, row) >= 0) set_row(op.input.grad, index_at(op.indices, row), get_row(op.output.grad, row));
+  }
+}
+
+void run_forward(const Classify& op) {
+  clear(op.logits);
+  for (int64_t row = 0; row < op.labels.rows; ++row) {
+    const int32_t label = index_at(op.labels, row);
+    if (label < 0) continue;
+    Row values = project(op.input.value, row, op.weight, op.bias);
+    const double chosen = values[label];
+    add(op.totals, 0, 1, std::ranges::max_element(values) - values.begin() == label ? 1 : 0);
+    add(op.totals, 0, 0, softmax(values) - chosen);
+    values[label] -= 1;
+    for (double& value : values) value *= op.gradient_scale;
+    set_row(op.logits, row, values);
+  }
+}
+
+void run_backward(const Classify& op) {
+  for (int64_t row = 0; row < op.labels.rows; ++row) {
+    project_backward(op.input, row, op.weight, op.bias, get_row(op.logits, row), Write::overwrite);
+  }
+}
+
+// The flat indices of one segment.
+std::vector<int64_t> elements_of(const Update& op, const UpdateSegment& segment) {
+  const UpdateChunk* first = op.chunks.as<UpdateChunk>() + segment.first_chunk;
+  const UpdateChunk* last = first + segment.chunk_count - 1;
+  std::vector<int64_t> indices(last->offset + last->size - first->offset);
+  std::iota(indices.begin(), indices.end(), first->offset);
+  return indices;
+}
+
+}  // namespace
+
+std::shared_ptr<void> ReferenceBackend::allocate(int64_t bytes) {
+  return {std::aligned_alloc(256, round_up(bytes + 1, 256)), std::free};
+}
+void ReferenceBackend::upload(const Tensor& destination, const void* source) {
+  std::copy_n(static_cast<const char*>(source), destination.bytes(), destination.as<char>());
+}
+void ReferenceBackend::download(void* destination, const Tensor& source) {
+  std::copy_n(source.as<char>(), source.bytes(), static_cast<char*>(destination));
+}
+void ReferenceBackend::zero(const Tensor& tensor) { clear(tensor); }
+void ReferenceBackend::forward(const Op& op) {
+  std::visit([](const auto& concrete) { run_forward(concrete); }, op);
+}
+void ReferenceBackend::backward(const Op& op) {
+  std::visit([](const auto& concrete) { run_backward(concrete); }, op);
+}
+void ReferenceBackend::reactivate(const Linear& op) { run_activation(op); }
+void ReferenceBackend::refresh_weights(const Parameter& flat) {
+  for (int64_t i = 0; i < flat.master.size(); ++i) set(flat.working, 0, i, get(flat.master, 0, i));
+}
+
+void ReferenceBackend::update(const Update& op) {
+  const std::vector segments(op.segments.as<UpdateSegment>(), op.segments.as<UpdateSegment>() + op.segments.rows);
+  double squares = 0;
+  for (const UpdateSegment& segment : segments) {
+    for (const int64_t i : elements_of(op, segment)) squares += std::pow(get(op.flat.grad, i, 0) / op.loss_scale, 2);
+  }
+  const double norm = *op.grad_norm.as<double>() = std::sqrt(squares);
+  if (!std::isfinite(norm)) return;
+  const double divisor = op.loss_scale * (op.max_grad_norm > 0 ? std::max(1.0, norm / op.max_grad_norm) : 1.0);
+  for (const UpdateSegment& segment : segments) {
+    Row weights;
+    Row direction;
+    const std::vector<int64_t> indices = elements_of(op, segment);
+    for (const int64_t i : indices) {
+      const double grad = get(op.flat.grad, i, 0) / divisor;
+      const double m = op.beta1 * get(op.first_moment, i, 0) + op.one_minus_beta1 * grad;
+      const double v = op.beta2 * get(op.second_moment, i, 0) + op.one_minus_beta2 * grad * grad;
+      set(op.first_moment, i, 0, m);
+      set(op.second_moment, i, 0, v);
+      weights.push_back(get(op.flat.master, i, 0));
+      direction.push_back(m * op.first_correction / (std::sqrt(v * op.second_correction) + op.epsilon) +
+                          segment.weight_decay * weights.back());
+    }
+    const bool trusted = segment.uses_trust_ratio != 0 && dot(weights, weights) > 0 && dot(direction, direction) > 0;
+    const double ratio = trusted ? std::sqrt(dot(weights, weights) / dot(direction, direction)) : 1;
+    for (size_t i = 0; i < indices.size(); ++i) {
+      set(op.flat.master, indices[i], 0, weights[i] - op.learning_rate * ratio * direction[i]);
+      set(op.flat.working, indices[i], 0, get(op.flat.master, indices[i], 0));
+    }
+  }
+}
+
+}  // namespace bert::testing

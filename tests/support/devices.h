@@ -1,0 +1,33 @@
+// The back ends that one test body runs on.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace bert::testing {
+
+struct TestDevice {
+  std::string name;
+  std::function<std::unique_ptr<Backend>()> open;
+  double tolerance;  // of an op's result, relative to the largest value in its row
+};
+
+// The CPU once for each instruction set that this processor has.
+std::vector<TestDevice> test_devices();
+std::unique_ptr<Backend> open_cpu(int threads = 2, bool recompute_gelu = true);
+
+class OnEveryDevice : public ::testing::TestWithParam<TestDevice> {};
+
+#define BERT_TEST_ON_EVERY_DEVICE(Suite)                                            \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(testing::test_devices()), \
+                           [](const auto& device) { return device.param.name; })
+
+inline void PrintTo(const TestDevice& device, std::ostream* stream) { *stream << device.name; }
+
+}  // namespace bert::testing

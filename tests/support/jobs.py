@@ -1,0 +1,118 @@
+"""Runs bert_pretrain as a user would, and reads what it wrote."""
+
+import copy
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+from safetensors.numpy import load_file
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("BERT_BUILD_DIR", ROOT / "build")) / "bin" / "bert_pretrain"
+SAMPLE = ROOT / "data" / "sample"
+
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    # These spare each start a search for networks, and each failure two seconds of waiting.
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_ess_singleton_isolated": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+}
+
+
+def small_config():
+    """Two short phases on the sample, with dropout on and batches that no rank count divides."""
+    phase = {"steps": 4, "learning_rate": 0.01, "warmup_steps": 1}
+    short, long = str(SAMPLE / "seq32"), str(SAMPLE / "seq64")
+    return {
+        "device": "cpu",
+        "threads": 1,
+        "tokenizer": str(SAMPLE / "vocab.txt"),
+        "model": {
+            "hidden_size": 32,
+            "num_hidden_layers": 3,
+            "num_attention_heads": 2,
+            "intermediate_size": 48,
+            "max_position_embeddings": 128,
+        },
+        "eval": {"max_sequences": 25},
+        "phases": [
+            phase | {"train_data": short, "eval_data": short, "sequence_length": 32, "global_batch_size": 11},
+            phase | {"train_data": long, "eval_data": long, "sequence_length": 64, "global_batch_size": 5},
+        ],
+    }
+
+
+class Job:
+    """One output_dir and its config, which a test may edit between runs."""
+
+    def __init__(self, folder, config=None):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.output = folder / "out"
+        self.config = copy.deepcopy(config or small_config())
+
+    def command(self, *arguments, ranks=None):
+        path = self.folder / "run.yaml"
+        path.write_text(yaml.safe_dump(self.config | {"output_dir": str(self.output)}, sort_keys=False))
+        launcher = ["mpiexec", "-np", str(ranks)] if ranks else []
+        return [*launcher, str(PROGRAM), str(path), *map(str, arguments)]
+
+    def run(self, *arguments, ranks=None, status=0, environment=None):
+        """Returns all that the job printed."""
+        result = subprocess.run(
+            self.command(*arguments, ranks=ranks),
+            env=ENVIRONMENT | (environment or {}),
+            cwd=ROOT,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            timeout=900,
+        )
+        assert result.returncode == status, result.stdout
+        return result.stdout
+
+    def error(self, *arguments, status=2, **options):
+        """Returns the one message with which the job must end."""
+        output = self.run(*arguments, status=status, **options)
+        messages = [line for line in output.splitlines() if "ERROR (bert_pretrain" in line]
+        assert len(messages) == 1, output
+        return messages[0]
+
+    def records(self):
+        return [json.loads(line) for line in (self.output / "metrics.jsonl").read_text().splitlines()]
+
+    def steps(self):
+        return [record for record in self.records() if "loss" in record]
+
+    def evaluations(self):
+        return [record for record in self.records() if "eval_mlm_loss" in record]
+
+    def results(self):
+        """The records without their timings."""
+        return [{key: value for key, value in record.items() if "second" not in key} for record in self.records()]
+
+    def status(self):
+        status = json.loads((self.output / "status.json").read_text())
+        return status["state"], status["phase"], status["step"]
+
+    def checkpoint(self, phase, step):
+        return self.output / "checkpoints" / f"phase-{phase}" / f"global_step_{step}"
+
+    def saved_steps(self, phase):
+        folder = self.checkpoint(phase, 0).parent
+        return sorted(int(path.name.removeprefix("global_step_")) for path in folder.glob("global_step_*"))
+
+    def weights(self, phase, step):
+        return load_file(self.checkpoint(phase, step) / "model.safetensors")
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
