@@ -1,0 +1,42 @@
+# The GPU simulator: one library that `run` preloads. docs/simulator.md is its manual.
+include(CheckCXXCompilerFlag)
+
+find_package(Threads REQUIRED)
+find_library(GPUSIM_DNNL_LIBRARY dnnl REQUIRED)
+
+add_library(gpusim SHARED
+  engine/access.cpp engine/block.cpp engine/kernel.cpp engine/shared_memory.cpp engine/warp.cpp
+  instructions/bits.cpp instructions/compare.cpp instructions/control.cpp instructions/convert.cpp
+  instructions/float.cpp instructions/integer.cpp instructions/matrix.cpp instructions/memory.cpp
+  instructions/warp_level.cpp
+  machine/memory.cpp machine/report.cpp machine/settings.cpp machine/streams.cpp
+  ptx/builder.cpp ptx/decoder.cpp ptx/operands.cpp ptx/parser.cpp
+  cublaslt/api.cpp cublaslt/problem.cpp cublaslt/product.cpp
+  nccl/api.cpp nccl/collective.cpp nccl/progress.cpp
+  runtime/devices.cpp runtime/launch.cpp runtime/memory.cpp runtime/programs.cpp runtime/streams.cpp
+  )
+target_compile_features(gpusim PRIVATE cxx_std_20)
+set_target_properties(gpusim PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(gpusim PRIVATE .)
+# Headers only. The vendors' libraries and oneDNN are found at run time, so that preloading stays light.
+target_include_directories(gpusim SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(gpusim PRIVATE GPUSIM_DNNL_LIBRARY="${GPUSIM_DNNL_LIBRARY}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_link_libraries(gpusim PRIVATE fmt::fmt MPI::MPI_CXX Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(gpusim PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--as-needed -Wl,-z,defs)
+
+# Optimised in every build type, since all GPU tests wait for it. Arithmetic must be exactly as written, and a
+# register is read as whatever type an instruction names.
+target_compile_options(gpusim PRIVATE -O3 -Wall -Wextra -Werror -ffp-contract=off -fno-math-errno -fno-trapping-math
+  -fwrapv -fno-strict-aliasing -fno-semantic-interposition)
+option(GPUSIM_NATIVE "Build the simulator for this machine's vector instructions" ON)
+if(GPUSIM_NATIVE)
+  foreach(flag -march=native -mprefer-vector-width=512)
+    string(MAKE_C_IDENTIFIER "GPUSIM_HAS${flag}" supported)
+    check_cxx_compiler_flag(${flag} ${supported})
+    if(${supported})
+      target_compile_options(gpusim PRIVATE ${flag})
+    endif()
+  endforeach()
+endif()
+
+add_subdirectory(selftest)

@@ -1,0 +1,177 @@
+// The cuBLASLt calls that need a GPU. Descriptors, layouts and preferences stay the real library's.
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "cublaslt/product.h"
+#include "machine/report.h"
+#include "machine/settings.h"
+#include "runtime/entry.h"
+
+namespace gpusim {
+namespace {
+
+constexpr uint64_t kAlgorithmMagic = 0x6770'7573'696d'4c74;
+constexpr size_t kWorkspaceAlignment = 256;
+constexpr size_t kWorkspaceWanted = 1 << 20;
+constexpr size_t kWidestAccess = 16;
+
+// The most demanding algorithm that a heuristic query allowed.
+struct Algorithm {
+  Problem problem;
+  std::array<uint32_t, 4> alignments;
+  size_t bias_alignment;
+  size_t workspace;
+
+  bool operator==(const Algorithm&) const = default;
+};
+
+struct Library {
+  std::map<cublasLtHandle_t, int> devices;  // of the live handles
+  uintptr_t handles_created = 0;
+  std::vector<Algorithm> algorithms;
+  uint64_t matmuls = 0;
+};
+
+Library& library() {
+  static auto* const instance = new Library;
+  return *instance;
+}
+
+// Null counts as aligned to everything.
+bool aligned(const void* pointer, size_t alignment) {
+  return reinterpret_cast<uintptr_t>(pointer) % std::max<size_t>(alignment, 1) == 0;
+}
+
+cublasLtMatmulAlgo_t name_algorithm(const Algorithm& algorithm) {
+  std::vector<Algorithm>& known = library().algorithms;
+  const auto index = static_cast<uint64_t>(std::find(known.begin(), known.end(), algorithm) - known.begin());
+  if (index == known.size()) known.push_back(algorithm);
+  return {{kAlgorithmMagic, index}};
+}
+
+const Algorithm* find_algorithm(const cublasLtMatmulAlgo_t* algo) {
+  if (algo == nullptr || algo->data[0] != kAlgorithmMagic || algo->data[1] >= library().algorithms.size())
+    return nullptr;
+  return &library().algorithms[algo->data[1]];
+}
+
+cublasStatus_t check_arguments(const Product& product, const Algorithm* algorithm) {
+  const auto invalid = [](const char* why) { return refuse(CUBLAS_STATUS_INVALID_VALUE, "cublasLtMatmul: {}", why); };
+  const Problem& p = product.problem;
+  if (algorithm == nullptr || algorithm->problem != p)
+    return invalid("the algorithm is not a valid heuristic result for this problem");
+  if (product.a == nullptr || product.b == nullptr || product.d == nullptr ||
+      (product.c == nullptr && product.beta.value != 0)) {
+    return invalid("a matrix is null");
+  }
+  if (p.has_bias && product.bias == nullptr) return invalid("the bias epilogue has no bias pointer");
+  if (product.c == product.d && p.c != p.d) return invalid("in place, C and D need the same layout");
+  if (product.workspace_bytes < algorithm->workspace ||
+      (product.workspace_bytes != 0 && product.workspace == nullptr)) {
+    return invalid("the workspace is smaller than the algorithm needs");
+  }
+  if (!aligned(product.workspace, kWorkspaceAlignment)) return invalid("the workspace is not aligned to 256 bytes");
+
+  const void* const pointers[] = {product.a, product.b, product.c, product.d};
+  const Layout layouts[] = {p.a, p.b, p.c, p.d};
+  for (int i = 0; i < 4; ++i) {
+    const size_t alignment = std::max<size_t>(algorithm->alignments[i], layouts[i].element_bytes());
+    if (aligned(pointers[i], alignment)) continue;
+    return refuse(CUBLAS_STATUS_NOT_SUPPORTED,
+                  "cublasLtMatmul: {} is not aligned to the {} bytes that the preference promised", "ABCD"[i],
+                  alignment);
+  }
+  if (p.has_bias && !aligned(product.bias, algorithm->bias_alignment)) {
+    return refuse(CUBLAS_STATUS_NOT_SUPPORTED,
+                  "cublasLtMatmul: the bias is less aligned than the one that the heuristic saw");
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+}  // namespace
+}  // namespace gpusim
+
+using namespace gpusim;
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  const std::lock_guard lock(simulator_lock());
+  if (driver_status() != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (handle == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
+  *handle = reinterpret_cast<cublasLtHandle_t>(++library().handles_created);
+  library().devices[*handle] = current_device();
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  const std::lock_guard lock(simulator_lock());
+  return library().devices.erase(handle) != 0 ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_INITIALIZED;
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                                              cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+                                              cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+                                              cublasLtMatmulPreference_t preference, int requested,
+                                              cublasLtMatmulHeuristicResult_t results[], int* returned) {
+  const std::lock_guard lock(simulator_lock());
+  if (!library().devices.contains(handle)) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (requested <= 0 || preference == nullptr || results == nullptr || returned == nullptr)
+    return CUBLAS_STATUS_INVALID_VALUE;
+  *returned = 0;
+  Algorithm algorithm{};
+  if (const cublasStatus_t status = read_problem(operation, {a, b, c, d}, algorithm.problem);
+      status != CUBLAS_STATUS_SUCCESS)
+    return status;
+  const Preference allowed = read_preference(preference);
+  algorithm.alignments = allowed.alignments;
+  algorithm.workspace = std::min<size_t>(allowed.max_workspace, kWorkspaceWanted);
+  algorithm.bias_alignment = kWidestAccess;
+  while (!aligned(read_bias_pointer(operation), algorithm.bias_alignment)) algorithm.bias_alignment /= 2;
+
+  if (injected("invalid-heuristic")) results[(*returned)++] = {{}, 0, CUBLAS_STATUS_NOT_SUPPORTED, 0, {}};
+  if (*returned < requested)
+    results[(*returned)++] = {name_algorithm(algorithm), algorithm.workspace, CUBLAS_STATUS_SUCCESS, 1, {}};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, const void* alpha, const void* a,
+                              cublasLtMatrixLayout_t a_layout, const void* b, cublasLtMatrixLayout_t b_layout,
+                              const void* beta, const void* c, cublasLtMatrixLayout_t c_layout, void* d,
+                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algo, void* workspace,
+                              size_t workspace_bytes, cudaStream_t stream_handle) {
+  const std::lock_guard lock(simulator_lock());
+  if (!library().devices.contains(handle)) return CUBLAS_STATUS_NOT_INITIALIZED;
+  const StreamPtr stream = find_stream(stream_handle);
+  if (!stream || stream->device != current_device() || library().devices[handle] != current_device()) {
+    return refuse(CUBLAS_STATUS_EXECUTION_FAILED,
+                  "cublasLtMatmul: the handle and the stream must belong to the current GPU");
+  }
+  if (alpha == nullptr || beta == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
+  Problem problem{};
+  cublasStatus_t status = read_problem(operation, {a_layout, b_layout, c_layout, d_layout}, problem);
+  if (status != CUBLAS_STATUS_SUCCESS) return status;
+
+  const auto scalar = [&](const void* pointer) {
+    return problem.scalars_on_device ? Scalar{0, pointer} : Scalar{*static_cast<const float*>(pointer), nullptr};
+  };
+  Product product{problem,
+                  current_device(),
+                  scalar(alpha),
+                  scalar(beta),
+                  a,
+                  b,
+                  c,
+                  d,
+                  read_bias_pointer(operation),
+                  workspace,
+                  workspace_bytes,
+                  0,
+                  false};
+  const Algorithm* algorithm = find_algorithm(algo);
+  status = check_arguments(product, algorithm);
+  if (status != CUBLAS_STATUS_SUCCESS) return status;
+  product.workspace_used = algorithm->workspace;
+  product.plant_infinity = injected("matmul-inf", ++library().matmuls);
+  enqueue_computation(stream, [product] { run_product(product); });
+  return CUBLAS_STATUS_SUCCESS;
+}

@@ -1,0 +1,246 @@
+// The cuBLASLt double: its arithmetic, each of its rules, and its injections.
+#include <cublasLt.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <array>
+#include <cmath>
+
+#include "selftest/support.h"
+
+namespace {
+
+constexpr int kM = 5, kN = 3, kK = 7, kLeading = 8;
+constexpr int kElements = kLeading * kLeading;
+constexpr cublasStatus_t kOk = CUBLAS_STATUS_SUCCESS, kInvalid = CUBLAS_STATUS_INVALID_VALUE,
+                         kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
+
+template <class T>
+constexpr cudaDataType_t kType = std::is_same_v<T, float>    ? CUDA_R_32F
+                                 : std::is_same_v<T, __half> ? CUDA_R_16F
+                                                             : CUDA_R_16BF;
+
+// Small whole numbers, so that results are exact in every type.
+float pattern(int index, int seed) { return static_cast<float>((index * index + seed * index) % 7 - 3); }
+
+template <class T>
+std::vector<T> patterned(int seed) {
+  return tabulate(kElements, [&](int i) { return T(pattern(i, seed)); });
+}
+
+// A valid product, which a test then changes.
+template <class In = float, class Out = In>
+struct Gemm {
+  explicit Gemm(bool transpose_a = false, bool transpose_b = false, cublasComputeType_t compute = CUBLAS_COMPUTE_32F) {
+    EXPECT_EQ(cublasLtCreate(&handle), kOk);
+    cublasLtMatmulDescCreate(&operation, compute, CUDA_R_32F);
+    cublasLtMatmulPreferenceCreate(&preference);
+    set(CUBLASLT_MATMUL_DESC_TRANSA, transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
+    set(CUBLASLT_MATMUL_DESC_TRANSB, transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
+    cublasLtMatrixLayoutCreate(&layouts[0], kType<In>, transpose_a ? kK : kM, transpose_a ? kM : kK, kLeading);
+    cublasLtMatrixLayoutCreate(&layouts[1], kType<In>, transpose_b ? kN : kK, transpose_b ? kK : kN, kLeading);
+    for (int i : {2, 3}) cublasLtMatrixLayoutCreate(&layouts[i], kType<Out>, kM, kN, kLeading);
+  }
+
+  template <class T>
+  Gemm& set(cublasLtMatmulDescAttributes_t attribute, T value) {
+    EXPECT_EQ(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof(T)), kOk);
+    return *this;
+  }
+  template <class T>
+  Gemm& set(cublasLtMatmulPreferenceAttributes_t attribute, T value) {
+    EXPECT_EQ(cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(T)), kOk);
+    return *this;
+  }
+  template <class T>
+  Gemm& set(int layout, cublasLtMatrixLayoutAttribute_t attribute, T value) {
+    EXPECT_EQ(cublasLtMatrixLayoutSetAttribute(layouts[layout], attribute, &value, sizeof(T)), kOk);
+    return *this;
+  }
+  Gemm& with_bias() {
+    return set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS)
+        .set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.get());
+  }
+
+  cublasStatus_t plan() {
+    return cublasLtMatmulAlgoGetHeuristic(handle, operation, layouts[0], layouts[1], layouts[2], layouts[3], preference,
+                                          2, results.data(), &found);
+  }
+  cublasStatus_t launch(int result = 0) {
+    return cublasLtMatmul(handle, operation, &alpha, a, layouts[0], b_values.get(), layouts[1], &beta, d, layouts[2], d,
+                          layouts[3], &results[result].algo, workspace, workspace_bytes, nullptr);
+  }
+  std::vector<Out> run() {
+    EXPECT_EQ(plan(), kOk);
+    EXPECT_EQ(launch(), kOk);
+    return d_values.read();
+  }
+
+  DeviceArray<In> a_values{patterned<In>(1)}, b_values{patterned<In>(2)};
+  DeviceArray<Out> d_values{patterned<Out>(3)}, bias{patterned<Out>(4)};
+  In* a = a_values.get();
+  Out* d = d_values.get();
+  void* workspace = nullptr;
+  size_t workspace_bytes = 0;
+  float alpha = 2, beta = 0;
+  cublasLtHandle_t handle{};
+  cublasLtMatmulDesc_t operation{};
+  cublasLtMatmulPreference_t preference{};
+  std::array<cublasLtMatrixLayout_t, 4> layouts{};
+  std::array<cublasLtMatmulHeuristicResult_t, 2> results{};
+  int found = 0;
+};
+
+template <class In, class Out>
+void check_products() {
+  for (int variant = 0; variant < 128; ++variant) {
+    const auto option = [&](int bit) { return (variant >> bit & 1) != 0; };
+    const bool transpose_a = option(0), transpose_b = option(1), accumulate = option(2), bias = option(3);
+    const bool row_major[] = {option(4), option(5), option(6), option(6)};
+    if (bias && row_major[3]) continue;
+    Gemm<In, Out> gemm(transpose_a, transpose_b);
+    gemm.beta = accumulate ? 1 : 0;
+    if (bias) gemm.with_bias();
+    for (int i = 0; i < 4; ++i)
+      gemm.set(i, CUBLASLT_MATRIX_LAYOUT_ORDER, row_major[i] ? CUBLASLT_ORDER_ROW : CUBLASLT_ORDER_COL);
+    const auto at = [](int row, int column, bool flipped) {
+      return flipped ? row * kLeading + column : column * kLeading + row;
+    };
+    std::vector<float> expected = patterned<float>(3);  // the gaps between columns must stay as they are
+    for (int m = 0; m < kM; ++m) {
+      for (int n = 0; n < kN; ++n) {
+        float& sum = expected[at(m, n, row_major[3])];
+        sum = gemm.beta * sum + (bias ? pattern(m, 4) : 0);
+        for (int k = 0; k < kK; ++k)
+          sum +=
+              2 * pattern(at(m, k, transpose_a != row_major[0]), 1) * pattern(at(k, n, transpose_b != row_major[1]), 2);
+      }
+    }
+    const std::vector<Out> result = gemm.run();
+    ASSERT_EQ(std::vector<float>(result.begin(), result.end()), expected) << "variant " << variant;
+  }
+}
+
+TEST(CublasLt, ProductsInEveryTypeAndLayout) {
+  check_products<float, float>();
+  check_products<__half, __half>();
+  check_products<__half, float>();
+  check_products<__nv_bfloat16, __nv_bfloat16>();
+  check_products<__nv_bfloat16, float>();
+}
+
+bool ignores_low_bits(cublasComputeType_t compute) {
+  Gemm<> ones(false, false, compute), nearly_ones(false, false, compute);
+  const DeviceArray<float> exact(kElements, 1), inexact(kElements, 1 + 0x3p-12F);
+  ones.a = exact.get();
+  nearly_ones.a = inexact.get();
+  return ones.run() == nearly_ones.run();
+}
+
+TEST(CublasLt, Tf32TruncatesInputs) {
+  EXPECT_TRUE(ignores_low_bits(CUBLAS_COMPUTE_32F_FAST_TF32));
+  EXPECT_FALSE(ignores_low_bits(CUBLAS_COMPUTE_32F));
+}
+
+TEST(CublasLtOnTuring, HasNeitherBf16NorTf32) {
+  EXPECT_EQ(Gemm<__nv_bfloat16>().plan(), kUnsupported);
+  EXPECT_EQ(Gemm<__half>().plan(), kOk);
+  EXPECT_FALSE(ignores_low_bits(CUBLAS_COMPUTE_32F_FAST_TF32));
+}
+
+TEST(CublasLt, DescriptorRules) {
+  EXPECT_EQ(Gemm<>().set(0, CUBLASLT_MATRIX_LAYOUT_LD, int64_t{kM - 1}).plan(), kInvalid);
+  EXPECT_EQ(Gemm<>().set(1, CUBLASLT_MATRIX_LAYOUT_ROWS, int64_t{kK - 1}).plan(), kInvalid);
+  EXPECT_EQ(Gemm<>().set(1, CUBLASLT_MATRIX_LAYOUT_COLS, int64_t{0}).plan(), kInvalid);
+  EXPECT_EQ(Gemm<>().set(1, CUBLASLT_MATRIX_LAYOUT_TYPE, CUDA_R_16F).plan(), kUnsupported);
+  EXPECT_EQ(Gemm<__half>().set(2, CUBLASLT_MATRIX_LAYOUT_TYPE, CUDA_R_32F).plan(), kUnsupported);
+  EXPECT_EQ((Gemm<float, __half>().plan()), kUnsupported);
+  EXPECT_EQ(Gemm<__half>(false, false, CUBLAS_COMPUTE_32F_FAST_TF32).plan(), kUnsupported);
+  EXPECT_EQ(Gemm<__half>().set(CUBLASLT_MATMUL_DESC_SCALE_TYPE, CUDA_R_16F).plan(), kUnsupported);
+  EXPECT_EQ(Gemm<>().set(CUBLASLT_MATMUL_DESC_TRANSC, CUBLAS_OP_T).plan(), kUnsupported);
+  EXPECT_EQ(Gemm<>().set(CUBLASLT_MATMUL_DESC_EPILOGUE, 12345).plan(), kUnsupported);
+  EXPECT_EQ(Gemm<>().with_bias().set(3, CUBLASLT_MATRIX_LAYOUT_ORDER, CUBLASLT_ORDER_ROW).plan(), kUnsupported);
+  EXPECT_EQ(Gemm<__half>().with_bias().set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, CUDA_R_32F).plan(), kUnsupported);
+}
+
+TEST(CublasLt, TheAlgorithmMustComeFromAMatchingHeuristic) {
+  Gemm<> gemm;
+  EXPECT_EQ(gemm.launch(), kInvalid);
+  EXPECT_EQ(gemm.plan(), kOk);
+  EXPECT_EQ(gemm.launch(), kOk);
+  EXPECT_EQ(gemm.with_bias().launch(), kInvalid);
+  EXPECT_EQ(gemm.set(2, CUBLASLT_MATRIX_LAYOUT_LD, int64_t{kM}).plan(), kOk);
+  EXPECT_EQ(gemm.launch(), kInvalid);  // in place, with two layouts
+  EXPECT_EQ(cublasLtDestroy(gemm.handle), kOk);
+  EXPECT_EQ(gemm.plan(), CUBLAS_STATUS_NOT_INITIALIZED);
+}
+
+TEST(CublasLt, AlignmentIsWhatThePreferencePromised) {
+  Gemm<> gemm;
+  gemm.a += 4;
+  EXPECT_EQ(gemm.with_bias().plan(), kOk);
+  EXPECT_EQ(gemm.launch(), kUnsupported);
+  EXPECT_EQ(gemm.set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 16).plan(), kOk);
+  EXPECT_EQ(gemm.launch(), kOk);
+  EXPECT_EQ(gemm.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, gemm.bias.get() + 1).launch(), kUnsupported);
+  EXPECT_EQ(gemm.plan(), kOk);
+  EXPECT_EQ(gemm.launch(), kOk);
+  EXPECT_EQ(gemm.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, nullptr).launch(), kInvalid);
+}
+
+TEST(CublasLt, WorkspaceRules) {
+  Gemm<> gemm;
+  const DeviceArray<int> workspace(1024, 0);
+  EXPECT_EQ(gemm.set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{1024}).plan(), kOk);
+  EXPECT_EQ(gemm.launch(), kInvalid);
+  gemm.workspace_bytes = 1024;
+  gemm.workspace = workspace.get() + 4;
+  EXPECT_EQ(gemm.launch(), kInvalid);
+  gemm.workspace = workspace.get();
+  EXPECT_EQ(gemm.launch(), kOk);
+  EXPECT_EQ(workspace.read()[0], -1);
+  gemm.workspace_bytes = 8192;
+  EXPECT_FAULT(gemm.launch(), "workspace is out of bounds");
+}
+
+TEST(CublasLt, OperandsAreChecked) {
+  Gemm<> gemm;
+  const DeviceArray<float> unwritten(kElements), small(kLeading * (kK - 1) + kM - 1, 0);
+  EXPECT_EQ(gemm.plan(), kOk);
+  EXPECT_FAULT((gemm.a = small.get(), gemm.launch()), "A is out of bounds");
+  EXPECT_FAULT((gemm.a = unwritten.get(), gemm.launch()), "A reads unwritten");
+  EXPECT_FAULT((gemm.d = gemm.a, gemm.launch()), "D overlaps cublasLtMatmul's A");
+  gemm.d = unwritten.get();
+  EXPECT_FAULT((gemm.beta = 1, gemm.launch()), "C reads unwritten");
+  EXPECT_EQ(gemm.launch(), kOk);
+  gemm.alpha = NAN;  // the scalars were read at the call
+  EXPECT_FALSE(std::isnan(unwritten.read()[0]));
+}
+
+TEST(CublasLt, WaitsForItsStream) {
+  Gemm<> gemm;
+  ASSERT_EQ(cudaMallocHost(&gemm.d, kElements * sizeof(float)), cudaSuccess);
+  gemm.d[0] = 1000;
+  EXPECT_EQ(gemm.plan(), kOk);
+  EXPECT_EQ(gemm.launch(), kOk);
+  EXPECT_EQ(gemm.d[0], 1000);
+  EXPECT_CUDA(cudaDeviceSynchronize());
+  EXPECT_EQ(gemm.d[0], Gemm<>().run()[0]);
+}
+
+TEST(InjectedRefusals, BiasAndFirstHeuristic) {
+  EXPECT_EQ(Gemm<>().with_bias().plan(), kUnsupported);
+  Gemm<> gemm;
+  EXPECT_EQ(gemm.plan(), kOk);
+  EXPECT_EQ(gemm.found, 2);
+  EXPECT_NE(gemm.results[0].state, kOk);
+  EXPECT_EQ(gemm.launch(0), kInvalid);
+  EXPECT_EQ(gemm.launch(1), kOk);
+}
+
+TEST(InjectedInfinity, AtTheSecondCallAndFromTheFifth) {
+  EXPECT_EQ(tabulate(6, [](int) { return std::isinf(Gemm<>().run()[0]); }),
+            (std::vector{false, true, false, false, true, true}));
+}
+
+}  // namespace

@@ -1,0 +1,148 @@
+// mma, ldmatrix, movmatrix and cp.async, in a double-buffered matrix product with bugs that can be switched on.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+
+#include "selftest/support.h"
+
+namespace {
+
+enum class Bug { kNone, kLaxWait, kNoBarrierAfterWait, kNoBarrierBeforeReuse };
+
+__device__ uint32_t shared_address(const void* p) { return __cvta_generic_to_shared(p); }
+
+__device__ void copy_async(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes));
+}
+
+template <class T>
+__device__ void mma(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
+#define MMA(type)                                                  \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type       \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])             \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (std::is_same_v<T, __half>) {
+    MMA("f16");
+  } else {
+    MMA("bf16");
+  }
+}
+
+// C[m, 64] = A[m, k] B[k, 64], with 64 rows to a block and 16 to a warp.
+template <class T>
+__global__ void multiply(const T* a, const T* b, float* c, int m, int k, Bug bug) {
+  __shared__ alignas(16) T a_tile[2][64][16], b_tile[2][16][64];
+  const int t = threadIdx.x, warp = t / 32, lane = t % 32;
+  const auto fetch = [&](int step) {
+    const int row = blockIdx.x * 64 + t / 2;
+    if (step < k / 16) {
+      copy_async(&a_tile[step % 2][t / 2][t % 2 * 8], a + row * k + step * 16 + t % 2 * 8, row < m ? 16 : 0);
+      copy_async(&b_tile[step % 2][t / 8][t % 8 * 8], b + (step * 16 + t / 8) * 64 + t % 8 * 8, 16);
+    }
+    asm volatile("cp.async.commit_group;");
+  };
+  float sums[8][4] = {};
+  fetch(0);
+  for (int step = 0; step < k / 16; ++step) {
+    fetch(step + 1);
+    if (bug == Bug::kLaxWait) {
+      asm volatile("cp.async.wait_group 2;");
+    } else {
+      asm volatile("cp.async.wait_group 1;");
+    }
+    if (bug != Bug::kNoBarrierAfterWait) __syncthreads();
+    uint32_t a_part[4], b_part[2];
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(a_part[0]), "=r"(a_part[1]), "=r"(a_part[2]), "=r"(a_part[3])
+                 : "r"(shared_address(&a_tile[step % 2][warp * 16 + lane % 16][lane / 16 * 8])));
+#pragma unroll
+    for (int n = 0; n < 8; ++n) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1}, [%2];"
+                   : "=r"(b_part[0]), "=r"(b_part[1])
+                   : "r"(shared_address(&b_tile[step % 2][lane % 16][n * 8])));
+      mma<T>(sums[n], a_part, b_part);
+    }
+    if (bug != Bug::kNoBarrierBeforeReuse) __syncthreads();
+  }
+#pragma unroll
+  for (int i = 0; i < 32; ++i) {
+    const int row = blockIdx.x * 64 + warp * 16 + lane / 4 + i % 4 / 2 * 8;
+    if (row < m) c[row * 64 + i / 4 * 8 + lane % 4 * 2 + i % 2] = sums[i / 4][i % 4];
+  }
+}
+
+// Small whole numbers, so that every sum is exact.
+int a_value(int i) { return i * 7 % 23 - 11; }
+int b_value(int i) { return i * 5 % 19 - 9; }
+
+template <class T>
+std::vector<float> run_product(int m, int k, Bug bug) {
+  const DeviceArray<T> a(tabulate(m * k, [](int i) { return T(float(a_value(i))); }));
+  const DeviceArray<T> b(tabulate(k * 64, [](int i) { return T(float(b_value(i))); }));
+  const DeviceArray<float> c(m * 64);
+  multiply<<<(m + 63) / 64, 128>>>(a.get(), b.get(), c.get(), m, k, bug);
+  return c.read();
+}
+
+TEST(TensorCore, PipelinedProductIsExact) {
+  const int m = 70, k = 80;
+  const std::vector<float> expected = tabulate(m * 64, [&](int i) {
+    float sum = 0;
+    for (int j = 0; j < k; ++j) sum += a_value(i / 64 * k + j) * b_value(j * 64 + i % 64);
+    return sum;
+  });
+  EXPECT_EQ(run_product<__nv_bfloat16>(m, k, Bug::kNone), expected);
+  EXPECT_EQ(run_product<__half>(m, k, Bug::kNone), expected);
+}
+
+TEST(TensorCore, PipelineBugsAreCaught) {
+  EXPECT_FAULT(run_product<__half>(64, 64, Bug::kLaxWait), "before the wait for the cp.async");
+  EXPECT_FAULT(run_product<__half>(64, 64, Bug::kNoBarrierAfterWait), "race: read after a write");
+  // The first warp runs ahead, and starts to refill the tile that the second has yet to read.
+  EXPECT_FAULT(run_product<__half>(64, 64, Bug::kNoBarrierBeforeReuse), "before the wait.*thread \\(32, ");
+}
+
+__global__ void load_and_transpose(uint32_t* out, int lanes) {
+  __shared__ alignas(16) uint16_t matrix[64];
+  const int t = threadIdx.x;
+  matrix[t] = t, matrix[t + 32] = t + 32;
+  __syncwarp();
+  if (t >= lanes) return;
+  uint32_t straight, loaded_transposed, moved;
+  const uint32_t row = t < 8 ? shared_address(matrix + 8 * t) : 1;  // .x1 ignores the other lanes' addresses
+  asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(straight) : "r"(row));
+  asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];" : "=r"(loaded_transposed) : "r"(row));
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(moved) : "r"(straight));
+  out[t] = straight, out[32 + t] = loaded_transposed, out[64 + t] = moved;
+}
+
+TEST(TensorCore, SingleMatricesAndTransposes) {
+  const DeviceArray<uint32_t> out(96);
+  load_and_transpose<<<1, 32>>>(out.get(), 32);
+  const auto expected = [](int i) -> uint32_t {
+    const int first = i < 32 ? 2 * i : i % 4 * 16 + i % 32 / 4;
+    return first | (first + (i < 32 ? 1 : 8)) << 16;
+  };
+  EXPECT_EQ(out.read(), tabulate(96, expected));
+  EXPECT_FAULT((load_and_transpose<<<1, 32>>>(out.get(), 16)), "needs all 32 lanes");
+}
+
+__global__ void copy_part(const int* in, int* out, int bytes) {
+  __shared__ alignas(16) int staged[5];
+  copy_async(staged, in, bytes);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(staged + 4)), "l"(in + 1));
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  for (int i = 0; i < 5; ++i) out[i] = staged[i];
+}
+
+TEST(TensorCore, ShortCopiesReadNoFurtherAndFillWithZeros) {
+  const DeviceArray<int> in(std::vector{1, 2}), out(5);
+  copy_part<<<1, 1>>>(in.get(), out.get(), 8);
+  EXPECT_EQ(out.read(), (std::vector{1, 2, 0, 0, 2}));
+  EXPECT_FAULT((copy_part<<<1, 1>>>(in.get(), out.get(), 12)), "out-of-bounds global");
+}
+
+}  // namespace
