@@ -17,6 +17,18 @@ void run_with_rounding(Warp& warp, const Instruction& instruction, LaneMask mask
   std::fesetround(FE_TONEAREST);
 }
 
+// For handlers without long doubles. On x86, fesetround also sets the x87 unit, which would be most of expf's time.
+void run_with_vector_rounding(Warp& warp, const Instruction& instruction, LaneMask mask) {
+#ifdef __x86_64__
+  const unsigned control = __builtin_ia32_stmxcsr();
+  __builtin_ia32_ldmxcsr(control | instruction.immediate << 3);  // the FE_ constants are the same field, 3 bits lower
+  instruction.inner(warp, instruction, mask);
+  __builtin_ia32_ldmxcsr(control);
+#else
+  run_with_rounding(warp, instruction, mask);
+#endif
+}
+
 // Rounds once, in the current mode. A long double holds every 64-bit integer.
 template <class Format>
 uint32_t narrow_exactly(long double value) {
@@ -87,7 +99,7 @@ Reg to_floating(Decoder& d, Type to, Type from, Reg value, int rounding) {
     });
   };
   const Reg result = from.is_integer() ? with_integer_or_byte(d, from, convert) : with_float(d, from, convert);
-  round_last_instruction(d, rounding);
+  round_last_instruction(d, to, rounding);
   return result;
 }
 
@@ -134,10 +146,11 @@ int take_rounding(Decoder& d) {
   return FE_TONEAREST;
 }
 
-void round_last_instruction(Decoder& d, int rounding) {
+void round_last_instruction(Decoder& d, Type result, int rounding) {
   if (rounding == FE_TONEAREST) return;
   Instruction& instruction = d.last_instruction();
-  instruction.inner = std::exchange(instruction.run, run_with_rounding);
+  instruction.inner =
+      std::exchange(instruction.run, result.is_16_bit_float() ? run_with_rounding : run_with_vector_rounding);
   instruction.immediate = rounding;
 }
 

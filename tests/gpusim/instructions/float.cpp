@@ -84,7 +84,7 @@ void decode_with(Decoder& d, size_t arity, Handler single, Handler twice, Handle
   if (type.kind == Type::kFloat) {
     result = d.builder.temporary(type.bytes == 8);
     d.emit(type.bytes == 8 ? twice : single, {result}, sources);
-    round_last_instruction(d, rounding);
+    round_last_instruction(d, type, rounding);
     if (clamp) result = saturate(d, type, result);
   } else {
     for (int half = 0; half < (type.is_pair() ? 2 : 1); ++half) {

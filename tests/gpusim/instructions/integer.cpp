@@ -19,13 +19,53 @@ T high_product(T a, T b) {
 
 int32_t clamp_to_s32(int64_t value) { return static_cast<int32_t>(std::clamp<int64_t>(value, INT32_MIN, INT32_MAX)); }
 
+// The steps of extended precision: a + b or a - b, which may take the carry flag and, with .cc, set it.
+void add_with_carry(Decoder& d, Type type, Reg a, Reg b, bool subtract, bool takes_carry) {
+  const Reg carry = takes_carry ? d.builder.carry_flag() : d.constant(0);
+  with_unsigned(d, type, [&]<class T>(T) {
+    const Reg result = subtract ? d.compute([](T x, T y, uint32_t c) -> T { return x - y - c; }, a, b, carry)
+                                : d.compute([](T x, T y, uint32_t c) -> T { return x + y + c; }, a, b, carry);
+    if (d.take("cc")) {
+      // A sum wrapped if it is below its first term, and a difference if it is above.
+      auto wrapped = [](T low, T high, uint32_t c) { return c != 0 ? low <= high : low < high; };
+      d.emit(Lanewise<decltype(wrapped)>::run, {d.builder.carry_flag()},
+             {subtract ? a : result, subtract ? result : a, carry});
+    }
+    d.set_result(d.operand(0), result);
+  });
+}
+
+template <bool kSubtract, bool kTakesCarry>
+void decode_carrying(Decoder& d) {
+  const Type type = d.take_type();
+  add_with_carry(d, type, d.source(1, type), d.source(2, type), kSubtract, kTakesCarry);
+}
+
+template <bool kTakesCarry>
+void decode_carrying_mad(Decoder& d) {
+  const Type type = d.take_type();
+  const Reg a = d.source(1, type);
+  const Reg b = d.source(2, type);
+  const Reg product = with_integer(d, type, [&]<class T>(T) {
+    if (d.take("hi")) return d.compute([](T x, T y) { return high_product(x, y); }, a, b);
+    if (!d.take("lo")) d.reject();
+    return d.compute([](T x, T y) -> T { return x * y; }, a, b);
+  });
+  add_with_carry(d, type, product, d.source(3, type), false, kTakesCarry);
+}
+
 void decode_add(Decoder& d) {
+  if (d.has("cc")) return decode_carrying<false, false>(d);
+  if (d.take("s16x2") || d.take("u16x2")) {
+    return d.map([](uint32_t a, uint32_t b) { return ((a + b) & 0xffff) | ((a >> 16) + (b >> 16)) << 16; });
+  }
   const Type type = d.take_type();
   if (type.bytes == 4 && d.take("sat")) return d.map([](int32_t a, int32_t b) { return clamp_to_s32(int64_t{a} + b); });
   with_unsigned(d, type, [&]<class T>(T) { d.map([](T a, T b) -> T { return a + b; }); });
 }
 
 void decode_sub(Decoder& d) {
+  if (d.has("cc")) return decode_carrying<true, false>(d);
   const Type type = d.take_type();
   if (type.bytes == 4 && d.take("sat")) return d.map([](int32_t a, int32_t b) { return clamp_to_s32(int64_t{a} - b); });
   with_unsigned(d, type, [&]<class T>(T) { d.map([](T a, T b) -> T { return a - b; }); });
@@ -44,6 +84,7 @@ void decode_mul(Decoder& d) {
 }
 
 void decode_mad(Decoder& d) {
+  if (d.has("cc")) return decode_carrying_mad<false>(d);
   const Type type = d.take_type();
   if (d.take("lo"))
     return with_unsigned(d, type, [&]<class T>(T) { d.map([](T a, T b, T c) -> T { return a * b + c; }); });
@@ -106,7 +147,10 @@ void add_integer_opcodes(OpcodeTable& table) {
                         {"min", decode_min},
                         {"max", decode_max},
                         {"abs", decode_abs},
-                        {"neg", decode_neg}});
+                        {"neg", decode_neg},
+                        {"addc", decode_carrying<false, true>},
+                        {"subc", decode_carrying<true, true>},
+                        {"madc", decode_carrying_mad<true>}});
 }
 
 }  // namespace gpusim

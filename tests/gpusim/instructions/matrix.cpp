@@ -43,12 +43,13 @@ void multiply(Warp& warp, const Instruction& instruction, LaneMask mask) {
   unpack<Format, b_element, 2>(warp, &instruction.operand[8], b);
   Row b_rows[16];
   std::memcpy(b_rows, b, sizeof(b));
-  alignas(64) float product[16][8];
-  for (int m = 0; m < 16; ++m) {
-    Row sum = {};
-    for (int k = 0; k < 16; ++k) sum += a[m][k] * b_rows[k];
-    std::memcpy(product[m], &sum, sizeof(sum));
+  Row sums[16] = {};
+  for (int k = 0; k < 16; ++k) {
+#pragma GCC unroll 16
+    for (int m = 0; m < 16; ++m) sums[m] += a[m][k] * b_rows[k];
   }
+  alignas(64) float product[16][8];
+  std::memcpy(product, sums, sizeof(product));
   alignas(64) float d[4][kWarpSize];
 #pragma GCC unroll 4
   for (int i = 0; i < 4; ++i) {

@@ -23,6 +23,7 @@ void add_float_opcodes(OpcodeTable& table);
 void add_compare_opcodes(OpcodeTable& table);
 void add_convert_opcodes(OpcodeTable& table);
 void add_memory_opcodes(OpcodeTable& table);
+void add_async_copy_opcodes(OpcodeTable& table);
 void add_control_opcodes(OpcodeTable& table);
 void add_warp_opcodes(OpcodeTable& table);
 void add_matrix_opcodes(OpcodeTable& table);
@@ -63,12 +64,15 @@ auto with_format(Type type, Visit visit) {
   return type.kind == Type::kHalf ? visit(Float16{}) : visit(BFloat16{});
 }
 
-// Defined in convert.cpp.
+// Defined in memory.cpp.
+Reg add_offset(Decoder& d, Reg base, uint64_t offset);
+
+// The rest are defined in convert.cpp.
 
 // Takes .rn, .rz, .rm or .rp, and returns its FE_ constant.
 int take_rounding(Decoder& d);
 // Makes the instruction emitted last round that way.
-void round_last_instruction(Decoder& d, int rounding);
+void round_last_instruction(Decoder& d, Type result, int rounding);
 Reg flush_subnormal(Decoder& d, Type type, Reg value);
 // Clamps an f32 or f64 to [0, 1].
 Reg saturate(Decoder& d, Type type, Reg value);

@@ -86,6 +86,11 @@ Reg Builder::special(std::string_view name) {
   return kNoReg;
 }
 
+Reg Builder::carry_flag() {
+  if (carry_flag_ == kNoReg) carry_flag_ = new_registers(1, false);
+  return carry_flag_;
+}
+
 uint32_t Builder::new_label() {
   kernel.labels.push_back(0);
   return kernel.labels.size() - 1;

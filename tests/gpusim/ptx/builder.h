@@ -18,6 +18,7 @@ class Builder {
   Reg constant(uint64_t bits, bool wide);
   // kNoReg if the name is not a special register's.
   Reg special(std::string_view name);
+  Reg carry_flag();
   bool is_wide(Reg reg) const { return registers_[reg].wide; }
   bool is_temporary(Reg reg) const { return registers_[reg].temporary; }
 
@@ -46,6 +47,7 @@ class Builder {
   std::vector<Register> registers_{1};
   std::map<std::pair<uint64_t, bool>, Reg> constants_;
   std::map<std::string_view, Reg> specials_;
+  Reg carry_flag_ = kNoReg;
   Reg dynamic_shared_ = kNoReg;
   size_t dynamic_alignment_ = 16;
 };

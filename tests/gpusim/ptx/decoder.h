@@ -34,6 +34,7 @@ class Decoder {
   Kernel decode();
 
   // The current statement's modifiers.
+  bool has(std::string_view modifier) const;
   bool take(std::string_view modifier);
   // Returns the one that was there, or an empty string.
   std::string_view take_any(std::initializer_list<std::string_view> modifiers);

@@ -217,6 +217,17 @@ TEST(CublasLt, OperandsAreChecked) {
   EXPECT_FALSE(std::isnan(unwritten.read()[0]));
 }
 
+TEST(CublasLt, ScalarsOnTheDevice) {
+  Gemm<> gemm;
+  const DeviceArray<float> scalars(std::vector<float>{2, 0});
+  EXPECT_EQ(gemm.set(CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE).plan(), kOk);
+  const auto [a, b, c, d] = gemm.layouts;
+  EXPECT_EQ(cublasLtMatmul(gemm.handle, gemm.operation, scalars.get(), gemm.a, a, gemm.b_values.get(), b,
+                           scalars.get() + 1, nullptr, c, gemm.d, d, &gemm.results[0].algo, nullptr, 0, nullptr),
+            kOk);
+  EXPECT_EQ(gemm.d_values.read(), Gemm<>().run());
+}
+
 TEST(CublasLt, WaitsForItsStream) {
   Gemm<> gemm;
   ASSERT_EQ(cudaMallocHost(&gemm.d, kElements * sizeof(float)), cudaSuccess);

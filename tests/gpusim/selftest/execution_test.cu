@@ -80,6 +80,7 @@ TEST(Execution, GenericPointersReachEverySpace) {
 }
 
 __global__ void vectors(const int* in, int* out) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(in + 100));
   const int4 a = __ldg(reinterpret_cast<const int4*>(in));
   const longlong2 b = __ldcs(reinterpret_cast<const longlong2*>(in + 4));
   const char4 c = __ldcg(reinterpret_cast<const char4*>(in + 8));

@@ -56,6 +56,13 @@ CASE(RemSigned, 7, 0, R, R, d = b + 1 > 1 ? S(a) % S(b) : 0, b + 1 > 1 ? S(a) % 
 CASE(Div64, 7, 0, L, L, d = b + 1 > 1 ? SL(a) / SL(b) : 0, b + 1 > 1 ? SL(a) / SL(b) : 0)
 CASE(Rem64, 7, 0, L, L, d = b ? a % b : 0, b ? a % b : 0)
 CASE(DivByConstants, 7, 0, L, L, d = SL(a) / 768 + R(b) % 7 + S(c) / 3, SL(a) / 768 + R(b) % 7 + S(c) / 3)
+PTX(AddWithCarry, R, R, ".reg .b32 t; add.cc.u32 t, %1, %2; addc.cc.u32 t, %3, %1; addc.u32 %0, t, 0",
+    (L(c) + a + ((L(a) + b) >> 32)) % (1ULL << 32) + ((L(c) + a + ((L(a) + b) >> 32)) >> 32))
+PTX(SubWithBorrow, R, R, ".reg .b32 t; sub.cc.u32 t, %1, %2; subc.cc.u32 t, %3, %1; subc.u32 %0, t, 0",
+    c - a - (a < b) - (c < L(a) + (a < b)))
+PTX(MadWithCarry, L, L, ".reg .b64 t; mad.lo.cc.u64 t, %1, %2, %3; madc.hi.u64 %0, %1, %2, 0",
+    (__uint128_t(a) * b + c) >> 64)
+CASE(PackedSub, 7, 0, R, R, d = __vsub2(a, b), H(a - b) | R(H((a >> 16) - (b >> 16))) << 16)
 PTX(MinSigned, R, R, "min.s32 %0, %1, %2", std::min(S(a), S(b)))
 PTX(Min16, H, H, "min.s16 %0, %1, %2", std::min(int16_t(a), int16_t(b)))
 PTX(MaxUnsigned, L, L, "max.u64 %0, %1, %2", std::max(a, b))

@@ -80,6 +80,8 @@ TEST(Runtime, EachGpuKeepsItsOwnMemoryAndStreams) {
   cudaGetLastError();
 }
 
+bool compute_first() { return std::getenv("GPUSIM_ORDER") == std::string("compute-first"); }
+
 class Streams : public testing::Test {
  protected:
   void SetUp() override {
@@ -114,10 +116,9 @@ class Streams : public testing::Test {
 };
 
 TEST_F(Streams, EachMissingWaitShowsUnderOneOrder) {
-  const bool compute_first = std::getenv("GPUSIM_ORDER") == std::string("compute-first");
   EXPECT_EQ(copy_between_kernels(true, true), 1);
-  EXPECT_EQ(copy_between_kernels(false, true), compute_first ? 1 : 0);
-  EXPECT_EQ(copy_between_kernels(true, false), compute_first ? 11 : 1);
+  EXPECT_EQ(copy_between_kernels(false, true), compute_first() ? 1 : 0);
+  EXPECT_EQ(copy_between_kernels(true, false), compute_first() ? 11 : 1);
 }
 
 TEST_F(Streams, PinnedSourcesAreReadLateAndPageableOnesAtOnce) {
@@ -154,6 +155,16 @@ TEST_F(Streams, TheDefaultStreamWaitsForBlockingStreams) {
   EXPECT_EQ(value.read()[0], 1);
   EXPECT_EQ(cudaStreamQuery(blocking), cudaErrorInvalidResourceHandle);
   cudaGetLastError();
+}
+
+TEST_F(Streams, NonBlockingStreamsDoNotWaitForAStagedMemcpy) {
+  for (int i = 0; i < 5; ++i) add<<<1, 1, 0, compute>>>(value.get(), 0);  // more than the default stream has run
+  EXPECT_CUDA(cudaDeviceSynchronize());
+  const int seven = 7;
+  EXPECT_CUDA(cudaMemcpy(value.get(), &seven, 4, cudaMemcpyHostToDevice));
+  EXPECT_CUDA(cudaMemcpyAsync(pinned, value.get(), 4, cudaMemcpyDeviceToHost, compute));
+  EXPECT_CUDA(cudaStreamSynchronize(compute));
+  EXPECT_EQ(pinned[0], compute_first() ? 0 : 7);
 }
 
 TEST_F(Streams, TimingNeedsFinishedTimedEvents) {
