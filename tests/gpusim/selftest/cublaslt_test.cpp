@@ -44,6 +44,7 @@ struct Gemm {
 
   template <class T>
   Gemm& set(cublasLtMatmulDescAttributes_t attribute, T value) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the bias attribute is a pointer
     EXPECT_EQ(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof(T)), kOk);
     return *this;
   }

@@ -20,15 +20,15 @@ expect() {
 ok='\[0\]'
 gpu0='sm_80 40960M 0000:10:00.0 GPU-a0c5'
 gpu2='sm_80 40960M 0000:12:00.0 GPU-a2c7'
-visible() { CUDA_VISIBLE_DEVICES=$1 "$run" --gpus 3 "$list"; }
+three=("$run" --gpus 3 "$list")
 
 expect "*cudaSuccess; $gpu0 $ok" "$run" "$list"
 expect "*cudaSuccess; sm_61 512M *GPU-a0c5; sm_61 512M 0000:11:00.0 GPU-a1c6 $ok" "$run" --gpus 2 --card sm_61 --memory 512M "$list"
-expect "*cudaSuccess; $gpu2; $gpu0 $ok" visible 2,0
-expect "*cudaSuccess; $gpu2 $ok" visible 2,-1,0
-expect "*cudaSuccess; $gpu2; $gpu0 $ok" visible GPU-a2c7,GPU-a0c5ea0f-3459-7ea3-c8ed-12375c81a6cb
-expect "*cudaErrorNoDevice $ok" visible ''
-expect "*cudaErrorNoDevice $ok" visible GPU-a
+expect "*cudaSuccess; $gpu2; $gpu0 $ok" env CUDA_VISIBLE_DEVICES=2,0 "${three[@]}"
+expect "*cudaSuccess; $gpu2 $ok" env CUDA_VISIBLE_DEVICES=2,-1,0 "${three[@]}"
+expect "*cudaSuccess; $gpu2; $gpu0 $ok" env CUDA_VISIBLE_DEVICES=GPU-a2c7,GPU-a0c5ea0f-3459-7ea3-c8ed-12375c81a6cb "${three[@]}"
+expect "*cudaErrorNoDevice $ok" env CUDA_VISIBLE_DEVICES='' "${three[@]}"
+expect "*cudaErrorNoDevice $ok" env CUDA_VISIBLE_DEVICES=GPU-a "${three[@]}"
 expect "*cudaErrorNoDevice $ok" "$run" --gpus 0 "$list"
 expect "driver 11080 cudaErrorInsufficientDriver $ok" "$run" --driver-version 11080 "$list"
 expect "driver 0 cudaErrorInsufficientDriver $ok" "$run" --driver-version 0 "$list"
