@@ -35,12 +35,12 @@ struct ApproximateDivide {
 // A NaN loses to a number, and -0 is below +0.
 template <class T>
 struct Minimum {
-  T operator()(T a, T b) const { return (b < a) | std::isnan(a) | ((a == b) & (std::copysign(T{1}, b) < 0)) ? b : a; }
+  T operator()(T a, T b) const { return b < a || std::isnan(a) || (a == b && std::copysign(T{1}, b) < 0) ? b : a; }
 };
 
 template <class T>
 struct Maximum {
-  T operator()(T a, T b) const { return (b > a) | std::isnan(a) | ((a == b) & (std::copysign(T{1}, a) < 0)) ? b : a; }
+  T operator()(T a, T b) const { return b > a || std::isnan(a) || (a == b && std::copysign(T{1}, a) < 0) ? b : a; }
 };
 
 template <class T>
