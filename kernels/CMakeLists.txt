@@ -8,3 +8,17 @@ target_compile_definitions(bert_kernels_cpu PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 # A fused multiply-add rounds differently, and replicas on different processors must not drift.
 set_source_files_properties(cpu/update.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
+
+if(BERT_HAS_CUDA)
+  bert_library(bert_kernels_cuda
+    SOURCES cuda/add_norm.cu cuda/attention.cu cuda/attention_tensor_core.cu cuda/classify.cu cuda/column_sums.cu
+            cuda/embed.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp cuda/runtime.cpp cuda/update.cu
+    PUBLIC bert_core CUDA::cudart
+    PRIVATE CUDA::cublasLt)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
+  target_compile_definitions(bert_kernels_cuda INTERFACE BERT_CUDA_ARCHITECTURES="${architectures}")
+  if(BERT_WARNINGS_AS_ERRORS)
+    target_compile_options(bert_kernels_cuda PRIVATE
+      "$<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>")
+  endif()
+endif()

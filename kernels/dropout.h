@@ -19,6 +19,10 @@ struct Dropout {
   }
 
   BERT_HOST_DEVICE bool active() const { return threshold != 0; }
+  // The draw is the low (0) or high (1) half of `word`.
+  BERT_HOST_DEVICE bool keeps(uint32_t word, int half) const {
+    return (half == 0 ? word << 16 : word) >= threshold << 16;
+  }
   BERT_HOST_DEVICE uint64_t row_stream(uint64_t row_key) const { return child_key(row_key, site); }
   // Token keys are the sequence key's children below 2^32, so these cannot collide with them.
   BERT_HOST_DEVICE uint64_t head_stream(uint64_t sequence_key, uint32_t head) const {

@@ -78,6 +78,7 @@ struct Attention {
   Tensor sequence_keys;  // [B, 1] u64
   int32_t heads = 0;
   int32_t max_length = 0;
+  int64_t real_rows = 0;  // the last offset
   Dropout dropout;
   Tensor log_sum_exp;  // [A, N] fp32, saved for backward
   Variable output;     // [N, H]
@@ -107,7 +108,7 @@ struct Classify {
   static constexpr int64_t kLogitAlignment = 16;
 
   Variable input;    // [N, H]; its gradient is overwritten
-  Parameter weight;  // [V, H]
+  Parameter weight;  // [V or more, H]: further rows only round the product's size up, and get a gradient of 0
   Parameter bias;    // [1, V]
   Tensor labels;     // [N, 1] i32; a negative label leaves its row out
   float gradient_scale = 1;
@@ -159,6 +160,11 @@ struct Update {
     const double clip = max_grad_norm > 0 && norm > max_grad_norm ? max_grad_norm / norm : 1.0;
     return static_cast<float>(clip / loss_scale);
   }
+
+  BERT_HOST_DEVICE float step_size(const UpdateSegment& segment, double weight_norm, double direction_norm) const {
+    if (segment.uses_trust_ratio == 0 || weight_norm == 0 || direction_norm == 0) return learning_rate;
+    return static_cast<float>(learning_rate * weight_norm / direction_norm);
+  }
 };
 
 // The largest shapes that ops will be given, from which a back end sizes its working space.
@@ -168,6 +174,7 @@ struct ScratchShape {
   int64_t widest_linear = 0;
   int64_t heads = 0;
   int64_t length = 0;
+  int64_t classes = 0;
 };
 
 }  // namespace bert

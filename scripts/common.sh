@@ -32,6 +32,27 @@ install_packages() {
     die "apt could not install the libraries. Debian 12 and Ubuntu 24.04 are the oldest releases that have them all"
 }
 
+# fetch_wheel NAME==VERSION: unpacks a Python package that holds C++ files into the cache, and prints its folder.
+fetch_wheel() {
+  local folder=$CACHE_DIR/wheels/${1//[^A-Za-z0-9.-]/_}
+  if [[ ! -d $folder ]]; then
+    install_packages python3 python3-venv ca-certificates >&2 &&
+      python3 -m venv "$CACHE_DIR/pip" >&2 &&
+      "$CACHE_DIR/pip/bin/python" -m pip install --quiet --no-deps --upgrade --target "$folder.partial" "$1" >&2 &&
+      mv "$folder.partial" "$folder" || return 1
+  fi
+  echo "$folder"
+}
+
+# Prints nvcc's path, or nothing. cmake/cuda.cmake looks in the same places.
+find_nvcc() {
+  local candidate
+  for candidate in "${CUDACXX:-}" "${CUDA_HOME:-}/bin/nvcc" "${CUDA_PATH:-}/bin/nvcc" nvcc /usr/local/cuda/bin/nvcc; do
+    command -v "$candidate" && return
+  done
+  return 0
+}
+
 # Puts the tests' Python first on PATH. It lives in the user's cache, so that checkouts share its gigabytes.
 use_test_python() {
   local requirements=$ROOT/tests/requirements.txt venv=$CACHE_DIR/venv

@@ -32,7 +32,24 @@ source_of() {
   esac
 }
 
-changed_files | while read -r file; do source_of "$file"; done | sort -u |
-  xargs --no-run-if-empty -n 1 -P "$(nproc)" clang-tidy -p "$BUILD_DIR" --quiet --extra-arg=-Wno-unknown-warning-option \
-    2> >(grep -v 'warnings\? generated' >&2)
+# A pass is remembered under the contents of the file and of our headers that it includes.
+tidy() {
+  local stamp headers
+  mapfile -t headers < <(g++ -std=c++20 -MM -MG -I. -Isrc -Itests/gpusim "$1" 2>/dev/null | tr ' ' '\n' | sort -u)
+  stamp=$CACHE_DIR/tidy/$({ clang-tidy --version | grep version; cat .clang-tidy "$1" "${headers[@]}" 2>/dev/null; } |
+    sha256sum | cut -c-32)
+  [[ -e $stamp ]] && return
+  clang-tidy -p "$BUILD_DIR" --quiet --extra-arg=-Wno-unknown-warning-option "$1" \
+    2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
+}
+export -f tidy
+export CACHE_DIR BUILD_DIR
+mkdir -p "$CACHE_DIR/tidy"
+
+# Only what this build compiles: without nvcc, the CUDA host code has no headers to be read with.
+compiled_files() { sed -n 's|^ *"file": "\(.*\)",\?$|\1|p' "$BUILD_DIR/compile_commands.json" | xargs -d '\n' realpath --relative-to=.; }
+
+# shellcheck disable=SC2016  # the inner shell expands it
+changed_files | while read -r file; do source_of "$file"; done | sort -u | { grep -xFf <(compiled_files) || true; } |
+  xargs --no-run-if-empty -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" bash -c 'tidy "$1"' tidy
 echo "lint: clean"

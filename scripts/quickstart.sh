@@ -12,7 +12,13 @@ cd "$ROOT"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 output=runs/bert-tiny
-mpiexec -np 2 --bind-to none "$BUILD_DIR/bin/bert_pretrain" configs/bert-tiny.yaml device=cpu output_dir=$output
+gpus=$("$BUILD_DIR/bin/bert_pretrain" --count-gpus)
+if ((gpus == 0)) && nvidia-smi -L 2>/dev/null | grep -q GPU; then
+  echo "warning: this machine's GPU cannot be used, so the CPU trains. For the reason, run:" >&2
+  echo "  $BUILD_DIR/bin/bert_pretrain configs/bert-tiny.yaml device=cuda" >&2
+fi
+mpiexec -np $((gpus > 0 ? gpus : 2)) --bind-to none "$BUILD_DIR/bin/bert_pretrain" configs/bert-tiny.yaml \
+  output_dir=$output "device=$( ((gpus > 0)) && echo cuda || echo cpu)"
 
 echo
 echo "Masked words of held-out text:"

@@ -6,7 +6,13 @@ source "$(dirname "$0")/common.sh"
 
 install_packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
 use_test_python
-"$ROOT/scripts/build.sh" -DBERT_BUILD_TESTS=ON "$@"
-ctest --test-dir "$BUILD_DIR" --output-on-failure --no-tests=error
+options=(-DBERT_BUILD_TESTS=ON)
+if [[ -n $(find_nvcc) ]]; then
+  # CuTe is the independent authority on the simulator's tensor-core layouts.
+  cutlass=$(fetch_wheel nvidia-cutlass==4.2.0.0)
+  options+=("-DCUTLASS_INCLUDE_DIR=$cutlass/cutlass_library/source/include")
+fi
+"$ROOT/scripts/build.sh" "${options[@]}" "$@"
+ctest --test-dir "$BUILD_DIR" --output-on-failure --no-tests=error --parallel "$(nproc)"
 cd "$ROOT"
 python -m pytest -q

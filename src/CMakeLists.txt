@@ -5,7 +5,7 @@ bert_library(bert_core
   PRIVATE spdlog::spdlog Utf8proc xxHash)
 
 bert_library(bert_backend
-  SOURCES backend/cpu_backend.cpp backend/op_runner.cpp
+  SOURCES backend/cpu_backend.cpp backend/host_copy.cpp backend/op_runner.cpp
   PUBLIC bert_kernels_cpu)
 
 bert_library(bert_modeling
@@ -19,9 +19,20 @@ bert_library(bert_optim
   PUBLIC bert_backend)
 
 bert_library(bert_dist
-  SOURCES dist/device.cpp dist/host.cpp dist/mpi_communicator.cpp dist/threads.cpp dist/world.cpp
+  SOURCES dist/device.cpp dist/gpu_choice.cpp dist/host.cpp dist/mpi_communicator.cpp dist/threads.cpp dist/world.cpp
   PUBLIC bert_backend
   PRIVATE MPI::MPI_CXX)
+
+# Compiled in every build, so that it cannot rot unseen on machines that have CUDA.
+bert_library(bert_without_gpus SOURCES dist/gpus_absent.cpp PUBLIC bert_core)
+if(BERT_HAS_CUDA)
+  target_sources(bert_backend PRIVATE backend/cuda_backend.cpp backend/cuda_transfers.cpp)
+  target_link_libraries(bert_backend PUBLIC bert_kernels_cuda)
+  target_sources(bert_dist PRIVATE dist/gpus_cuda.cpp dist/nccl_communicator.cpp)
+  target_link_libraries(bert_dist PRIVATE NCCL)
+else()
+  target_link_libraries(bert_dist PUBLIC bert_without_gpus)
+endif()
 
 bert_library(bert_text
   SOURCES text/tokenizer_files.cpp

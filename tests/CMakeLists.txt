@@ -4,19 +4,38 @@ bert_find_library(RapidCheck rapidcheck.h rapidcheck)
 
 bert_library(bert_test_support
   SOURCES reference/reference_backend.cpp support/devices.cpp support/rig.cpp
-  PUBLIC bert_backend GTest::gtest
+  PUBLIC bert_dist GTest::gtest
   PRIVATE hwy::hwy)
 
 add_executable(unit_tests
-  data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp dist/dist_test.cpp kernels/dropout_test.cpp
-  kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/optimizer_test.cpp optim/schedule_test.cpp
-  train/config_test.cpp)
+  core/float16_test.cpp data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp dist/dist_test.cpp
+  dist/gpu_choice_test.cpp kernels/attention_test.cpp kernels/dropout_test.cpp kernels/far_offsets_test.cpp
+  kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/loss_scale_test.cpp
+  optim/optimizer_test.cpp optim/schedule_test.cpp train/config_test.cpp)
 target_link_libraries(unit_tests PRIVATE bert_train bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.
 target_compile_options(unit_tests PRIVATE -O1)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(unit_tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+
+if(BERT_HAS_CUDA)
+  add_subdirectory(gpusim)
+  target_sources(unit_tests PRIVATE backend/cuda_backend_test.cpp)
+
+  # The same program's GPU cases, on a simulated card.
+  function(add_simulated_test name filter)
+    add_test(NAME simulated.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/gpusim/run ${ARGN}
+      $<TARGET_FILE:unit_tests> --gtest_brief=1 --gtest_filter=${filter})
+    set_tests_properties(simulated.${name} PROPERTIES ENVIRONMENT GPUSIM_LIBRARY=$<TARGET_FILE:gpusim>
+      ENVIRONMENT_MODIFICATION CUDA_VISIBLE_DEVICES=unset: FAIL_REGULAR_EXPRESSION " 0 tests;SKIPPED")
+  endfunction()
+  foreach(card sm_75 sm_80 sm_90)
+    add_simulated_test(${card} "*cuda*:Cuda*" --card ${card})
+  endforeach()
+  add_simulated_test(communication_first "Cuda*" --order communication-first)
+  add_simulated_test(refused_epilogue "*Linear/cuda*" --inject refuse-bias --inject invalid-heuristic)
+endif()
 
 add_executable(loader_bench bench/loader_bench.cpp)
 target_link_libraries(loader_bench PRIVATE bert_dataset benchmark::benchmark)

@@ -190,8 +190,7 @@ void for_each_head(const Attention& op, Scratch scratch, const Tensor& written, 
   for (int64_t task = 0; task < sequences * op.heads; ++task) {
     kernel(op, task, memory + omp_get_thread_num() * bytes_per_thread);
   }
-  const int64_t real_rows = op.offsets.as<int32_t>()[sequences];
-  zero(written.row_range(real_rows, written.rows - real_rows));
+  zero(written.row_range(op.real_rows, written.rows - op.real_rows));
 }
 
 }  // namespace

@@ -16,9 +16,10 @@ namespace bert::cpu::HWY_NAMESPACE {
 
 // Writes the row's loss, and whether its label came out on top, to `result`.
 void classify_row(const Classify& op, int64_t row, double* result) {
-  const int64_t classes = op.weight.master.rows;
+  const int64_t classes = op.bias.master.cols;
   float* logits = op.logits.row<float>(row);
   const int32_t label = op.labels.as<int32_t>()[row];
+  std::fill(logits + classes, logits + op.weight.working.rows, 0.0F);
   if (label < 0) {
     std::fill_n(logits, classes, 0.0F);
     result[0] = result[1] = 0;
@@ -59,7 +60,7 @@ void forward(const Classify& op, Scratch scratch) {
 
 void backward(const Classify& op, Scratch /*scratch*/) {
   constexpr int64_t kColumns = 1024;
-  const int64_t classes = op.weight.master.rows;
+  const int64_t classes = op.bias.master.cols;
 #pragma omp parallel for schedule(static)
   for (int64_t column = 0; column < classes; column += kColumns) {
     HWY_DYNAMIC_DISPATCH(add_to_bias)(op, column, std::min(kColumns, classes - column));

@@ -78,11 +78,8 @@ double norm_of_chunks(const Update& op, int64_t first, int64_t count, int column
 }
 
 float step_size(const Update& op, const UpdateSegment& segment) {
-  if (segment.uses_trust_ratio == 0) return op.learning_rate;
-  const double weight_norm = norm_of_chunks(op, segment.first_chunk, segment.chunk_count, 0);
-  const double direction_norm = norm_of_chunks(op, segment.first_chunk, segment.chunk_count, 1);
-  if (weight_norm == 0 || direction_norm == 0) return op.learning_rate;
-  return static_cast<float>(op.learning_rate * weight_norm / direction_norm);
+  return op.step_size(segment, norm_of_chunks(op, segment.first_chunk, segment.chunk_count, 0),
+                      norm_of_chunks(op, segment.first_chunk, segment.chunk_count, 1));
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ int main(int argc, char** argv) {
                "bert_pretrain");
   app.footer(
       "Example:\n  mpiexec -np 2 bert_pretrain configs/bert-tiny.yaml output_dir=runs/first phases.2.steps=100\n\n"
-      "Exit status: 0 finished or paused; 2 bad arguments, config, data or launch; 3 diverged; 1 anything else.");
+      "Exit status: 0 finished or paused; 2 bad arguments, config, data or launch; 3 diverged;\n"
+      "4 a rank hung or was lost; 1 anything else.");
   std::vector<std::string> arguments;
   std::string config_path;
   bert::RunOptions options;

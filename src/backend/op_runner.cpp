@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
+#include "backend/host_copy.h"
 #include "core/errors.h"
-#include "core/float16.h"
 
 namespace bert {
 namespace {
@@ -23,18 +22,8 @@ Results results_of(const AddNorm& op) { return {"add_norm", op.output.value, op.
 Results results_of(const GatherRows& op) { return {"gather_rows", op.output.value, op.input.grad}; }
 Results results_of(const Classify& op) { return {"classify", op.totals, op.input.grad}; }
 
-template <class Stored, class Widen>
-bool all_finite_as(Backend& backend, const Tensor& tensor, Widen widen) {
-  std::vector<Stored> values(tensor.size());
-  backend.download(values.data(), tensor);
-  return std::ranges::all_of(values, [&](Stored value) { return std::isfinite(widen(value)); });
-}
-
 bool all_finite(Backend& backend, const Tensor& tensor) {
-  if (tensor.dtype == DType::f16) return all_finite_as<uint16_t>(backend, tensor, from_float16);
-  if (tensor.dtype == DType::bf16) return all_finite_as<uint16_t>(backend, tensor, from_bfloat16);
-  if (tensor.dtype == DType::f64) return all_finite_as<double>(backend, tensor, std::identity());
-  return all_finite_as<float>(backend, tensor, std::identity());
+  return std::ranges::all_of(download(backend, tensor), [](double value) { return std::isfinite(value); });
 }
 
 }  // namespace

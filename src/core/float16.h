@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -21,6 +22,20 @@ inline float from_float16(uint16_t bits) {
     magnitude = std::bit_cast<float>(static_cast<uint32_t>((exponent + 112) << 23 | fraction << 13));
   }
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+}
+
+// Both round to nearest, ties to even.
+inline uint16_t to_bfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? 0x7FFF : static_cast<uint16_t>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
+}
+
+inline uint16_t to_float16(float value) {
+  if (std::isnan(value)) return 0x7FFF;
+  const float magnitude = std::min(std::abs(value), 65536.0F);  // which becomes infinity
+  const int exponent = std::max(-14, std::ilogb(magnitude));
+  const int significand = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 10 - exponent)));
+  return static_cast<uint16_t>((std::signbit(value) ? 0x8000 : 0) | (((exponent + 14) << 10) + significand));
 }
 
 }  // namespace bert

@@ -20,6 +20,8 @@ class Communicator {
   virtual void start_sum(const Tensor& tensor) = 0;
   // The back end's later work sees the sums.
   virtual void finish_sums() = 0;
+  // How long the back end stood still for the sums that were last finished. Waits for it.
+  virtual double take_wait_seconds() = 0;
   // From rank 0.
   virtual void broadcast(const Tensor& tensor) = 0;
 };

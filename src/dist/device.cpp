@@ -9,22 +9,20 @@
 
 #include "backend/cpu_backend.h"
 #include "core/log.h"
+#include "dist/gpus.h"
 #include "dist/threads.h"
 
 namespace bert {
 namespace {
 
-void require_cpu(const World& world, const DeviceRequest& request) {
-  if (request.kind == DeviceRequest::Kind::cuda) {
-    reject("device is cuda, but this build has no CUDA back end. Pass device=cpu to train on the CPU");
-  }
-  if (!request.kind && host::has_nvidia_gpu()) {
-    reject("{} has an NVIDIA GPU, but this build has no CUDA back end. Pass device=cpu to train on the CPU",
-           world.host());
-  }
-  if (request.precision.value_or(DeviceRequest::Precision::fp32) != DeviceRequest::Precision::fp32) {
-    reject("the CPU runs fp32 only. Pass precision=fp32 or precision=auto");
-  }
+std::vector<GpuReport> survey_gpus(const World& world) {
+  GpuReport mine{.host = world.host(),
+                 .first_rank_of_host = world.first_rank_of_host(),
+                 .has_unusable_gpu = host::has_nvidia_gpu()};
+  world.together([&] { find_gpus(mine); });
+  std::vector<GpuReport> reports;
+  for (const std::string& text : world.gather(mine.serialize())) reports.push_back(GpuReport::parse(text));
+  return reports;
 }
 
 CoreLayout survey_cores(const World& world) {
@@ -48,10 +46,12 @@ void warn_once(const World& world, const std::string& warning) {
   if (first != warnings.end()) log::warn("{}", *first);
 }
 
-}  // namespace
-
-Device open_device(const World& world, const DeviceRequest& request) {
-  world.together([&] { require_cpu(world, request); });
+Device open_cpu(const World& world, const DeviceRequest& request) {
+  world.together([&] {
+    if (request.precision.value_or(Precision::fp32) != Precision::fp32) {
+      reject("the CPU runs fp32 only. Pass precision=fp32 or precision=auto");
+    }
+  });
   const ThreadChoice choice = choose_threads(survey_cores(world), request.threads);
   warn_once(world, choice.warning);
   // Every rank must plan the same passes, so the smallest host decides.
@@ -59,6 +59,21 @@ Device open_device(const World& world, const DeviceRequest& request) {
                                                          world.minimum(host::memory_bytes() / world.local_size()));
   log::info("ranks: {} | device: {} | threads per rank: {}", world.size(), traits.description, choice.threads);
   return {std::make_unique<CpuBackend>(choice.threads, traits), make_mpi_communicator(world)};
+}
+
+}  // namespace
+
+Device open_device(const World& world, const DeviceRequest& request) {
+  if (request.kind == DeviceRequest::Kind::cpu) return open_cpu(world, request);
+  const std::vector<GpuReport> reports = survey_gpus(world);
+  if (!request.kind && !any_gpu(reports)) return open_cpu(world, request);
+
+  GpuChoice choice;
+  world.together([&] { choice = choose_gpus(reports, request.precision); });
+  if (!choice.warning.empty()) log::warn("{}", choice.warning);
+  Device device = open_gpu(world, choice, request.timeout_seconds);
+  log::info("ranks: {} | device: {}", world.size(), device.backend->traits().description);
+  return device;
 }
 
 }  // namespace bert

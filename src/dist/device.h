@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backend/backend.h"
+#include "backend/precision.h"
 #include "dist/communicator.h"
 #include "dist/world.h"
 
@@ -12,16 +13,16 @@ namespace bert {
 // What the config asks for. An absent value is `auto`.
 struct DeviceRequest {
   enum class Kind { cpu, cuda };
-  enum class Precision { fp32, tf32, bf16, fp16 };
 
   std::optional<Kind> kind;
   std::optional<Precision> precision;
   std::optional<int> threads;
+  double timeout_seconds = 600;
 };
 
 struct Device {
   std::unique_ptr<Backend> backend;
-  std::unique_ptr<Communicator> communicator;
+  std::unique_ptr<Communicator> communicator;  // destroyed first: it may use the back end
 };
 
 // All ranks settle the request together, and log the result.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/stopwatch.h"
 #include "dist/communicator.h"
 #include "dist/world.h"
 
@@ -15,6 +16,7 @@ class MpiCommunicator final : public Communicator {
 
   void start_sum(const Tensor& tensor) override {
     if (alone_) return;
+    const Stopwatch watch;
     // MPI holds a temporary copy of every sum in flight, and many libraries advance them only inside MPI calls.
     while (in_flight_.size() >= kMaxInFlight) finish_oldest();
     MPI_Iallreduce(MPI_IN_PLACE, tensor.data, narrow<int>(tensor.size()), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
@@ -23,11 +25,16 @@ class MpiCommunicator final : public Communicator {
       int done = 0;
       MPI_Test(&request, &done, MPI_STATUS_IGNORE);
     }
+    wait_seconds_ += watch.seconds();
   }
 
   void finish_sums() override {
+    const Stopwatch watch;
     while (!in_flight_.empty()) finish_oldest();
+    wait_seconds_ += watch.seconds();
   }
+
+  double take_wait_seconds() override { return std::exchange(wait_seconds_, 0); }
 
   void broadcast(const Tensor& tensor) override {
     constexpr int64_t kPiece = 1 << 26;  // counts are ints
@@ -46,6 +53,7 @@ class MpiCommunicator final : public Communicator {
   }
 
   bool alone_;
+  double wait_seconds_ = 0;
   std::deque<MPI_Request> in_flight_;
 };
 

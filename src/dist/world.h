@@ -33,6 +33,7 @@ class World {
   // Among the ranks of this host.
   int local_rank() const { return local_rank_; }
   int local_size() const { return static_cast<int>(neighbours_.size()); }
+  int first_rank_of_host() const { return neighbours_.front(); }
   const std::string& host() const { return host_; }
 
   // Runs `work`, which must not communicate. If it throws on any rank, all ranks throw the first one's error.

@@ -13,6 +13,7 @@ struct DeviceBatch {
   DeviceBatch upload(Backend& backend, const PackedBatch& batch) const;
 
   int64_t rows() const { return tokens.rows; }
+  int64_t real_rows() const { return rows_by_token.rows; }
   int64_t kept() const { return kept_rows.rows; }
   int64_t masked_rows() const { return kept() - sentence_rows; }
 

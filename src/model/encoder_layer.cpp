@@ -65,6 +65,7 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
                              .sequence_keys = batch.sequence_keys,
                              .heads = narrow<int32_t>(config_.num_attention_heads),
                              .max_length = batch.max_length,
+                             .real_rows = batch.real_rows(),
                              .dropout = pass.dropout_at(index_ + 1, 0, config_.attention_probs_dropout_prob),
                              .log_sum_exp = saved_.log_sum_exp.view(0, config_.num_attention_heads, all_rows),
                              .output = context});

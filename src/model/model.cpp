@@ -37,7 +37,8 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
                            .hidden = config.hidden_size,
                            .widest_linear = gradients_.wide.cols,
                            .heads = config.num_attention_heads,
-                           .length = options.limits.length};
+                           .length = options.limits.length,
+                           .classes = config.vocab_size};
   scratch_ = arena.take(DType::u8, backend.scratch_bytes(shape), 1);
 }
 

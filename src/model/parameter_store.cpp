@@ -36,6 +36,16 @@ ParameterStore::ParameterStore(Arena& arena, Backend& backend, const ModelConfig
 Parameter ParameterStore::get(const std::string& name, int64_t fused) const {
   ParameterEntry entry = table_.at(name);
   (entry.role == ParameterEntry::Role::matrix ? entry.rows : entry.cols) *= fused;
+  return view_of(entry);
+}
+
+Parameter ParameterStore::padded_word_table() const {
+  ParameterEntry entry = table_.at(ParameterTable::kWordTable);
+  entry.rows = round_up(entry.rows, Classify::kLogitAlignment);
+  return view_of(entry);
+}
+
+Parameter ParameterStore::view_of(const ParameterEntry& entry) const {
   return {entry.in(flat_.master), entry.in(flat_.working), entry.in(flat_.grad)};
 }
 

@@ -26,6 +26,8 @@ class ParameterStore {
   // With `fused` above 1: that many neighbours from `name` on, as one tensor.
   Parameter get(const std::string& name, int64_t fused = 1) const;
   Dense dense(const std::string& prefix, int64_t fused = 1) const;
+  // With the rows of zeros that follow it. Tensor cores need the vocabulary's product to have a round size.
+  Parameter padded_word_table() const;
   // With room for what backward needs of `rows` rows.
   LayerNorm layer_norm(const std::string& prefix, const Tensor& normalized, const Tensor& inverse_std) const;
 
@@ -34,6 +36,8 @@ class ParameterStore {
   void initialize_all(uint64_t seed) const;
 
  private:
+  Parameter view_of(const ParameterEntry& entry) const;
+
   Backend& backend_;
   ModelConfig config_;
   ParameterTable table_;

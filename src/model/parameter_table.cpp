@@ -20,6 +20,7 @@ ParameterTable::ParameterTable(const ModelConfig& config) {
   using enum ModelPart;
   const int64_t hidden = config.hidden_size;
   add({kWordTable}, Role::matrix, encoder, config.vocab_size, hidden);
+  end_ = round_up(config.vocab_size, Classify::kLogitAlignment) * hidden;  // see ParameterStore::padded_word_table
   add({"bert.embeddings.position_embeddings.weight"}, Role::matrix, encoder, config.max_position_embeddings, hidden);
   add({"bert.embeddings.token_type_embeddings.weight"}, Role::matrix, encoder, config.type_vocab_size, hidden);
   add_norm("bert.embeddings.LayerNorm", encoder, hidden);

@@ -21,7 +21,7 @@ Linear PretrainingHeads::Transform::on(const Variable& input) const {
 PretrainingHeads::PretrainingHeads(Arena& arena, const ParameterStore& parameters, const DeviceBatch& room)
     : token_transform_(arena, parameters.flat().working.dtype, parameters.dense("cls.predictions.transform.dense"),
                        parameters.config().hidden_act, room.masked_rows()),
-      decoder_{parameters.get(ParameterTable::kWordTable), parameters.get("cls.predictions.bias")},
+      decoder_{parameters.padded_word_table(), parameters.get("cls.predictions.bias")},
       pooler_(arena, parameters.flat().working.dtype, parameters.dense("bert.pooler.dense"), Activation::tanh,
               room.sentence_rows),
       sentence_classifier_(parameters.dense("cls.seq_relationship")) {

@@ -53,6 +53,7 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
             .samples = json.at("samples"),
             .micro_batch_size = json.at("micro_batch_size"),
             .eval_mlm_loss = loss.is_null() ? std::nullopt : std::optional(loss.get<double>()),
+            .loss_scale = {json.at("loss_scale"), json.at("steps_at_loss_scale")},
             .recipe = json.at("recipe").get<Recipe>(),
             .checksums = json.at("checksums").get<std::map<std::string, std::string>>()};
   } catch (const nlohmann::json::exception& error) {
@@ -72,6 +73,8 @@ std::string TrainerState::to_json() const {
                {"samples", samples},
                {"micro_batch_size", micro_batch_size},
                {"eval_mlm_loss", eval_mlm_loss ? Json(*eval_mlm_loss) : Json()},
+               {"loss_scale", loss_scale.value},
+               {"steps_at_loss_scale", loss_scale.steps_since_change},
                {"recipe", recipe},
                {"checksums", checksums}};
   json["checksum"] = checksum_of_fields(nlohmann::json::parse(json_line(json)));

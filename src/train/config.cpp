@@ -108,7 +108,6 @@ OptimizerConfig read_optimizer(const Section& section) {
 
 DeviceRequest read_device(const Section& top) {
   using Kind = DeviceRequest::Kind;
-  using Precision = DeviceRequest::Precision;
   DeviceRequest request;
   request.kind = top.choice<std::optional<Kind>>("device", {{"auto", {}}, {"cuda", Kind::cuda}, {"cpu", Kind::cpu}})
                      .value_or(std::nullopt);
@@ -119,6 +118,7 @@ DeviceRequest read_device(const Section& top) {
                                                                          {"fp16", Precision::fp16}})
                           .value_or(std::nullopt);
   request.threads = top.integer_or_auto("threads", 1, 1024);
+  request.timeout_seconds = top.number("timeout_seconds", kPositive).value_or(request.timeout_seconds);
   if (top.choice_index("attention", {"fused", "cudnn"}) == 1) {
     top.refuse("attention", "is cudnn, which this build does not have. Use fused");
   }
@@ -212,13 +212,14 @@ Config Config::load(const Path& path, const std::vector<std::string>& overrides)
   }
   top.allow_only({"output_dir", "seed", "device", "precision", "threads", "attention", "reproducible",
                   "gradient_checkpointing", "timeout_seconds", "tokenizer", "init_from", "model", "optimizer",
-                  "checkpoint", "eval", "phases"});
+                  "loss_scale_growth_steps", "checkpoint", "eval", "phases"});
   Config config;
   config.output_dir = top.path("output_dir").value_or(config.output_dir);
   config.seed = top.integer("seed", 0, std::numeric_limits<int64_t>::max()).value_or(config.seed);
   config.device = read_device(top);
   config.gradient_checkpointing = top.flag("gradient_checkpointing").value_or(config.gradient_checkpointing);
-  config.timeout_seconds = top.number("timeout_seconds", kPositive).value_or(config.timeout_seconds);
+  config.loss_scale_growth_steps =
+      top.integer("loss_scale_growth_steps", 1, kMaxSteps).value_or(config.loss_scale_growth_steps);
   config.init_from = top.path("init_from");
   config.optimizer = read_optimizer(top.section("optimizer"));
   read_intervals(top, config);

@@ -47,7 +47,7 @@ struct Config {
   uint64_t seed = 42;
   DeviceRequest device;
   bool gradient_checkpointing = false;
-  double timeout_seconds = 600;
+  int64_t loss_scale_growth_steps = 500;
   std::optional<TokenizerFiles> tokenizer;
   std::optional<Path> init_from;
   ModelConfig model;

@@ -21,6 +21,8 @@ struct StepMetrics {
   Scores scores;
   double learning_rate = 0;
   double grad_norm = 0;
+  double loss_scale = 0;  // 0 unless in fp16
+  int64_t overflows = 0;  // attempts at this step that were thrown away
   int64_t sequences = 0;
   int64_t tokens = 0;
   double compute_seconds = 0;

@@ -13,6 +13,17 @@ constexpr double kStatusSeconds = 5;
 
 bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
+void require_finite(const StepMetrics& metrics, int phase) {
+  if (std::isfinite(metrics.grad_norm) && std::isfinite(metrics.scores.loss())) return;
+  const std::string in_fp16 =
+      fmt::format(", even at a loss scale of {}. Use precision=bf16 if the card has it", metrics.loss_scale);
+  throw Error(ExitStatus::diverged,
+              fmt::format("phase {} diverged at step {}: the loss is {} and the gradient's norm {}{}. Lower "
+                          "learning_rate or lengthen the warm-up; --debug names the first non-finite op",
+                          phase, metrics.step, metrics.scores.loss(), metrics.grad_norm,
+                          metrics.loss_scale > 0 ? in_fp16 : ""));
+}
+
 }  // namespace
 
 PhaseLoop::PhaseLoop(const World& world, const Config& config, const Device& device, Learner& learner,
@@ -81,16 +92,12 @@ void PhaseLoop::take_step(Prefetcher& prefetcher) {
                       .data_seconds = data_watch.seconds(),
                       .save_seconds = std::exchange(unreported_save_seconds_, 0)};
   const uint64_t phase_key = child_key(root_key(config_.seed, RandomUse::dropout), state_.phase);
-  stepper_.train(batch, child_key(phase_key, metrics.step), metrics);
+  stepper_.train(batch, child_key(phase_key, metrics.step), state_.loss_scale, metrics);
   world_.together([&] {
-    if (!std::isfinite(metrics.grad_norm) || !std::isfinite(metrics.scores.loss())) {
-      throw Error(ExitStatus::diverged,
-                  fmt::format("phase {} diverged at step {}: the loss is {} and the gradient's norm {}. Lower "
-                              "learning_rate or lengthen the warm-up; --debug names the first non-finite op",
-                              state_.phase, metrics.step, metrics.scores.loss(), metrics.grad_norm));
-    }
+    require_finite(metrics, state_.phase);
     if (reporter_) reporter_->step(metrics);
   });
+  if (metrics.loss_scale > 0) state_.loss_scale.count_clean_step(config_.loss_scale_growth_steps);
   state_.step = metrics.step;
   state_.samples += batch.sequences();
   state_.eval_mlm_loss.reset();

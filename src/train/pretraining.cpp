@@ -23,8 +23,11 @@ Recipe recipe_of(const Config& config, const PhasePlan& plan) {
 
 // Ranks on different hosts may see different files under the same names.
 void require_same_config(const World& world, const Config& config) {
-  std::string settings = fmt::format("{} {} {} {} {}", config.checkpoint.every_steps, config.checkpoint.every_minutes,
-                                     config.eval.every_steps, config.eval.max_sequences, config.gradient_checkpointing);
+  std::string settings = fmt::format(
+      "{} {} {} {} {} {}", config.checkpoint.every_steps, config.checkpoint.every_minutes, config.eval.every_steps,
+      config.eval.max_sequences, config.gradient_checkpointing, config.loss_scale_growth_steps);
+  settings += fmt::format(" {} {}", config.device.kind ? static_cast<int>(*config.device.kind) : -1,
+                          config.device.precision ? name_of(*config.device.precision) : "auto");
   for (const PhaseConfig& phase : config.phases) {
     settings += fmt::format(" {} {} {}", phase.micro_batch_size.value_or(0), phase.reset_optimizer,
                             phase.eval_data.paths.size());

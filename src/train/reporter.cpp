@@ -45,21 +45,30 @@ Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool sente
 void Reporter::step(const StepMetrics& metrics) {
   const Scores& scores = metrics.scores;
   const double sequences_per_second = static_cast<double>(metrics.sequences) / metrics.seconds();
-  metrics_.write(json_line({{"phase", phase_},
-                            {"step", metrics.step},
-                            {"epoch", metrics.epoch},
-                            {"loss", scores.loss()},
-                            {"mlm_loss", scores.mlm_loss},
-                            {"nsp_loss", scores.nsp_loss},
-                            {"lr", metrics.learning_rate},
-                            {"grad_norm", metrics.grad_norm},
-                            {"sequences_per_second", sequences_per_second},
-                            {"tokens_per_second", static_cast<double>(metrics.tokens) / metrics.seconds()},
-                            {"compute_seconds", metrics.compute_seconds},
-                            {"data_seconds", metrics.data_seconds},
-                            {"communication_seconds", metrics.communication_seconds},
-                            {"save_seconds", metrics.save_seconds}}) +
-                 "\n");
+  Json record = {{"phase", phase_},
+                 {"step", metrics.step},
+                 {"epoch", metrics.epoch},
+                 {"loss", scores.loss()},
+                 {"mlm_loss", scores.mlm_loss},
+                 {"nsp_loss", scores.nsp_loss},
+                 {"lr", metrics.learning_rate},
+                 {"grad_norm", metrics.grad_norm},
+                 {"sequences_per_second", sequences_per_second},
+                 {"tokens_per_second", static_cast<double>(metrics.tokens) / metrics.seconds()},
+                 {"compute_seconds", metrics.compute_seconds},
+                 {"data_seconds", metrics.data_seconds},
+                 {"communication_seconds", metrics.communication_seconds},
+                 {"save_seconds", metrics.save_seconds}};
+  if (metrics.loss_scale > 0) {
+    record["loss_scale"] = metrics.loss_scale;
+    record["overflows"] = metrics.overflows;
+    events_.add_scalars(metrics.step, {{"train/loss_scale", metrics.loss_scale}});
+  }
+  if (metrics.overflows > 0) {
+    log::info("step {} overflowed in fp16 and was done again: the loss scale is now {}", metrics.step,
+              metrics.loss_scale);
+  }
+  metrics_.write(json_line(record) + "\n");
   events_.add_scalars(metrics.step, {{"train/loss", scores.loss()},
                                      {"train/lr", metrics.learning_rate},
                                      {"train/epoch", metrics.epoch},

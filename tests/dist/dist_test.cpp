@@ -41,6 +41,7 @@ TEST(Threads, RespectsAContainersQuotaAndTheEnvironment) {
 struct RecordingCommunicator final : Communicator {
   void start_sum(const Tensor& tensor) override { buckets.emplace_back(tensor.as<float>() - memory, tensor.size()); }
   void finish_sums() override { ++finishes; }
+  double take_wait_seconds() override { return 0; }
   void broadcast(const Tensor& /*tensor*/) override { ADD_FAILURE(); }
 
   float memory[25] = {};

@@ -19,7 +19,7 @@ target_compile_features(gpusim PRIVATE cxx_std_20)
 set_target_properties(gpusim PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(gpusim PRIVATE .)
 # Headers only. The vendors' libraries and oneDNN are found at run time, so that preloading stays light.
-target_include_directories(gpusim SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(gpusim SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
 target_compile_definitions(gpusim PRIVATE GPUSIM_DNNL_LIBRARY="${GPUSIM_DNNL_LIBRARY}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(gpusim PRIVATE fmt::fmt MPI::MPI_CXX Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(gpusim PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map -Wl,--as-needed -Wl,-z,defs)

@@ -1,4 +1,4 @@
-// Every op, forward and backward, against the fp64 reference.
+// Every op but attention, forward and backward, against the fp64 reference.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,12 +11,6 @@ namespace {
 
 class Ops : public OnEveryDevice {};
 BERT_TEST_ON_EVERY_DEVICE(Ops);
-
-std::vector<int32_t> offsets_of(const std::vector<int32_t>& lengths) {
-  std::vector<int32_t> offsets(lengths.size() + 1);
-  std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
-  return offsets;
-}
 
 void record_norm(Rig& rig, const LayerNorm& norm) {
   rig.record("gain gradient", norm.gain.grad);
@@ -67,7 +61,7 @@ void run_embed(Rig& rig, int64_t hidden, double dropout) {
 }
 
 TEST_P(Ops, Embed) {
-  for (const int64_t hidden : {7, 64, 100, 301}) {
+  for (const int64_t hidden : {7, 64, 100, 301, 1024}) {
     for (const double dropout : {0.0, 0.3}) {
       SCOPED_TRACE(fmt::format("hidden {}, dropout {}", hidden, dropout));
       expect_like_reference(GetParam(), [&](Rig& rig) { run_embed(rig, hidden, dropout); });
@@ -105,7 +99,8 @@ void run_linear(Rig& rig, LinearShape shape, Activation activation, bool with_bi
 
 TEST_P(Ops, Linear) {
   using enum Activation;
-  for (const LinearShape shape : {LinearShape{0, 8, 8}, {3, 1, 5}, {7, 33, 19}, {130, 64, 96}, {65, 17, 300}}) {
+  for (const LinearShape shape :
+       {LinearShape{0, 8, 8}, {3, 1, 5}, {7, 33, 19}, {130, 64, 96}, {65, 17, 300}, {30, 8, 1100}}) {
     SCOPED_TRACE(fmt::format("{} x {} x {}", shape.rows, shape.inputs, shape.outputs));
     expect_like_reference(GetParam(), [&](Rig& rig) { run_linear(rig, shape, none, false, Write::overwrite); });
     for (const Activation activation : {none, gelu_tanh, gelu_erf, tanh}) {
@@ -114,45 +109,6 @@ TEST_P(Ops, Linear) {
       expect_like_reference(GetParam(), [&](Rig& rig) { run_linear(rig, shape, activation, true, write); });
     }
   }
-}
-
-void run_attention(Rig& rig, const std::vector<int32_t>& lengths, int heads, int64_t head_size, double dropout,
-                   double spread) {
-  const std::vector<int32_t> offsets = offsets_of(lengths);
-  const int64_t rows = offsets.back() + 2;
-  const int64_t hidden = heads * head_size;
-  const Attention op{.qkv = rig.input(rows, 3 * hidden, spread),
-                     .offsets = rig.integers(offsets),
-                     .sequence_keys = rig.keys(std::ssize(lengths)),
-                     .heads = heads,
-                     .max_length = std::ranges::max(lengths),
-                     .dropout = Dropout::with_probability(dropout, 4),
-                     .log_sum_exp = rig.blank(DType::f32, heads, rows),
-                     .output = rig.output(rows, hidden)};
-  rig.plan_scratch({rows, hidden, 3 * hidden, heads, op.max_length});
-  rig.backend.forward(op);
-  rig.record("output", op.output.value);
-  rig.backend.backward(op);
-  rig.record("qkv gradient", op.qkv.grad);
-}
-
-TEST_P(Ops, AttentionAroundTileEdges) {
-  for (const int64_t head_size : {1, 5, 26, 32, 64, 80}) {
-    for (const double dropout : {0.0, 0.25}) {
-      SCOPED_TRACE(fmt::format("head size {}, dropout {}", head_size, dropout));
-      expect_like_reference(GetParam(), [&](Rig& rig) {
-        run_attention(rig, {1, 2, 15, 16, 17, 47, 48, 49, 64, 97}, 2, head_size, dropout, 1);
-      });
-    }
-  }
-}
-
-TEST_P(Ops, AttentionOnALongSequence) {
-  expect_like_reference(GetParam(), [](Rig& rig) { run_attention(rig, {530, 3}, 1, 32, 0.1, 1); });
-}
-
-TEST_P(Ops, AttentionWithSharpWeights) {
-  expect_like_reference(GetParam(), [](Rig& rig) { run_attention(rig, {70, 9}, 3, 32, 0.1, 2.5); });
 }
 
 void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
@@ -177,7 +133,7 @@ void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
 }
 
 TEST_P(Ops, AddNorm) {
-  for (const auto& shape : {std::pair{0, 8}, {1, 6}, {33, 17}, {70, 128}, {5, 1030}, {2100, 24}}) {
+  for (const auto& shape : {std::pair{0, 8}, {1, 6}, {33, 17}, {70, 128}, {5, 1030}, {3, 4096}, {2100, 24}}) {
     for (const bool fused : {false, true}) {
       SCOPED_TRACE(fmt::format("{} x {}, fused {}", shape.first, shape.second, fused));
       expect_like_reference(GetParam(), [&](Rig& rig) { run_add_norm(rig, shape.first, shape.second, fused); });
@@ -186,7 +142,7 @@ TEST_P(Ops, AddNorm) {
 }
 
 TEST_P(Ops, GatherRows) {
-  for (const int64_t hidden : {1, 21, 64}) {
+  for (const int64_t hidden : {1, 21, 64, 1100}) {
     for (const std::vector<int32_t>& indices : {std::vector<int32_t>{}, {8, 0, -1, 3, 4, -1}}) {
       expect_like_reference(GetParam(), [&](Rig& rig) {
         const GatherRows op{rig.input(9, hidden), rig.integers(indices), rig.output(std::ssize(indices), hidden)};
@@ -199,17 +155,17 @@ TEST_P(Ops, GatherRows) {
   }
 }
 
-void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes) {
+void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes, int64_t weight_rows) {
   std::vector<int32_t> labels(rows);
   for (int64_t row = 0; row < rows; ++row) labels[row] = row % 5 == 3 ? -1 : (row + 1) * (classes - 1) % classes;
   const Classify op{.input = rig.input(rows, hidden),
-                    .weight = rig.parameter(classes, hidden, 2 / std::sqrt(hidden)),
+                    .weight = rig.parameter(weight_rows, hidden, 2 / std::sqrt(hidden)),
                     .bias = rig.parameter(1, classes),
                     .labels = rig.integers(labels),
                     .gradient_scale = 0.375,
                     .logits = rig.blank(rows, round_up(classes, Classify::kLogitAlignment)),
                     .totals = rig.filled(DType::f64, 1, 2, {0.5, 1})};
-  rig.plan_scratch({rows, hidden, hidden, 1, 1});
+  rig.plan_scratch({rows, hidden, hidden, 1, 1, classes});
   rig.backend.forward(op);
   rig.record("loss", op.totals.view(0, 1, 1));
   rig.record("correct", op.totals.view(1, 1, 1));
@@ -220,9 +176,12 @@ void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes) {
 }
 
 TEST_P(Ops, Classify) {
-  for (const LinearShape shape : {LinearShape{0, 8, 5}, {4, 8, 1}, {40, 19, 2}, {23, 32, 37}, {9, 16, 2077}}) {
+  for (const LinearShape shape : {LinearShape{0, 8, 5}, {4, 8, 1}, {40, 19, 2}, {23, 32, 37}, {9, 16, 5077}}) {
     SCOPED_TRACE(fmt::format("{} x {} x {}", shape.rows, shape.inputs, shape.outputs));
-    expect_like_reference(GetParam(), [&](Rig& rig) { run_classify(rig, shape.rows, shape.inputs, shape.outputs); });
+    for (const int64_t weight_rows : {shape.outputs, round_up(shape.outputs, Classify::kLogitAlignment)}) {
+      expect_like_reference(GetParam(),
+                            [&](Rig& rig) { run_classify(rig, shape.rows, shape.inputs, shape.outputs, weight_rows); });
+    }
   }
 }
 

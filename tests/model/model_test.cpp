@@ -126,12 +126,14 @@ TEST_P(ModelGradients, MatchFiniteDifferencesWithDropoutOn) {
   }
 }
 
-TEST(Model, RecomputingChangesNoBit) {
-  const auto gradient = [](bool recompute_gelu, bool checkpointing) {
-    return Subject(*open_cpu(2, recompute_gelu), awkward_config(), checkpointing).gradient();
-  };
-  EXPECT_EQ(gradient(true, false), gradient(false, false));
-  EXPECT_EQ(gradient(true, true), gradient(false, false));
+TEST_P(ModelGradients, AreTheSameBitsWithGradientCheckpointing) {
+  const std::unique_ptr<Backend> backend = GetParam().open();
+  EXPECT_EQ(Subject(*backend, awkward_config(), true).gradient(), Subject(*backend, awkward_config()).gradient());
+}
+
+TEST(Model, RecomputingGeluChangesNoBit) {
+  EXPECT_EQ(Subject(*open_cpu(2, true), awkward_config()).gradient(),
+            Subject(*open_cpu(2, false), awkward_config()).gradient());
 }
 
 TEST(Model, CheckpointingKeepsOnlyEachLayersOutput) {

@@ -17,7 +17,7 @@ const std::vector<OptimizedTensor> kTensors = {
     {0, 1, true}, {1, 37, false}, {128, 40'001, true}, {40'129, 16'384, true}, {56'576, 15, false}};
 constexpr int64_t kFlatSize = 56'704;
 
-void take_steps(Rig& rig, const OptimizerConfig& config, double gradient_size, double loss_scale = 1) {
+Parameter take_steps(Rig& rig, const OptimizerConfig& config, double gradient_size, double loss_scale = 1) {
   const Parameter flat = rig.parameter(kFlatSize, 1, 0.05);
   Planned<Optimizer> optimizer(rig.backend, config, flat, kTensors);
   optimizer->train_only(kTensors);
@@ -31,6 +31,7 @@ void take_steps(Rig& rig, const OptimizerConfig& config, double gradient_size, d
   rig.record("weights", flat.master);
   rig.record("first moment", optimizer->first_moment());
   rig.record("second moment", optimizer->second_moment());
+  return flat;
 }
 
 class Updates : public OnEveryDevice {};
@@ -38,14 +39,16 @@ BERT_TEST_ON_EVERY_DEVICE(Updates);
 
 TEST_P(Updates, MatchTheReference) {
   using Kind = OptimizerConfig::Kind;
+  TestDevice device = GetParam();
+  device.tolerance = kFp32Tolerance;  // whatever the activations' precision
   const std::vector<OptimizerConfig> configs = {
       {}, {.kind = Kind::adamw}, {.weight_decay = 0}, {.max_grad_norm = 0}, {.bias_correction = false}};
   for (const OptimizerConfig& config : configs) {
     for (const double gradient_size : {1e-3, 1.0}) {  // below and above the clipping norm
-      expect_like_reference(GetParam(), [&](Rig& rig) { take_steps(rig, config, gradient_size); });
+      expect_like_reference(device, [&](Rig& rig) { take_steps(rig, config, gradient_size); });
     }
   }
-  expect_like_reference(GetParam(), [&](Rig& rig) { take_steps(rig, {}, 1e-3, 1024); });
+  expect_like_reference(device, [&](Rig& rig) { take_steps(rig, {}, 1e-3, 1024); });
 }
 
 // Weights {3, 4} that decay, {1} that does not, and {0, 0} that decay.
@@ -74,6 +77,15 @@ TEST_P(Updates, MatchAStepWorkedOutByFormula) {
   config.kind = OptimizerConfig::Kind::adamw;
   EXPECT_THAT(one_step(*GetParam().open(), config, gradient, norm),
               Pointwise(DoubleNear(1e-6), Values{2.75, 3.9, 0.9, -0.1, 0}));
+}
+
+TEST_P(Updates, LeaveTheWorkingWeightsAsARefreshWould) {
+  const std::unique_ptr<Backend> backend = GetParam().open();
+  Rig rig(*backend);
+  const Parameter flat = take_steps(rig, {}, 1);
+  const Values updated = download(*backend, flat.working);
+  backend->refresh_weights(flat);
+  EXPECT_EQ(updated, download(*backend, flat.working));
 }
 
 TEST_P(Updates, ChangeNothingOnANonFiniteGradient) {

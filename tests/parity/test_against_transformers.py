@@ -65,18 +65,20 @@ def assert_same_change(ours, model, start):
 
 
 @pytest.mark.parametrize(
-    ("shape", "optimizer", "ranks", "checkpointing"),
+    ("shape", "optimizer", "launch", "checkpointing"),
     [
-        ({"activation": "gelu_new"}, "lamb", 2, False),
-        ({"activation": "gelu", "hidden_size": 35, "heads": 5, "width": 131}, "lamb", None, True),
-        ({"hidden_size": 128, "heads": 2}, "adamw", None, False),
+        ({"activation": "gelu_new"}, "lamb", {"ranks": 2}, False),
+        ({"activation": "gelu_new"}, "lamb", {"ranks": 2, "gpus": "--gpus 2"}, False),
+        ({"activation": "gelu", "hidden_size": 35, "heads": 5, "width": 131}, "lamb", {}, True),
+        ({"activation": "gelu", "hidden_size": 35, "heads": 5, "width": 131}, "adamw", {"gpus": "--card sm_75"}, True),
+        ({"hidden_size": 128, "heads": 2}, "adamw", {}, False),
     ],
 )
-def test_five_steps(tmp_path, shape, optimizer, ranks, checkpointing):
+def test_five_steps(tmp_path, shape, optimizer, launch, checkpointing):
     model = make_model(**shape)
     model.save_pretrained(tmp_path / "start")
     job, arrays = make_job(tmp_path, tmp_path / "start", shape.get("width", 40))
-    job.run(f"optimizer.name={optimizer}", f"gradient_checkpointing={checkpointing}", ranks=ranks)
+    job.run(f"optimizer.name={optimizer}", f"gradient_checkpointing={checkpointing}", "precision=fp32", **launch)
 
     model.double()
     start = {name: weight.detach().clone() for name, weight in model.named_parameters()}

@@ -51,7 +51,6 @@ def test_the_config_flag(job):
         (["--debug"], "without mpiexec"),
         (["phases.1.stesp=3"], "Did you mean 'steps'"),
         (["model.num_attention_heads=5"], "does not divide"),
-        (["device=cuda"], "device=cpu"),
         (["precision=bf16"], "fp32 only"),
         (["output_dir=/dev/null/x"], "Choose another output_dir"),
         (["phases.1.global_batch_size=4_000_000", "phases.1.micro_batch_size=2e6"], "phases.1.micro_batch_size="),

@@ -2,9 +2,8 @@
 
 import os
 
-import numpy as np
 import pytest
-from jobs import Job
+from jobs import Job, assert_agree
 
 
 @pytest.fixture(scope="module")
@@ -12,14 +11,6 @@ def alone(tmp_path_factory):
     job = Job(tmp_path_factory.mktemp("alone"))
     job.run()
     return job
-
-
-def assert_agree(job, other, step=4):
-    for ours, theirs in zip(job.results(), other.results(), strict=True):
-        assert ours == pytest.approx(theirs, rel=1e-5)
-    for name, expected in other.weights(2, step).items():
-        if not name.endswith("key.bias"):  # its gradient is zero but for rounding, which Adam blows up
-            assert np.linalg.norm(job.weights(2, step)[name] - expected) <= 1e-4 * np.linalg.norm(expected), name
 
 
 @pytest.mark.parametrize(("ranks", "micro_batch"), [(1, 1), (1, 4), (2, "auto"), (2, 3), (3, 1), (3, 2), (7, "auto")])

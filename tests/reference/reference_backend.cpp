@@ -266,12 +266,18 @@ void run_backward(const GatherRows& op) {
   }
 }
 
+Parameter weights_of_classes(const Classify& op) {
+  const int64_t classes = op.bias.master.cols;
+  return {op.weight.master.first_rows(classes), op.weight.working.first_rows(classes),
+          op.weight.grad.first_rows(classes)};
+}
+
 void run_forward(const Classify& op) {
   clear(op.logits);
   for (int64_t row = 0; row < op.labels.rows; ++row) {
     const int32_t label = index_at(op.labels, row);
     if (label < 0) continue;
-    Row values = project(op.input.value, row, op.weight, op.bias);
+    Row values = project(op.input.value, row, weights_of_classes(op), op.bias);
     const double chosen = values[label];
     add(op.totals, 0, 1, std::ranges::max_element(values) - values.begin() == label ? 1 : 0);
     add(op.totals, 0, 0, softmax(values) - chosen);
@@ -283,7 +289,7 @@ void run_forward(const Classify& op) {
 
 void run_backward(const Classify& op) {
   for (int64_t row = 0; row < op.labels.rows; ++row) {
-    project_backward(op.input, row, op.weight, op.bias, get_row(op.logits, row), Write::overwrite);
+    project_backward(op.input, row, weights_of_classes(op), op.bias, get_row(op.logits, row), Write::overwrite);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 
 #include "backend/cpu_backend.h"
+#include "dist/gpus.h"
 
 namespace bert::testing {
 
@@ -20,7 +21,18 @@ std::vector<TestDevice> test_devices() {
       hwy::SetSupportedTargetsForTest(target);
       return open_cpu();
     };
-    devices.push_back({std::string("cpu_") + hwy::TargetName(target), open, 2e-5});
+    devices.push_back({std::string("cpu_") + hwy::TargetName(target), open, kFp32Tolerance});
+  }
+
+  GpuReport report;
+  find_gpus(report);
+  // Five to eight roundings' worth: bf16 keeps 8 bits, and fp16 and tf32 keep 11.
+  const std::pair<Precision, double> precisions[] = {
+      {Precision::fp32, kFp32Tolerance}, {Precision::tf32, 4e-3}, {Precision::bf16, 2e-2}, {Precision::fp16, 4e-3}};
+  for (const auto& [precision, tolerance] : precisions) {
+    if (report.gpus.empty() || !runs_on(precision, report.gpus[0].generation)) continue;
+    const auto open = [precision = precision] { return open_lone_gpu(0, precision); };
+    devices.push_back({std::string("cuda_") + name_of(precision), open, tolerance});
   }
   return devices;
 }

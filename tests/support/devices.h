@@ -18,8 +18,10 @@ struct TestDevice {
   double tolerance;  // of an op's result, relative to the largest value in its row
 };
 
-// The CPU once for each instruction set that this processor has.
+// The CPU once for each instruction set that this processor has; and if there is a GPU, real or simulated, that once
+// for each precision that it has.
 std::vector<TestDevice> test_devices();
+constexpr double kFp32Tolerance = 2e-5;
 std::unique_ptr<Backend> open_cpu(int threads = 2, bool recompute_gelu = true);
 
 class OnEveryDevice : public ::testing::TestWithParam<TestDevice> {};

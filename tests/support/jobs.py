@@ -6,14 +6,20 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import pytest
 import yaml
 from safetensors.numpy import load_file
 
 ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = Path(os.environ.get("BERT_BUILD_DIR", ROOT / "build")) / "bin" / "bert_pretrain"
+BUILD = Path(os.environ.get("BERT_BUILD_DIR", ROOT / "build")).resolve()
+PROGRAM = BUILD / "bin" / "bert_pretrain"
+SIMULATOR_LIBRARY = BUILD / "lib" / "libgpusim.so"
 SAMPLE = ROOT / "data" / "sample"
 
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"} | {
+UNSET = {"OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES"}
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET} | {
+    "GPUSIM_LIBRARY": str(SIMULATOR_LIBRARY),
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
@@ -48,6 +54,13 @@ def small_config():
     }
 
 
+def simulated(options=""):
+    """The start of a command that runs on simulated GPUs."""
+    if not SIMULATOR_LIBRARY.exists():
+        pytest.skip("this build has no CUDA")
+    return [str(ROOT / "tests/gpusim/run"), *options.split()]
+
+
 class Job:
     """One output_dir and its config, which a test may edit between runs."""
 
@@ -57,16 +70,19 @@ class Job:
         self.output = folder / "out"
         self.config = copy.deepcopy(config or small_config())
 
-    def command(self, *arguments, ranks=None):
+    def command(self, *arguments, ranks=None, gpus=None):
+        """`gpus` is the simulator's options, and asks for device=cuda."""
         path = self.folder / "run.yaml"
         path.write_text(yaml.safe_dump(self.config | {"output_dir": str(self.output)}, sort_keys=False))
         launcher = ["mpiexec", "-np", str(ranks)] if ranks else []
+        if gpus is not None:
+            launcher, arguments = simulated(gpus) + launcher, ("device=cuda", *arguments)
         return [*launcher, str(PROGRAM), str(path), *map(str, arguments)]
 
-    def run(self, *arguments, ranks=None, status=0, environment=None):
+    def run(self, *arguments, ranks=None, gpus=None, status=0, environment=None):
         """Returns all that the job printed."""
         result = subprocess.run(
-            self.command(*arguments, ranks=ranks),
+            self.command(*arguments, ranks=ranks, gpus=gpus),
             env=ENVIRONMENT | (environment or {}),
             cwd=ROOT,
             stdin=subprocess.DEVNULL,
@@ -112,6 +128,17 @@ class Job:
 
     def weights(self, phase, step):
         return load_file(self.checkpoint(phase, step) / "model.safetensors")
+
+
+def assert_agree(job, other, losses=1e-5, weights=1e-4):
+    """The same records and last weights, within these relative bounds."""
+    for ours, theirs in zip(job.results(), other.results(), strict=True):
+        assert {key: ours[key] for key in theirs} == pytest.approx(theirs, rel=losses)
+    _, phase, step = other.status()
+    ours = job.weights(phase, step)
+    for name, expected in other.weights(phase, step).items():
+        if not name.endswith("key.bias"):  # its gradient is zero but for rounding, which Adam blows up
+            assert np.linalg.norm(ours[name] - expected) <= weights * np.linalg.norm(expected), name
 
 
 def contents(folder):

@@ -2,19 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/errors.h"
 #include "tests/reference/reference_backend.h"
 
 namespace bert::testing {
 namespace {
-
-template <class T>
-Values download_as(Backend& backend, const Tensor& tensor) {
-  std::vector<T> stored(tensor.size());
-  backend.download(stored.data(), tensor);
-  return {stored.begin(), stored.end()};
-}
 
 // Rows are judged by their own size, so that a fault in a quiet row shows; the floor allows for cancellation.
 void expect_rows_close(const std::string& name, const Rig::Result& got, const Values& wanted, double tolerance) {
@@ -32,19 +26,6 @@ void expect_rows_close(const std::string& name, const Rig::Result& got, const Va
 }
 
 }  // namespace
-
-Values download(Backend& backend, const Tensor& tensor) {
-  return tensor.dtype == DType::f64 ? download_as<double>(backend, tensor) : download_as<float>(backend, tensor);
-}
-
-void upload(Backend& backend, const Tensor& tensor, const Values& values) {
-  if (std::ssize(values) != tensor.size()) fail("{} values for a tensor of {}", values.size(), tensor.size());
-  if (tensor.dtype == DType::f64) {
-    backend.upload(tensor, values.data());
-  } else {
-    backend.upload(tensor, std::vector<float>(values.begin(), values.end()).data());
-  }
-}
 
 Values Rig::draw(int64_t count, double deviation, double mean) {
   std::normal_distribution<double> normal(mean, deviation);
@@ -114,6 +95,12 @@ void Rig::plan_scratch(const ScratchShape& shape) {
 
 void Rig::record(const std::string& name, const Tensor& tensor) {
   results_[name] = {tensor.cols, download(backend, tensor)};
+}
+
+std::vector<int32_t> offsets_of(const std::vector<int32_t>& lengths) {
+  std::vector<int32_t> offsets(lengths.size() + 1);
+  std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
+  return offsets;
 }
 
 void expect_like_reference(const TestDevice& device, const std::function<void(Rig&)>& body) {

@@ -6,15 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "backend/backend.h"
+#include "backend/host_copy.h"
 #include "tests/support/devices.h"
 
 namespace bert::testing {
-
-using Values = std::vector<double>;
-
-Values download(Backend& backend, const Tensor& tensor);
-void upload(Backend& backend, const Tensor& tensor, const Values& values);
 
 // Makes tensors for a test body. Two rigs draw the same values, whatever their back ends' dtypes.
 class Rig {
@@ -54,6 +49,8 @@ class Rig {
   std::vector<std::shared_ptr<void>> memory_;
   std::map<std::string, Result> results_;
 };
+
+std::vector<int32_t> offsets_of(const std::vector<int32_t>& lengths);
 
 // Runs `body` on the device and on the fp64 reference, and compares what it records, row by row.
 void expect_like_reference(const TestDevice& device, const std::function<void(Rig&)>& body);

@@ -76,6 +76,7 @@ cublasStatus_t check_types(const Problem& p, cudaDataType_t scale_type) {
 }
 
 cublasStatus_t check_epilogue(const Problem& p, cublasLtMatmulDesc_t operation) {
+  if (injected("refuse-all")) return CUBLAS_STATUS_NOT_SUPPORTED;
   if (!p.has_bias) {
     const bool plain = get<uint32_t>(operation, CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_DEFAULT;
     return plain ? CUBLAS_STATUS_SUCCESS : unsupported("only the default and bias epilogues are simulated");

@@ -115,6 +115,7 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
+  if (injected("busy-gpu")) return cudaErrorDevicesUnavailable;
   return device_call(device, [&] { return answer(&current_device(), device); });
 }
 

@@ -1,6 +1,5 @@
 # The simulator's own tests. Their programs are linked as the product is, and all run through `run`.
 set(CUTLASS_INCLUDE_DIR "" CACHE PATH "The folder that holds cute/, for checking the simulator's fragment layouts")
-find_library(GPUSIM_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
 
 # PTX only, whatever the product targets. Much of the build's time is one pass per architecture.
 set(CMAKE_CUDA_ARCHITECTURES 80-virtual)
@@ -25,7 +24,7 @@ add_selftest_program(gpusim_checks_test planted_bugs_test.cu runtime_test.cu)
 add_selftest_program(gpusim_cublaslt_test cublaslt_test.cpp)
 target_link_libraries(gpusim_cublaslt_test PRIVATE CUDA::cublasLt)
 add_selftest_program(gpusim_nccl_test nccl_test.cpp)
-target_link_libraries(gpusim_nccl_test PRIVATE MPI::MPI_CXX ${GPUSIM_NCCL_LIBRARY})
+target_link_libraries(gpusim_nccl_test PRIVATE MPI::MPI_CXX NCCL)
 target_compile_definitions(gpusim_nccl_test PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 add_selftest_program(gpusim_list_gpus list_gpus.cpp)
 add_selftest_program(gpusim_speed speed.cu)

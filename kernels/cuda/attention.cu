@@ -1,0 +1,247 @@
+// Attention for any dtype, head size and card, in fp32 arithmetic; and the choice between it and the tensor cores'.
+// A warp owns 4 rows. For the scores each lane takes one row of the other side, and for the results some channels.
+#include <cfloat>
+
+#include "kernels/cuda/attention.cuh"
+
+namespace bert::cuda {
+namespace {
+
+constexpr int kOwn = 4;
+constexpr int kOthers = 32;
+constexpr int kMaxWarps = 4;
+constexpr int kMaxHeadSize = 256;
+constexpr int kLaneChannels = kMaxHeadSize / 32;
+
+using PerOwn = Floats<kOwn>;
+
+// A row of the other side has an odd length in shared memory, so that the lanes' rows start in different banks.
+BERT_HOST_DEVICE int other_stride(int head_size) { return head_size | 1; }
+BERT_HOST_DEVICE int warp_floats(int head_size) { return 2 * (head_size + kOthers) * kOwn; }
+int shared_bytes(int head_size, int warps) {
+  return (warps * warp_floats(head_size) + 2 * kOthers * other_stride(head_size)) * int{sizeof(float)};
+}
+
+// The block's shared memory. Index 0 is for the scores, and index 1 for the weights and their gradient.
+class Tiles {
+ public:
+  BERT_DEVICE explicit Tiles(const HeadTile& tile) : tile_(tile), stride_(other_stride(tile.size)) {
+    extern __shared__ float4 memory[];
+    mine_ = memory + threadIdx.y * (warp_floats(tile.size) / kOwn);
+    others_ = reinterpret_cast<float*>(memory) + blockDim.y * warp_floats(tile.size);
+  }
+
+  BERT_DEVICE int own_row(int i) const { return tile_.first_own + static_cast<int>(threadIdx.y) * kOwn + i; }
+
+  template <class T>
+  BERT_DEVICE void load_own(int index, HeadRows<T> rows) const {
+    for (int channel = threadIdx.x; channel < tile_.size; channel += 32) {
+      PerOwn values;
+      unrolled<kOwn>([&](int i) {
+        if (own_row(i) < tile_.length) values[i] = static_cast<float>(rows[own_row(i)][channel]);
+      });
+      mine_[index * tile_.size + channel] = to_vector(values);
+    }
+  }
+
+  template <class T>
+  BERT_DEVICE void load_others(int first, const Side<T>& side) const {
+    __syncthreads();
+    for (int row = threadIdx.y; row < kOthers; row += blockDim.y) {
+      const bool real = first + row < tile_.length;
+      for (int channel = threadIdx.x; channel < tile_.size; channel += 32) {
+        other(0, row)[channel] = real ? static_cast<float>(side.scored[first + row][channel]) : 0.0F;
+        other(1, row)[channel] = real ? static_cast<float>(side.weighed[first + row][channel]) : 0.0F;
+      }
+    }
+    __syncthreads();
+  }
+
+  // Of each own row with this lane's row of the other side.
+  BERT_DEVICE PerOwn dot(int index) const {
+    PerOwn sums;
+    const float* theirs = other(index, threadIdx.x);
+#pragma unroll 4
+    for (int channel = 0; channel < tile_.size; ++channel) {
+      add_scaled(sums, mine_[index * tile_.size + channel], theirs[channel]);
+    }
+    return sums;
+  }
+
+  // sums += the other side's first `count` rows, each times the weights that its lane passes.
+  BERT_DEVICE void accumulate(int index, const PerOwn& weights, int count, PerOwn (&sums)[kLaneChannels]) const {
+    float4* by_row = mine_ + 2 * tile_.size + index * kOthers;
+    by_row[threadIdx.x] = to_vector(weights);
+    __syncwarp();
+    for_each_channel([&](int slot, int channel) {
+#pragma unroll 4
+      for (int row = 0; row < count; ++row) add_scaled(sums[slot], by_row[row], other(index, row)[channel]);
+    });
+  }
+
+  template <class T>
+  BERT_DEVICE void store_own(HeadRows<T> rows, const PerOwn (&sums)[kLaneChannels], const PerOwn& factors) const {
+    for_each_channel([&](int slot, int channel) {
+      unrolled<kOwn>([&](int i) {
+        if (own_row(i) < tile_.length) rows[own_row(i)][channel] = static_cast<T>(sums[slot][i] * factors[i]);
+      });
+    });
+  }
+
+ private:
+  static BERT_DEVICE float4 to_vector(const PerOwn& v) { return make_float4(v[0], v[1], v[2], v[3]); }
+  static BERT_DEVICE void add_scaled(PerOwn& sums, float4 v, float factor) {
+    sums[0] += v.x * factor, sums[1] += v.y * factor, sums[2] += v.z * factor, sums[3] += v.w * factor;
+  }
+
+  template <class Body>
+  BERT_DEVICE void for_each_channel(const Body& body) const {
+    unrolled<kLaneChannels>([&](int slot) {
+      if (const int channel = 32 * slot + static_cast<int>(threadIdx.x); channel < tile_.size) body(slot, channel);
+    });
+  }
+
+  BERT_DEVICE float* other(int index, int row) const { return others_ + (index * kOthers + row) * stride_; }
+
+  const HeadTile& tile_;
+  int stride_;
+  float4* mine_;   // [2, head size] own rows, then [2, 32] weights; a float4 spans the warp's 4 rows
+  float* others_;  // [2, 32, stride]
+};
+
+BERT_DEVICE float keep_factor(const Dropout& dropout, uint64_t stream, int query, int key) {
+  if (!dropout.active()) return 1;
+  const RandomWords words = attention_draws(stream, pair_index(query), pair_index(key));
+  return dropout.keeps(query % 16 < 8 ? words.first : words.second, key % 16 / 8) ? dropout.scale : 0.0F;
+}
+
+template <class T>
+__global__ __launch_bounds__(32 * kMaxWarps) void attend(Attention op, int head_size) {
+  const HeadTile tile(op, blockDim.y * kOwn, head_size);
+  if (tile.first_own >= tile.length) return;
+  const Tiles tiles(tile);
+  tiles.load_own(0, tile.in<T>(op.qkv.value));
+  PerOwn top{{-FLT_MAX, -FLT_MAX, -FLT_MAX, -FLT_MAX}};
+  PerOwn total;  // this lane's share
+  PerOwn output[kLaneChannels];
+  for (int first = 0; first < tile.length; first += kOthers) {
+    tiles.load_others(first, Side<T>(op, tile, false));
+    const int key = first + static_cast<int>(threadIdx.x);
+    PerOwn weights = tiles.dot(0);
+    unrolled<kOwn>([&](int i) {
+      const float score = key < tile.length ? weights[i] * tile.scale() : -INFINITY;
+      const float new_top = fmaxf(top[i], warp_reduce(score, Max()));
+      const float fade = __expf(top[i] - new_top);
+      const float weight = __expf(score - new_top);
+      top[i] = new_top;
+      total[i] = total[i] * fade + weight;
+      unrolled<kLaneChannels>([&](int slot) { output[slot][i] *= fade; });
+      weights[i] = weight * keep_factor(op.dropout, tile.stream, tiles.own_row(i), key);
+    });
+    tiles.accumulate(1, weights, min(kOthers, tile.length - first), output);
+  }
+  unrolled<kOwn>([&](int i) {
+    const float sum = warp_reduce(total[i], Sum());
+    if (threadIdx.x == 0 && tiles.own_row(i) < tile.length) {
+      tile.per_query(op.log_sum_exp)[tiles.own_row(i)] = top[i] + logf(sum);
+    }
+    total[i] = 1 / sum;
+  });
+  tiles.store_own(tile.in<T>(op.output.value), output, total);
+}
+
+template <class T>
+BERT_DEVICE float find_delta(const Attention& op, const HeadTile& tile, int query) {
+  float sum = 0;
+  for (int channel = threadIdx.x; query < tile.length && channel < tile.size; channel += 32) {
+    sum += static_cast<float>(tile.in<T>(op.output.value)[query][channel]) *
+           static_cast<float>(tile.in<T>(op.output.grad)[query][channel]);
+  }
+  return warp_reduce(sum, Sum());
+}
+
+template <class T, Owner kOwner>
+__global__ __launch_bounds__(32 * kMaxWarps) void attend_backward(Attention op, Tensor deltas, int head_size) {
+  constexpr bool kQueries = kOwner == Owner::queries;
+  const HeadTile tile(op, blockDim.y * kOwn, head_size);
+  if (tile.first_own >= tile.length) return;
+  const Tiles tiles(tile);
+  const Side<T> own(op, tile, kQueries);
+  tiles.load_own(0, own.scored);
+  tiles.load_own(1, own.weighed);
+  PerOwn own_delta;
+  if constexpr (kQueries) {
+    unrolled<kOwn>([&](int i) {
+      own_delta[i] = find_delta<T>(op, tile, tiles.own_row(i));
+      if (threadIdx.x == 0 && tiles.own_row(i) < tile.length) tile.per_query(deltas)[tiles.own_row(i)] = own_delta[i];
+    });
+  }
+  PerOwn scored_grad[kLaneChannels];
+  PerOwn value_grad[kLaneChannels];
+  for (int first = 0; first < tile.length; first += kOthers) {
+    tiles.load_others(first, Side<T>(op, tile, !kQueries));
+    const PerOwn scores = tiles.dot(0);
+    const PerOwn weight_grads = tiles.dot(1);
+    PerOwn weights;
+    PerOwn score_grads;
+    unrolled<kOwn>([&](int i) {
+      const int other = first + static_cast<int>(threadIdx.x);
+      const int query = kQueries ? tiles.own_row(i) : other;
+      const int key = kQueries ? other : tiles.own_row(i);
+      if (query >= tile.length || key >= tile.length) return;
+      const float weight = __expf(scores[i] * tile.scale() - tile.per_query(op.log_sum_exp)[query]);
+      const float keep = keep_factor(op.dropout, tile.stream, query, key);
+      score_grads[i] = weight * (weight_grads[i] * keep - (kQueries ? own_delta[i] : tile.per_query(deltas)[query]));
+      weights[i] = weight * keep;
+    });
+    const int count = min(kOthers, tile.length - first);
+    tiles.accumulate(0, score_grads, count, scored_grad);
+    if constexpr (!kQueries) tiles.accumulate(1, weights, count, value_grad);
+  }
+  const float scale = tile.scale();
+  tiles.store_own(tile.in<T>(op.qkv.grad, kQueries ? 0 : 1), scored_grad, {{scale, scale, scale, scale}});
+  if constexpr (!kQueries) tiles.store_own(tile.in<T>(op.qkv.grad, 2), value_grad, {{1, 1, 1, 1}});
+}
+
+int head_size_of(const Attention& op) { return static_cast<int>(op.output.value.cols / op.heads); }
+
+// With as many warps as the card's shared memory allows.
+Grid grid_for(const Attention& op, const Context& context) {
+  int warps = kMaxWarps;
+  while (warps > 1 && shared_bytes(head_size_of(op), warps) > context.max_shared_bytes) --warps;
+  return {HeadTile::blocks(op, warps * kOwn), 1, dim3(32, warps), shared_bytes(head_size_of(op), warps)};
+}
+
+Tensor filler_rows(const Attention& op, const Tensor& tensor) {
+  return tensor.row_range(op.real_rows, tensor.rows - op.real_rows);
+}
+
+}  // namespace
+
+int64_t max_head_size(const Context& context) {
+  int size = kMaxHeadSize;
+  while (shared_bytes(size, 1) > context.max_shared_bytes) --size;
+  return size;
+}
+
+void forward(const Attention& op, const Context& context) {
+  zero(filler_rows(op, op.output.value), context);
+  if (has_tensor_core_attention(op, context)) return tensor_core_forward(op, context);
+  dispatch(op.qkv.value.dtype, [&](auto tag) {
+    launch(attend<typename decltype(tag)::type>, grid_for(op, context), context, op, head_size_of(op));
+  });
+}
+
+void backward(const Attention& op, const Context& context) {
+  zero(filler_rows(op, op.qkv.grad), context);
+  Tensor deltas = op.log_sum_exp;
+  deltas.data = context.take(deltas.bytes());
+  if (has_tensor_core_attention(op, context)) return tensor_core_backward(op, deltas, context);
+  dispatch(op.qkv.value.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    launch(attend_backward<T, Owner::queries>, grid_for(op, context), context, op, deltas, head_size_of(op));
+    launch(attend_backward<T, Owner::keys>, grid_for(op, context), context, op, deltas, head_size_of(op));
+  });
+}
+
+}  // namespace bert::cuda

@@ -1,0 +1,98 @@
+// The projection to classes, then bias, softmax, loss and the logits' gradient: one block reads its row twice, the
+// second time from cache, and overwrites it.
+#include <algorithm>
+#include <cfloat>
+
+#include "kernels/cuda/column_sums.cuh"
+#include "kernels/cuda/matmul.h"
+
+namespace bert::cuda {
+namespace {
+
+constexpr int kMaxThreads = 512;
+
+// `results` [N] gets each row's loss, and whether its label came out on top.
+template <class T>
+__global__ __launch_bounds__(kMaxThreads) void cross_entropy(Classify op, float2* results) {
+  const int classes = static_cast<int>(op.bias.master.cols);
+  const int columns = static_cast<int>(op.weight.working.rows);
+  const int step = static_cast<int>(blockDim.x) * kGroup;
+  const int first = static_cast<int>(threadIdx.x) * kGroup;
+  T* logits = op.logits.row<T>(blockIdx.x);
+  const float* bias = op.bias.master.as<float>();
+  const int32_t label = op.labels.as<int32_t>()[blockIdx.x];
+  if (label < 0) {
+    for (int column = first; column < columns; column += step) store(logits + column, Floats<>(), columns - column);
+    if (threadIdx.x == 0) results[blockIdx.x] = make_float2(0, 0);
+    return;
+  }
+  const auto load_logits = [&](int column) {
+    Floats<> x = load(logits + column, columns - column);
+    x += load(bias + column, classes - column);
+    unrolled<kGroup>([&](int i) { x[i] = column + i < classes ? x[i] : -INFINITY; });
+    return x;
+  };
+  const float chosen = static_cast<float>(logits[label]) + bias[label];
+
+  float my_top = -FLT_MAX;
+  float my_sum = 0;
+  for (int column = first; column < classes; column += step) {
+    const Floats<> x = load_logits(column);
+    const float earlier_top = my_top;
+    unrolled<kGroup>([&](int i) { my_top = fmaxf(my_top, x[i]); });
+    my_sum *= __expf(earlier_top - my_top);
+    unrolled<kGroup>([&](int i) { my_sum += __expf(x[i] - my_top); });
+  }
+  BlockReducer<float> reduce;
+  const float top = reduce(my_top, Max());
+  const float sum = reduce(my_sum * __expf(my_top - top), Sum());
+
+  const float factor = op.gradient_scale / sum;
+  bool beaten = chosen != top;  // of equal logits, the first wins
+  for (int column = first; column < columns; column += step) {
+    Floats<> x = load_logits(column);
+    unrolled<kGroup>([&](int i) {
+      beaten |= x[i] == top && column + i < label;
+      x[i] = __expf(x[i] - top) * factor - (column + i == label ? op.gradient_scale : 0.0F);
+    });
+    store(logits + column, x, columns - column);
+  }
+  beaten = __syncthreads_or(beaten);
+  if (threadIdx.x == 0) results[blockIdx.x] = make_float2(logf(sum) + (top - chosen), beaten ? 0 : 1);
+}
+
+__global__ void add_to_totals(const float2* results, int64_t rows, double* totals) {
+  double loss = 0;
+  double correct = 0;
+  for (int64_t row = threadIdx.x; row < rows; row += blockDim.x) {
+    const float2 result = results[row];
+    loss += result.x;
+    correct += result.y;
+  }
+  BlockReducer<double> reduce;
+  loss = reduce(loss, Sum());
+  correct = reduce(correct, Sum());
+  if (threadIdx.x != 0) return;
+  totals[0] += loss;
+  totals[1] += correct;
+}
+
+}  // namespace
+
+void forward(const Classify& op, const Context& context) {
+  const int64_t rows = op.logits.rows;
+  auto* results = static_cast<float2*>(context.take(rows * int64_t{sizeof(float2)}));
+  const int threads = static_cast<int>(std::min<int64_t>(kMaxThreads, round_up(ceil_div(op.logits.cols, kGroup), 32)));
+  context.matmul->project(op.input.value, op.weight, {}, op.logits);
+  dispatch(op.logits.dtype, [&](auto tag) {
+    launch(cross_entropy<typename decltype(tag)::type>, {rows, threads}, context, op, results);
+  });
+  launch(add_to_totals, {1, 256}, context, results, rows, op.totals.as<double>());
+}
+
+void backward(const Classify& op, const Context& context) {
+  add_column_sums(op.logits, op.bias.grad.cols, op.bias.grad.as<float>(), {}, context);
+  context.matmul->project_backward(op.input, op.weight, op.logits, Write::overwrite);
+}
+
+}  // namespace bert::cuda

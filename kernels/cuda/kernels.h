@@ -1,0 +1,53 @@
+// The CUDA kernels' host side. Every call only queues work on the context's stream.
+// No kernel uses a floating-point atomic, so the same call always gives the same bits.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+
+#include "kernels/ops.h"
+
+namespace bert::cuda {
+
+class Matmul;
+
+constexpr int64_t kMaxHidden = 4096;       // a row of LayerNorm is held by one block
+constexpr int64_t kPartialSums = 2 << 20;  // floats of working space for sums over rows
+
+struct Context {
+  cudaStream_t stream = nullptr;
+  Matmul* matmul = nullptr;
+  int code_generation = 0;   // of the kernels that run, such as 80; it may be older than the card
+  int max_shared_bytes = 0;  // per block
+  Tensor scratch;
+
+  // Fails if the space was planned for smaller shapes.
+  void* take(int64_t bytes) const;
+};
+
+// Of the code that this binary holds for the current GPU. The status says if there is none.
+cudaError_t find_code_generation(int& generation);
+int64_t max_head_size(const Context& context);
+// Refuses shapes beyond the kernels' limits.
+int64_t scratch_bytes(const ScratchShape& shape, const Context& context);
+
+void forward(const Embed& op, const Context& context);
+void backward(const Embed& op, const Context& context);
+void forward(const Linear& op, const Context& context);
+void backward(const Linear& op, const Context& context);
+void forward(const Attention& op, const Context& context);
+void backward(const Attention& op, const Context& context);
+void forward(const AddNorm& op, const Context& context);
+void backward(const AddNorm& op, const Context& context);
+void forward(const GatherRows& op, const Context& context);
+void backward(const GatherRows& op, const Context& context);
+void forward(const Classify& op, const Context& context);
+void backward(const Classify& op, const Context& context);
+
+void reactivate(const Linear& op, const Context& context);
+void update(const Update& op, const Context& context);
+void refresh_weights(const Parameter& flat, const Context& context);
+void zero(const Tensor& tensor, const Context& context);
+
+}  // namespace bert::cuda

@@ -1,0 +1,115 @@
+// A dense layer: cuBLASLt's product with the bias fused, then our activation. Backward fuses the activation's slope
+// with the bias's gradient.
+#include "kernels/cuda/column_sums.cuh"
+#include "kernels/cuda/matmul.h"
+
+namespace bert::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+
+struct Activated {
+  float value;
+  float slope;
+};
+
+BERT_DEVICE Activated evaluate(Activation kind, float x) {
+  if (kind == Activation::gelu_tanh) {
+    // 0.5 (1 + tanh u) is the logistic function of 2u.
+    constexpr float kLinear = 2 * 0.7978845608F;
+    constexpr float kCubic = kLinear * 0.044715F;
+    const float decay = __expf(-fabsf(x) * (kLinear + kCubic * x * x));
+    const float upper = __fdividef(1.0F, 1.0F + decay);
+    const float lower = decay * upper;
+    const float gate = x < 0 ? lower : upper;
+    return {x * gate, gate + lower * upper * x * (kLinear + 3 * kCubic * x * x)};
+  }
+  if (kind == Activation::gelu_erf) {
+    const float gate = 0.5F + 0.5F * erff(x * 0.70710678F);
+    return {x * gate, gate + x * 0.39894228F * __expf(-0.5F * x * x)};
+  }
+  const float value = tanhf(x);
+  return {value, 1.0F - value * value};
+}
+
+// Calls body(i, activated) for a group. The kind is tested once, outside the loop.
+template <class Body>
+BERT_DEVICE void for_each_activated(Activation kind, const Floats<>& x, const Body& body) {
+  const auto run = [&](Activation known) { unrolled<kGroup>([&](int i) { body(i, evaluate(known, x[i])); }); };
+  if (kind == Activation::gelu_tanh) run(Activation::gelu_tanh);
+  if (kind == Activation::gelu_erf) run(Activation::gelu_erf);
+  if (kind == Activation::tanh) run(Activation::tanh);
+}
+
+// Only for a library that will not fuse the bias.
+template <class T>
+__global__ void add_bias(Tensor product, Tensor bias) {
+  const int64_t column = (int64_t{blockIdx.y} * kThreads + threadIdx.x) * kGroup;
+  Floats<> x = load_group<T>(product, blockIdx.x, column);
+  x += load_group<float>(bias, 0, column);
+  store_group<T>(product, blockIdx.x, column, x);
+}
+
+template <class T>
+__global__ void activate(Activation kind, Tensor input, Tensor output) {
+  const int64_t first = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup;
+  Floats<> result;
+  for_each_activated(kind, load(input.as<T>() + first, input.size() - first),
+                     [&](int i, Activated activated) { result[i] = activated.value; });
+  store(output.as<T>() + first, result, input.size() - first);
+}
+
+template <class T>
+__global__ void activate_backward(Activation kind, Tensor input, Tensor grads, ColumnSums sums) {
+  const int64_t column = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup;
+  if (column >= grads.cols) return;
+  Floats<> bias_sums;
+  for (int64_t row = blockIdx.y; row < grads.rows; row += gridDim.y) {
+    Floats<> grad = load_group<T>(grads, row, column);
+    for_each_activated(kind, load_group<T>(input, row, column),
+                       [&](int i, Activated activated) { grad[i] *= activated.slope; });
+    store_group<T>(grads, row, column, grad);
+    bias_sums += grad;
+  }
+  sums.write(blockIdx.y, 0, column, bias_sums);
+}
+
+}  // namespace
+
+void reactivate(const Linear& op, const Context& context) {
+  const Tensor& output = op.output.value;
+  dispatch(output.dtype, [&](auto tag) {
+    launch(activate<typename decltype(tag)::type>, {ceil_div(output.size(), kThreads * kGroup), kThreads}, context,
+           op.activation, op.pre_activation, output);
+  });
+}
+
+void forward(const Linear& op, const Context& context) {
+  const Tensor& product = op.activation == Activation::none ? op.output.value : op.pre_activation;
+  const bool has_bias = context.matmul->project(op.input.value, op.weight, op.bias, product);
+  if (op.bias.present() && !has_bias) {
+    dispatch(product.dtype, [&](auto tag) {
+      launch(add_bias<typename decltype(tag)::type>,
+             {product.rows, ceil_div(product.cols, kThreads * kGroup), kThreads}, context, product, op.bias.master);
+    });
+  }
+  if (op.activation != Activation::none) reactivate(op, context);
+}
+
+void backward(const Linear& op, const Context& context) {
+  const Tensor& grad = op.output.grad;
+  if (op.activation != Activation::none) {
+    const ColumnSums sums(grad.rows, 24, grad.cols, 1, context);
+    dispatch(grad.dtype, [&](auto tag) {
+      launch(activate_backward<typename decltype(tag)::type>,
+             {ceil_div(grad.cols, kThreads * kGroup), sums.parts, kThreads}, context, op.activation, op.pre_activation,
+             grad, sums);
+    });
+    sums.add_to(context, op.bias.grad.as<float>());
+  } else if (op.bias.present()) {
+    add_column_sums(grad, grad.cols, op.bias.grad.as<float>(), {}, context);
+  }
+  context.matmul->project_backward(op.input, op.weight, grad, op.input_grad);
+}
+
+}  // namespace bert::cuda

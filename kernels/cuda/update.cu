@@ -1,0 +1,130 @@
+// LAMB and AdamW over all tensors at once, a block to a chunk. The norms, the clipping and the check for overflow stay
+// on the device. Every operation is exactly rounded and never fused, so that different cards give the same bits.
+#include "kernels/cuda/common.cuh"
+
+namespace bert::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kWidth = 4;  // floats in 16 bytes
+
+// Calls body(flat index, values available there) for this thread's share of the block's chunk.
+template <class Body>
+BERT_DEVICE void for_each_group(const UpdateChunk& chunk, const Body& body) {
+  for (int i = static_cast<int>(threadIdx.x) * kWidth; i < chunk.size; i += kThreads * kWidth) {
+    body(chunk.offset + i, chunk.size - i);
+  }
+}
+
+BERT_DEVICE void add_squares(const Floats<kWidth>& values, float& sum) {
+  unrolled<kWidth>([&](int i) { sum = fmaf(values[i], values[i], sum); });
+}
+
+BERT_DEVICE bool overflowed(const Update& op) { return !isfinite(*op.grad_norm.as<double>()); }
+
+BERT_DEVICE double norm_of_chunks(const Update& op, int64_t first, int64_t count, int column,
+                                  BlockReducer<double>& reduce) {
+  double sum = 0;
+  for (int64_t i = threadIdx.x; i < count; i += kThreads) sum += op.chunk_sums.row<double>(first + i)[column];
+  return sqrt(reduce(sum, Sum()));
+}
+
+__global__ void square_gradients(Update op) {
+  float sum = 0;
+  for_each_group(op.chunks.as<UpdateChunk>()[blockIdx.x], [&](int64_t at, int available) {
+    add_squares(load<kWidth>(op.flat.grad.as<float>() + at, available), sum);
+  });
+  const double total = BlockReducer<double>()(sum, Sum());
+  if (threadIdx.x == 0) op.chunk_sums.row<double>(blockIdx.x)[0] = total;
+}
+
+__global__ void find_gradient_norm(Update op) {
+  BlockReducer<double> reduce;
+  const double norm = norm_of_chunks(op, 0, op.chunks.rows, 0, reduce);
+  if (threadIdx.x == 0) *op.grad_norm.as<double>() = norm / op.loss_scale;
+}
+
+// Advances the moments and replaces the gradient by the update's direction.
+__global__ void find_direction(Update op) {
+  if (overflowed(op)) return;
+  const UpdateChunk chunk = op.chunks.as<UpdateChunk>()[blockIdx.x];
+  const float decay = op.segments.as<UpdateSegment>()[chunk.segment].weight_decay;
+  const float factor = op.gradient_factor(*op.grad_norm.as<double>());
+  float weight_squares = 0;
+  float direction_squares = 0;
+  for_each_group(chunk, [&](int64_t at, int available) {
+    const Floats<kWidth> weights = load<kWidth>(op.flat.master.as<float>() + at, available);
+    Floats<kWidth> x = load<kWidth>(op.flat.grad.as<float>() + at, available);
+    Floats<kWidth> m = load<kWidth>(op.first_moment.as<float>() + at, available);
+    Floats<kWidth> v = load<kWidth>(op.second_moment.as<float>() + at, available);
+    unrolled<kWidth>([&](int i) {
+      const float grad = __fmul_rn(factor, x[i]);
+      m[i] = __fadd_rn(__fmul_rn(op.beta1, m[i]), __fmul_rn(op.one_minus_beta1, grad));
+      v[i] = __fadd_rn(__fmul_rn(op.beta2, v[i]), __fmul_rn(op.one_minus_beta2, __fmul_rn(grad, grad)));
+      const float spread = __fadd_rn(__fsqrt_rn(__fmul_rn(op.second_correction, v[i])), op.epsilon);
+      x[i] = __fadd_rn(__fdiv_rn(__fmul_rn(op.first_correction, m[i]), spread), __fmul_rn(decay, weights[i]));
+    });
+    store(op.first_moment.as<float>() + at, m, available);
+    store(op.second_moment.as<float>() + at, v, available);
+    store(op.flat.grad.as<float>() + at, x, available);
+    add_squares(weights, weight_squares);
+    add_squares(x, direction_squares);
+  });
+  BlockReducer<double> reduce;
+  const double2 totals = make_double2(reduce(weight_squares, Sum()), reduce(direction_squares, Sum()));
+  if (threadIdx.x == 0) op.chunk_sums.as<double2>()[blockIdx.x] = totals;
+}
+
+// A block to a segment.
+__global__ void find_step_sizes(Update op) {
+  if (overflowed(op)) return;
+  const UpdateSegment segment = op.segments.as<UpdateSegment>()[blockIdx.x];
+  BlockReducer<double> reduce;
+  const double weight_norm = norm_of_chunks(op, segment.first_chunk, segment.chunk_count, 0, reduce);
+  const double direction_norm = norm_of_chunks(op, segment.first_chunk, segment.chunk_count, 1, reduce);
+  if (threadIdx.x == 0) op.step_sizes.as<float>()[blockIdx.x] = op.step_size(segment, weight_norm, direction_norm);
+}
+
+template <class T>
+__global__ void take_step(Update op) {
+  if (overflowed(op)) return;
+  const UpdateChunk chunk = op.chunks.as<UpdateChunk>()[blockIdx.x];
+  const float step_size = op.step_sizes.as<float>()[chunk.segment];
+  for_each_group(chunk, [&](int64_t at, int available) {
+    Floats<kWidth> weights = load<kWidth>(op.flat.master.as<float>() + at, available);
+    const Floats<kWidth> direction = load<kWidth>(op.flat.grad.as<float>() + at, available);
+    unrolled<kWidth>([&](int i) { weights[i] = __fsub_rn(weights[i], __fmul_rn(step_size, direction[i])); });
+    store(op.flat.master.as<float>() + at, weights, available);
+    if constexpr (!std::is_same_v<T, float>) store(op.flat.working.as<T>() + at, weights, available);
+  });
+}
+
+template <class T>
+__global__ void narrow_weights(Tensor master, Tensor working) {
+  const int64_t at = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup;
+  store(working.as<T>() + at, load(master.as<float>() + at, master.size() - at), master.size() - at);
+}
+
+}  // namespace
+
+void update(const Update& op, const Context& context) {
+  const Grid by_chunk(op.chunks.rows, kThreads);
+  launch(square_gradients, by_chunk, context, op);
+  launch(find_gradient_norm, {1, kThreads}, context, op);
+  launch(find_direction, by_chunk, context, op);
+  launch(find_step_sizes, {op.segments.rows, kThreads}, context, op);
+  dispatch(op.flat.working.dtype,
+           [&](auto tag) { launch(take_step<typename decltype(tag)::type>, by_chunk, context, op); });
+}
+
+void refresh_weights(const Parameter& flat, const Context& context) {
+  dispatch(flat.working.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    if constexpr (!std::is_same_v<T, float>) {
+      launch(narrow_weights<T>, {ceil_div(flat.master.size(), kThreads * kGroup), kThreads}, context, flat.master,
+             flat.working);
+    }
+  });
+}
+
+}  // namespace bert::cuda

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+
+#include "backend/backend.h"
+#include "backend/cuda_transfers.h"
+#include "backend/precision.h"
+#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/matmul.h"
+
+namespace bert {
+
+// Queues every call on one stream of one GPU.
+class CudaBackend final : public Backend {
+ public:
+  // Makes `gpu` the current one. Refuses a card that the binary has no code for. `memory_bytes` of 0 is the card's.
+  CudaBackend(int gpu, Precision precision, double timeout_seconds, int64_t memory_bytes = 0);
+
+  cudaStream_t stream() const { return stream_.get(); }
+  // Called again and again during every wait. It throws to end a wait that can never finish.
+  void set_health_check(std::function<void()> check) { health_check_ = std::move(check); }
+
+  const DeviceTraits& traits() const override { return traits_; }
+  std::shared_ptr<void> allocate(int64_t bytes) override { return cuda::allocate(bytes); }
+  void upload(const Tensor& destination, const void* source) override { transfers_.upload(destination, source); }
+  void download(void* destination, const Tensor& source) override { transfers_.download(destination, source); }
+  void zero(const Tensor& tensor) override { cuda::zero(tensor, context_); }
+  void synchronize() override;
+  int64_t scratch_bytes(const ScratchShape& shape) const override { return cuda::scratch_bytes(shape, context_); }
+  void use_scratch(const Tensor& scratch) override { context_.scratch = scratch; }
+  void forward(const Op& op) override;
+  void backward(const Op& op) override;
+  void reactivate(const Linear& op) override { cuda::reactivate(op, context_); }
+  void update(const Update& op) override { cuda::update(op, context_); }
+  void refresh_weights(const Parameter& flat) override { cuda::refresh_weights(flat, context_); }
+
+ private:
+  void await(const cuda::Event& event) const;
+
+  cuda::Context context_;  // first: making it selects the GPU, which the other members are created on
+  DeviceTraits traits_;
+  double timeout_seconds_;
+  std::function<void()> health_check_;
+  cuda::Stream stream_ = cuda::make_stream();
+  cuda::Event idle_ = cuda::make_event();
+  cuda::Matmul matmul_;
+  CudaTransfers transfers_;
+};
+
+}  // namespace bert

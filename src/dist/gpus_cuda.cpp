@@ -1,0 +1,83 @@
+#include <fmt/ranges.h>
+
+#include <cstdlib>
+
+#include "backend/cuda_backend.h"
+#include "dist/gpus.h"
+#include "dist/nccl_communicator.h"
+
+namespace bert {
+namespace {
+
+std::string cuda_version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+
+// As nvidia-smi -L prints it.
+std::string uuid_text(const cudaUUID_t& uuid) {
+  std::string text = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+    text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<uint8_t>(uuid.bytes[i]));
+  }
+  return text;
+}
+
+void explain(cudaError_t status, GpuReport& report) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  // Error 35 means no driver as well as an old one; only the driver's version tells them apart.
+  if (driver == 0 || status == cudaErrorStubLibrary) {
+    report.problem = "no NVIDIA driver is loaded. Run on a GPU node; a container needs --nv or --gpus";
+  } else if (status == cudaErrorInsufficientDriver) {
+    report.has_unusable_gpu = true;
+    report.problem = fmt::format(
+        "its driver is too old: it supports CUDA {}, and this build needs {}. Update the "
+        "driver, or build with an older toolkit",
+        cuda_version_text(driver), cuda_version_text(CUDART_VERSION));
+  } else if (visible != nullptr && (status == cudaErrorNoDevice || status == cudaErrorInvalidDevice)) {
+    report.has_unusable_gpu = true;
+    report.problem = fmt::format("CUDA_VISIBLE_DEVICES is '{}', which hides them all. Unset or correct it", visible);
+  } else {
+    report.has_unusable_gpu |= status != cudaErrorNoDevice;
+    report.problem = fmt::format("{}. Check nvidia-smi, and that the job asked for GPUs", cudaGetErrorString(status));
+  }
+}
+
+}  // namespace
+
+std::string gpu_library_versions() {
+  return fmt::format("CUDA: {}, built for sm {}\nNCCL: {}", cuda_version_text(CUDART_VERSION), BERT_CUDA_ARCHITECTURES,
+                     nccl_version());
+}
+
+void find_gpus(GpuReport& report) {
+  int count = 0;  // left unwritten on failure
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (count == 0) explain(status == cudaSuccess ? cudaErrorNoDevice : status, report);
+  for (int index = 0; index < count; ++index) {
+    cudaDeviceProp card{};
+    cuda::check(cudaGetDeviceProperties(&card, index), "describe a GPU");
+    report.gpus.push_back(
+        {uuid_text(card.uuid), card.name, card.major * 10 + card.minor, narrow<int64_t>(card.totalGlobalMem)});
+  }
+}
+
+std::unique_ptr<Backend> open_lone_gpu(int index, Precision precision) {
+  return std::make_unique<CudaBackend>(index, precision, DeviceRequest().timeout_seconds);
+}
+
+Device open_gpu(const World& world, const GpuChoice& choice, double timeout_seconds) {
+  std::unique_ptr<CudaBackend> backend;
+  world.together([&] {
+    try {
+      backend = std::make_unique<CudaBackend>(choice.index_by_rank[world.rank()], choice.precision, timeout_seconds,
+                                              choice.memory_bytes);
+    } catch (const Error& error) {
+      throw Error(error.status(), fmt::format("on {}, {}", world.host(), error.what()));
+    }
+  });
+  std::unique_ptr<Communicator> communicator = make_nccl_communicator(world, *backend);
+  return {std::move(backend), std::move(communicator)};
+}
+
+}  // namespace bert

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace bert {
+
+// Dynamic loss scaling for fp16: a power of two that keeps gradients clear of both underflow and overflow.
+// The loss is a mean over the step's masked tokens, so the useful range is a multiple of their count.
+struct LossScale {
+  double value = 0;  // 0 until the first step
+  int64_t steps_since_change = 0;
+
+  void start_if_unset(int64_t masked_tokens) {
+    if (value == 0) value = 16 * unit(masked_tokens);
+  }
+
+  // Returns false at the floor, below which most of the gradient would underflow.
+  bool shrink(int64_t masked_tokens) {
+    if (value <= unit(masked_tokens) / 1024) return false;
+    *this = {value / 2};
+    return true;
+  }
+
+  void count_clean_step(int64_t growth_steps) {
+    constexpr double kCeiling = 0x1p64;  // a gradient of exactly 0 never overflows, but the scale itself could
+    if (++steps_since_change >= growth_steps) *this = {std::min(value * 2, kCeiling)};
+  }
+
+ private:
+  static double unit(int64_t masked_tokens) { return static_cast<double>(std::bit_ceil<uint64_t>(masked_tokens)); }
+};
+
+}  // namespace bert

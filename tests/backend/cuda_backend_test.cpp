@@ -1,0 +1,71 @@
+// What the CUDA back end does besides the ops.
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "core/errors.h"
+#include "dist/gpus.h"
+#include "tests/support/rig.h"
+
+namespace bert::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+class CudaBackendTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    GpuReport report;
+    find_gpus(report);
+    if (report.gpus.empty()) GTEST_SKIP() << "needs a real GPU, or tests/gpusim/run";
+    backend = open_lone_gpu(0, Precision::fp32);
+  }
+
+  std::unique_ptr<Backend> backend;
+};
+
+TEST_F(CudaBackendTest, CopiesMoreThanItsStagingBuffersHold) {
+  std::vector<int32_t> sent(5'000'003);
+  std::iota(sent.begin(), sent.end(), 0);
+  std::vector<int32_t> received(sent.size());
+  Rig rig(*backend);
+  backend->download(received.data(), rig.integers(sent));
+  EXPECT_EQ(received, sent);
+}
+
+TEST_F(CudaBackendTest, AnUploadDoesNotOvertakeTheWorkBeforeIt) {
+  Rig rig(*backend);
+  constexpr int kPasses = 200;
+  const Variable input = rig.input(1, 1);
+  const Variable outputs = rig.output(kPasses, 1);
+  const Tensor first_row = rig.integers({0});
+  Values expected;
+  for (int pass = 0; pass < kPasses; ++pass) {
+    upload(*backend, input.value, {expected.emplace_back(pass)});
+    backend->forward(GatherRows{input, first_row, outputs.row_range(pass, 1)});
+  }
+  EXPECT_EQ(download(*backend, outputs.value), expected);
+}
+
+TEST_F(CudaBackendTest, GoesOnAfterRefusingAnAllocation) {
+  EXPECT_THAT([&] { backend->allocate(int64_t{1} << 42); }, ThrowsMessage<Error>(HasSubstr("lower micro_batch_size")));
+  Rig rig(*backend);
+  const GatherRows op{rig.input(1, 4), rig.integers({0}), rig.output(1, 4)};
+  backend->forward(op);
+  EXPECT_EQ(download(*backend, op.output.value), download(*backend, op.input.value));
+}
+
+TEST_F(CudaBackendTest, RefusesShapesPastItsLimits) {
+  const auto refuses = [&](const ScratchShape& shape, const char* message) {
+    EXPECT_THAT([&] { backend->scratch_bytes(shape); }, ThrowsMessage<Error>(HasSubstr(message)));
+  };
+  refuses({.hidden = 8192, .heads = 128}, "take up to 4096");
+  refuses({.hidden = 1024, .heads = 2}, "Raise num_attention_heads");
+  Rig rig(*backend);
+  const AddNorm op{.input = rig.input(1, 8), .norm = rig.norm(rig.blank(1, 8)), .output = rig.output(1, 8)};
+  EXPECT_THAT([&] { backend->backward(op); }, ThrowsMessage<Error>(HasSubstr("working space")));
+}
+
+}  // namespace
+}  // namespace bert::testing
