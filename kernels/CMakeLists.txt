@@ -1,6 +1,6 @@
 bert_library(bert_kernels_cpu
-  SOURCES cpu/add_norm.cpp cpu/attention.cpp cpu/classify.cpp cpu/column_sums.cpp cpu/embed.cpp cpu/gather_rows.cpp
-          cpu/linear.cpp cpu/matmul.cpp cpu/runtime.cpp cpu/update.cpp
+  SOURCES cpu/add_norm.cpp cpu/attention.cpp cpu/classify.cpp cpu/column_sums.cpp cpu/embed.cpp cpu/exact_sum.cpp
+          cpu/gather_rows.cpp cpu/linear.cpp cpu/matmul.cpp cpu/runtime.cpp cpu/update.cpp
   PUBLIC bert_core OpenMP::OpenMP_CXX
   PRIVATE hwy::hwy oneDNN)
 # SVE's vectors cannot be held in arrays, which the attention tiles need. The others add build time and no speed.
@@ -12,7 +12,8 @@ set_source_files_properties(cpu/update.cpp PROPERTIES COMPILE_OPTIONS "-ffp-cont
 if(BERT_HAS_CUDA)
   bert_library(bert_kernels_cuda
     SOURCES cuda/add_norm.cu cuda/attention.cu cuda/attention_tensor_core.cu cuda/classify.cu cuda/column_sums.cu
-            cuda/embed.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp cuda/runtime.cpp cuda/update.cu
+            cuda/embed.cu cuda/exact_sum.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp cuda/runtime.cpp
+            cuda/update.cu
     PUBLIC bert_core CUDA::cudart
     PRIVATE CUDA::cublasLt)
   list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)

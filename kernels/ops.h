@@ -167,6 +167,27 @@ struct Update {
   }
 };
 
+// A sum of gradients in 64-bit fixed point. Whole numbers add up to the same bits in any order and any grouping.
+struct ExactSum {
+  static constexpr float kUnitsPerOne = 0x1p46F;
+
+  Tensor gradient;       // [parameters, 1] fp32, an even count
+  Tensor sums;           // [parameters + 1, 1] u64, in two's complement. The last is not 0 if a term was out of range
+  float loss_scale = 1;  // a power of two, which the gradient has and the sums have not
+  float max_term = 0;    // in units, and so small that no sum of all the terms can wrap
+
+  // Returns false if the term is too large or not finite.
+  BERT_HOST_DEVICE bool add(float term, uint64_t& sum) const {
+    const float units = term * (kUnitsPerOne / loss_scale);
+    const bool fits = units < max_term && units > -max_term;
+    sum += static_cast<uint64_t>(static_cast<int64_t>(fits ? units : 0));
+    return fits;
+  }
+  BERT_HOST_DEVICE float value_of(uint64_t sum) const {
+    return static_cast<float>(static_cast<int64_t>(sum)) * (loss_scale / kUnitsPerOne);
+  }
+};
+
 // The largest shapes that ops will be given, from which a back end sizes its working space.
 struct ScratchShape {
   int64_t rows = 0;

@@ -1,11 +1,11 @@
 # One library per folder. Dependencies run one way, from the last of these to the first.
 bert_library(bert_core
-  SOURCES core/files.cpp core/json.cpp core/log.cpp core/settings.cpp core/text.cpp
+  SOURCES core/files.cpp core/json.cpp core/log.cpp core/quantities.cpp core/settings.cpp core/text.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE spdlog::spdlog Utf8proc xxHash)
 
 bert_library(bert_backend
-  SOURCES backend/cpu_backend.cpp backend/host_copy.cpp backend/op_runner.cpp
+  SOURCES backend/cpu_backend.cpp backend/gpu_traits.cpp backend/host_copy.cpp backend/op_runner.cpp
   PUBLIC bert_kernels_cpu)
 
 bert_library(bert_modeling
@@ -19,7 +19,8 @@ bert_library(bert_optim
   PUBLIC bert_backend)
 
 bert_library(bert_dist
-  SOURCES dist/device.cpp dist/gpu_choice.cpp dist/host.cpp dist/mpi_communicator.cpp dist/threads.cpp dist/world.cpp
+  SOURCES dist/device.cpp dist/gpu_choice.cpp dist/host.cpp dist/launcher.cpp dist/mpi_communicator.cpp
+          dist/threads.cpp dist/watchdog.cpp dist/world.cpp
   PUBLIC bert_backend
   PRIVATE MPI::MPI_CXX)
 
@@ -27,7 +28,7 @@ bert_library(bert_dist
 bert_library(bert_without_gpus SOURCES dist/gpus_absent.cpp PUBLIC bert_core)
 if(BERT_HAS_CUDA)
   target_sources(bert_backend PRIVATE backend/cuda_backend.cpp backend/cuda_transfers.cpp)
-  target_link_libraries(bert_backend PUBLIC bert_kernels_cuda)
+  target_link_libraries(bert_backend PUBLIC bert_kernels_cuda PRIVATE ${CMAKE_DL_LIBS})  # dl is for NVTX
   target_sources(bert_dist PRIVATE dist/gpus_cuda.cpp dist/nccl_communicator.cpp)
   target_link_libraries(bert_dist PRIVATE NCCL)
 else()
@@ -44,11 +45,17 @@ bert_library(bert_dataset
   PUBLIC bert_core Threads::Threads
   PRIVATE HDF5::HDF5)
 
+bert_library(bert_checks
+  SOURCES checks/job_checks.cpp checks/op_check.cpp checks/verdict.cpp
+  PUBLIC bert_dataset bert_dist bert_modeling bert_optim)
+
 bert_library(bert_train
-  SOURCES train/checkpoint.cpp train/checkpoint_folder.cpp train/config.cpp train/config_file.cpp train/phase_loop.cpp
-          train/phase_plan.cpp train/pretraining.cpp train/progress_bar.cpp train/recipe.cpp train/reporter.cpp
-          train/start_point.cpp train/step_batch.cpp train/stepper.cpp train/tensorboard.cpp
-  PUBLIC bert_dataset bert_dist bert_modeling bert_optim bert_text
+  SOURCES train/checkpoint.cpp train/checkpoint_folder.cpp train/config.cpp train/config_file.cpp train/dry_run.cpp
+          train/health.cpp train/lease.cpp train/memory_plan.cpp train/phase_loop.cpp train/phase_plan.cpp
+          train/preflight.cpp train/pretraining.cpp train/progress_bar.cpp train/recipe.cpp train/reporter.cpp
+          train/saver.cpp train/start_point.cpp train/step_batch.cpp train/stepper.cpp train/stop_conditions.cpp
+          train/tensorboard.cpp
+  PUBLIC bert_checks bert_text
   PRIVATE yaml-cpp::yaml-cpp)
 
 bert_library(bert_apps
@@ -56,5 +63,12 @@ bert_library(bert_apps
   PUBLIC bert_train CLI11::CLI11)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
 
-add_executable(bert_pretrain apps/bert_pretrain.cpp)
-target_link_libraries(bert_pretrain PRIVATE bert_apps)
+foreach(program bert_doctor bert_pretrain)
+  add_executable(${program} apps/${program}.cpp)
+  target_link_libraries(${program} PRIVATE bert_apps)
+endforeach()
+
+# No step's time is spent in these, and their JSON and option parsing compiles in half the time.
+foreach(target bert_apps bert_checks bert_core bert_dist bert_doctor bert_pretrain bert_text bert_train)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()

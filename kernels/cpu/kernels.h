@@ -17,6 +17,8 @@ struct Scratch {
 };
 
 void set_threads(int threads);
+// Cuts products into tiles by their shape alone, so that no result depends on the thread count. It is a little slower.
+void set_fixed_tiles(bool fixed);
 std::string vector_instructions();
 int64_t scratch_bytes(const ScratchShape& shape);
 int64_t attention_scratch_bytes(int64_t length, int64_t head_size);
@@ -36,6 +38,9 @@ void backward(const Classify& op, Scratch scratch);
 
 void reactivate(const Linear& op);
 void update(const Update& op);
+void add_exactly(const ExactSum& op);
+void round_sums(const ExactSum& op);
+void copy(void* destination, const void* source, int64_t bytes);
 void zero(const Tensor& tensor);
 
 }  // namespace bert::cpu

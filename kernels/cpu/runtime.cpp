@@ -11,6 +11,8 @@
 
 namespace bert::cpu {
 
+constexpr int64_t kPiece = 1 << 18;  // bytes that a thread copies or clears at a time
+
 void* Scratch::take(int64_t bytes) const {
   if (bytes > memory.bytes()) fail("an op needs {} bytes of working space, and {} were planned", bytes, memory.bytes());
   return memory.data;
@@ -33,8 +35,15 @@ int64_t scratch_bytes(const ScratchShape& shape) {
   return std::max({column_sums, row_losses, attention_scratch_bytes(shape.length, shape.hidden / shape.heads)});
 }
 
+void copy(void* destination, const void* source, int64_t bytes) {
+#pragma omp parallel for schedule(static) if (bytes > kPiece)
+  for (int64_t first = 0; first < bytes; first += kPiece) {
+    std::memcpy(static_cast<char*>(destination) + first, static_cast<const char*>(source) + first,
+                std::min(kPiece, bytes - first));
+  }
+}
+
 void zero(const Tensor& tensor) {
-  constexpr int64_t kPiece = 1 << 18;
 #pragma omp parallel for schedule(static) if (tensor.bytes() > kPiece)
   for (int64_t first = 0; first < tensor.bytes(); first += kPiece) {
     std::memset(tensor.as<char>() + first, 0, std::min(kPiece, tensor.bytes() - first));

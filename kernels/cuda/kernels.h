@@ -48,6 +48,8 @@ void backward(const Classify& op, const Context& context);
 void reactivate(const Linear& op, const Context& context);
 void update(const Update& op, const Context& context);
 void refresh_weights(const Parameter& flat, const Context& context);
+void add_exactly(const ExactSum& op, const Context& context);
+void round_sums(const ExactSum& op, const Context& context);
 void zero(const Tensor& tensor, const Context& context);
 
 }  // namespace bert::cuda

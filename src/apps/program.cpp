@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "data/hdf5_file.h"
 #include "dist/gpus.h"
+#include "dist/launcher.h"
 
 namespace bert {
 namespace {
@@ -15,45 +16,74 @@ std::string version_text(const std::string& program) {
                      Hdf5File::library_version(), gpu_library_versions());
 }
 
-}  // namespace
-
-int run_program(CLI::App& app, int argc, char** argv, const std::function<void(const World&)>& body) {
-  app.set_version_flag("--version", [&] { return version_text(app.get_name()); });
-  bool count_gpus = false;
-  app.add_flag("--count-gpus", count_gpus, "Print how many GPUs this process can use, and exit");
-  std::string usage_error;
+int run_job(const std::string& program, const JobSetup& setup, World::Mpi mpi,
+            const std::function<void(const World&, Watchdog&)>& body) {
+  Watchdog watchdog(program, setup.timeout_seconds, setup.shared_folder);
+  const World world(mpi);
+  watchdog.meet(world);
+  if (world.is_root()) log::start(program);
   try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help_or_version) {
-    return app.exit(help_or_version);  // before MPI starts, which a login node may not allow
-  } catch (const CLI::ParseError& error) {
-    usage_error = error.what();
-  }
-
-  if (count_gpus) {
-    GpuReport report;
-    find_gpus(report);
-    fmt::print("{}\n", report.gpus.size());
-    return static_cast<int>(ExitStatus::ok);
-  }
-
-  const World world;
-  if (world.is_root()) log::start(app.get_name());
-  try {
-    world.together([&] {
-      if (!usage_error.empty()) reject("{}. See {} --help", usage_error, app.get_name());
-    });
-    body(world);
+    body(world, watchdog);
     return static_cast<int>(ExitStatus::ok);
   } catch (const std::exception& error) {
     if (world.size() == 1 || dynamic_cast<const SharedError*>(&error) != nullptr) {
       log::write(log::Level::error, error.what());
       return static_cast<int>(status_of(error));
     }
-    fmt::print(stderr, "ERROR ({}, rank {} on {}): {}\n", app.get_name(), world.rank(), world.host(),
-               printable(error.what()));
+    fmt::print(stderr, "ERROR ({}, rank {} on {}): {}\n", program, world.rank(), world.host(), printable(error.what()));
     World::abort(status_of(error));
   }
+}
+
+}  // namespace
+
+int run_program(CLI::App& app, int argc, char** argv, const std::function<JobSetup()>& prepare,
+                const std::function<void(const World&, Watchdog&)>& body) {
+  LaunchRules rules;
+  bool count_gpus = false;
+  app.add_option("--expect-ranks", rules.expected_ranks, "Refuse to run on any other number of ranks")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 24));
+  app.add_flag("--allow-singleton", rules.allow_singleton, "Run alone, although the launcher started several copies");
+  app.add_flag("--count-gpus", count_gpus, "Print how many GPUs this process can use, and exit");
+  app.set_version_flag("--version", [&] { return version_text(app.get_name()); });
+
+  // A fault waits until MPI has started, so that one rank can speak for all.
+  std::exception_ptr fault;
+  JobSetup setup;
+  try {
+    app.parse(argc, argv);
+    if (count_gpus) {
+      GpuReport report;
+      find_gpus(report);
+      fmt::print("{}\n", report.gpus.size());
+      return static_cast<int>(ExitStatus::ok);
+    }
+    setup = prepare();
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);  // before MPI starts, which a login node may not allow
+  } catch (const CLI::ParseError& error) {
+    fault = std::make_exception_ptr(
+        Error(ExitStatus::bad_input, fmt::format("{}. See {} --help", error.what(), app.get_name())));
+  } catch (const std::exception&) {
+    fault = std::current_exception();
+  }
+  World::Mpi mpi = World::Mpi::start;
+  // A dry run is for login nodes, and never starts MPI.
+  if (const CLI::Option* dry_run = app.get_option_no_throw("--dry-run"); dry_run != nullptr && dry_run->count() > 0) {
+    mpi = World::Mpi::leave_alone;
+    rules = {.allow_singleton = true};
+  }
+
+  const Launcher launcher([](const char* name) { return std::getenv(name); }, World::library_version());
+  if (launcher.cannot_connect() && !rules.allow_singleton) mpi = World::Mpi::leave_alone;
+  return run_job(app.get_name(), setup, mpi, [&](const World& world, Watchdog& watchdog) {
+    world.together([&] {
+      if (fault) std::rethrow_exception(fault);
+      launcher.check(world.size(), rules);
+    });
+    body(world, watchdog);
+  });
 }
 
 }  // namespace bert

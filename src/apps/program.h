@@ -1,14 +1,22 @@
-// What every program shares: flags, --version, and the only top-level catch.
+// What every program shares: flags, --version, the launch guards, and the only top-level catch.
 #pragma once
 
 #include <CLI/CLI.hpp>
 #include <functional>
 
+#include "dist/watchdog.h"
 #include "dist/world.h"
 
 namespace bert {
 
-// Parses the arguments, starts MPI and runs `body` on every rank. Returns the exit status.
-int run_program(CLI::App& app, int argc, char** argv, const std::function<void(const World&)>& body);
+// What must be known before MPI starts, since that may already hang.
+struct JobSetup {
+  double timeout_seconds = 600;
+  Path shared_folder;  // for the watchdog's notes; may be empty
+};
+
+// Parses the arguments, calls `prepare`, starts MPI and runs `body` on every rank. Returns the exit status.
+int run_program(CLI::App& app, int argc, char** argv, const std::function<JobSetup()>& prepare,
+                const std::function<void(const World&, Watchdog&)>& body);
 
 }  // namespace bert

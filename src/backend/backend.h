@@ -19,6 +19,8 @@ struct DeviceTraits {
   int64_t memory_bytes = 0;       // this rank's share of the total, never of what is free
   int64_t full_speed_tokens = 0;  // a larger pass is no faster per token
   bool recompute_gelu = false;    // saves a quarter of a layer's activations for one more pass over them
+  bool is_host = false;           // its memory is the host's, and calls have finished when they return
+  double peak_flops = 0;          // the maker's figure for dense products in this precision; 0 if unknown
 };
 
 // A device that runs ops. Calls take effect in order, but may return before they have: only download() and
@@ -51,6 +53,25 @@ class Backend {
   virtual void update(const Update& op) = 0;
   // Brings the working weights in line after the master weights were loaded.
   virtual void refresh_weights(const Parameter& flat) = 0;
+  // Adds the gradient to the sums, and clears it.
+  virtual void add_exactly(const ExactSum& op) = 0;
+  // Writes the sums to the gradient, or NaN if a term was out of range.
+  virtual void round_sums(const ExactSum& op) = 0;
+
+  // Nested, named spans of time, for a profiler.
+  virtual void begin_range(const char* /*name*/) {}
+  virtual void end_range() {}
+};
+
+class ProfiledRange {
+ public:
+  ProfiledRange(Backend& backend, const char* name) : backend_(backend) { backend.begin_range(name); }
+  ProfiledRange(const ProfiledRange&) = delete;
+  ProfiledRange& operator=(const ProfiledRange&) = delete;
+  ~ProfiledRange() { backend_.end_range(); }
+
+ private:
+  Backend& backend_;
 };
 
 }  // namespace bert

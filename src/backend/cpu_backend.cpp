@@ -13,10 +13,14 @@ DeviceTraits CpuBackend::default_traits(int threads, int64_t memory_bytes) {
   return {.description = fmt::format("cpu ({}, fp32)", cpu::vector_instructions()),
           .memory_bytes = memory_bytes,
           .full_speed_tokens = std::max(2048, 256 * threads),
-          .recompute_gelu = true};
+          .recompute_gelu = true,
+          .is_host = true};
 }
 
-CpuBackend::CpuBackend(int threads, DeviceTraits traits) : traits_(std::move(traits)) { cpu::set_threads(threads); }
+CpuBackend::CpuBackend(int threads, DeviceTraits traits, bool reproducible) : traits_(std::move(traits)) {
+  cpu::set_threads(threads);
+  cpu::set_fixed_tiles(reproducible);
+}
 
 std::shared_ptr<void> CpuBackend::allocate(int64_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -28,11 +32,11 @@ std::shared_ptr<void> CpuBackend::allocate(int64_t bytes) {
 }
 
 void CpuBackend::upload(const Tensor& destination, const void* source) {
-  std::copy_n(static_cast<const char*>(source), destination.bytes(), destination.as<char>());
+  cpu::copy(destination.data, source, destination.bytes());
 }
 
 void CpuBackend::download(void* destination, const Tensor& source) {
-  std::copy_n(source.as<char>(), source.bytes(), static_cast<char*>(destination));
+  cpu::copy(destination, source.data, source.bytes());
 }
 
 void CpuBackend::forward(const Op& op) {

@@ -10,7 +10,8 @@ class CpuBackend final : public Backend {
  public:
   static DeviceTraits default_traits(int threads, int64_t memory_bytes);
 
-  CpuBackend(int threads, DeviceTraits traits);
+  // With `reproducible`, no result depends on `threads`. Both are settings of the whole process.
+  CpuBackend(int threads, DeviceTraits traits, bool reproducible = false);
 
   const DeviceTraits& traits() const override { return traits_; }
   std::shared_ptr<void> allocate(int64_t bytes) override;
@@ -25,6 +26,8 @@ class CpuBackend final : public Backend {
   void reactivate(const Linear& op) override { cpu::reactivate(op); }
   void update(const Update& op) override { cpu::update(op); }
   void refresh_weights(const Parameter& /*flat*/) override {}  // the working weights are the master weights
+  void add_exactly(const ExactSum& op) override { cpu::add_exactly(op); }
+  void round_sums(const ExactSum& op) override { cpu::round_sums(op); }
 
  private:
   DeviceTraits traits_;

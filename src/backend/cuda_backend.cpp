@@ -1,8 +1,12 @@
 #include "backend/cuda_backend.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <thread>
 
+#include "backend/gpu_traits.h"
 #include "core/errors.h"
+#include "core/progress.h"
 #include "core/stopwatch.h"
 
 namespace bert {
@@ -35,12 +39,8 @@ cuda::Context select_gpu(int gpu) {
 
 DeviceTraits traits_of(int gpu, Precision precision, int64_t memory_bytes) {
   const cudaDeviceProp card = properties_of(gpu);
-  return {.description = fmt::format("cuda ({}, sm_{}{}, {})", card.name, card.major, card.minor, name_of(precision)),
-          .dtype = dtype_of(precision),
-          .row_multiple = 256,  // so that few shapes occur, and each product's plan is found once
-          .memory_bytes = memory_bytes > 0 ? memory_bytes : narrow<int64_t>(card.totalGlobalMem),
-          // An estimate: a product 1024 wide then has 4 waves of 128 x 256 tiles on an H100.
-          .full_speed_tokens = 16384};
+  return gpu_traits(card.name, card.major * 10 + card.minor, precision,
+                    memory_bytes > 0 ? memory_bytes : narrow<int64_t>(card.totalGlobalMem));
 }
 
 }  // namespace
@@ -68,10 +68,14 @@ void CudaBackend::backward(const Op& op) {
   std::visit([&](const auto& concrete) { cuda::backward(concrete, context_); }, op);
 }
 
+void CudaBackend::begin_range(const char* name) { nvtxRangePushA(name); }
+void CudaBackend::end_range() { nvtxRangePop(); }
+
 // Polls, because a blocking wait would outlast a failed collective for ever.
 void CudaBackend::await(const cuda::Event& event) const {
   constexpr double kSpinSeconds = 1e-3;
   const Stopwatch watch;
+  const progress::Waiting waiting;  // the GPU may itself be waiting for other ranks
   for (cudaError_t status; (status = cudaEventQuery(event.get())) != cudaSuccess;) {
     if (status != cudaErrorNotReady) check(status, "finish its work");
     if (health_check_) health_check_();

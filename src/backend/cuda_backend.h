@@ -33,6 +33,10 @@ class CudaBackend final : public Backend {
   void reactivate(const Linear& op) override { cuda::reactivate(op, context_); }
   void update(const Update& op) override { cuda::update(op, context_); }
   void refresh_weights(const Parameter& flat) override { cuda::refresh_weights(flat, context_); }
+  void add_exactly(const ExactSum& op) override { cuda::add_exactly(op, context_); }
+  void round_sums(const ExactSum& op) override { cuda::round_sums(op, context_); }
+  void begin_range(const char* name) override;
+  void end_range() override;
 
  private:
   void await(const cuda::Event& event) const;

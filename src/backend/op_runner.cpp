@@ -5,6 +5,7 @@
 
 #include "backend/host_copy.h"
 #include "core/errors.h"
+#include "core/progress.h"
 
 namespace bert {
 namespace {
@@ -22,34 +23,39 @@ Results results_of(const AddNorm& op) { return {"add_norm", op.output.value, op.
 Results results_of(const GatherRows& op) { return {"gather_rows", op.output.value, op.input.grad}; }
 Results results_of(const Classify& op) { return {"classify", op.totals, op.input.grad}; }
 
-bool all_finite(Backend& backend, const Tensor& tensor) {
-  return std::ranges::all_of(download(backend, tensor), [](double value) { return std::isfinite(value); });
-}
-
 }  // namespace
 
-void OpRunner::forward(std::span<const Op> ops, std::string_view stage) const {
+void require_finite_result(Backend& backend, const Tensor& result, const std::string& place) {
+  if (std::ranges::all_of(download(backend, result), [](double value) { return std::isfinite(value); })) return;
+  throw Error(
+      ExitStatus::diverged,
+      fmt::format("the first non-finite value comes from {}. Lower learning_rate or lengthen the warm-up", place));
+}
+
+void OpRunner::forward(std::span<const Op> ops, const std::string& stage) const {
+  const ProfiledRange range(backend_, stage.c_str());
   for (size_t index = 0; index < ops.size(); ++index) {
     backend_.forward(ops[index]);
-    if (check_finite_) check(ops, index, Direction::forward, stage);
+    report(ops, index, Direction::forward, stage);
   }
 }
 
-void OpRunner::backward(std::span<const Op> ops, std::string_view stage) const {
+void OpRunner::backward(std::span<const Op> ops, const std::string& stage) const {
+  const ProfiledRange range(backend_, stage.c_str());
   for (size_t index = ops.size(); index-- > 0;) {
     backend_.backward(ops[index]);
-    if (check_finite_) check(ops, index, Direction::backward, stage);
+    report(ops, index, Direction::backward, stage);
   }
 }
 
-void OpRunner::check(std::span<const Op> ops, size_t index, Direction direction, std::string_view stage) const {
+void OpRunner::report(std::span<const Op> ops, size_t index, Direction direction, const std::string& stage) const {
+  progress::tick();
+  if (!observer_) return;
   const Results results = std::visit([](const auto& op) { return results_of(op); }, ops[index]);
   const bool is_forward = direction == Direction::forward;
-  if (all_finite(backend_, is_forward ? results.forward : results.backward)) return;
-  throw Error(ExitStatus::diverged,
-              fmt::format("the first non-finite value comes from {}, op {} of {} ({}), in the {} pass. Lower "
-                          "learning_rate or lengthen the warm-up",
-                          stage, index + 1, ops.size(), results.op_name, is_forward ? "forward" : "backward"));
+  observer_(backend_, is_forward ? results.forward : results.backward,
+            fmt::format("{}, op {} of {} ({}), in the {} pass", stage, index + 1, ops.size(), results.op_name,
+                        is_forward ? "forward" : "backward"));
 }
 
 }  // namespace bert

@@ -1,27 +1,35 @@
 #pragma once
 
+#include <functional>
 #include <span>
-#include <string_view>
+#include <string>
 
 #include "backend/backend.h"
 
 namespace bert {
 
-// Runs lists of ops. With `check_finite` it reads back every result, and names the first op to give a NaN or infinity.
+// Called after each op with its main result, and with words such as "layer 3, op 2 of 7 (attention), in the forward
+// pass".
+using OpObserver = std::function<void(Backend& backend, const Tensor& result, const std::string& place)>;
+
+// An observer that ends the run at the first NaN or infinity.
+void require_finite_result(Backend& backend, const Tensor& result, const std::string& place);
+
+// Runs lists of ops.
 class OpRunner {
  public:
-  OpRunner(Backend& backend, bool check_finite) : backend_(backend), check_finite_(check_finite) {}
+  OpRunner(Backend& backend, OpObserver observer) : backend_(backend), observer_(std::move(observer)) {}
 
-  void forward(std::span<const Op> ops, std::string_view stage) const;
+  void forward(std::span<const Op> ops, const std::string& stage) const;
   // Last op first.
-  void backward(std::span<const Op> ops, std::string_view stage) const;
+  void backward(std::span<const Op> ops, const std::string& stage) const;
 
  private:
   enum class Direction { forward, backward };
-  void check(std::span<const Op> ops, size_t index, Direction direction, std::string_view stage) const;
+  void report(std::span<const Op> ops, size_t index, Direction direction, const std::string& stage) const;
 
   Backend& backend_;
-  bool check_finite_;
+  OpObserver observer_;
 };
 
 }  // namespace bert

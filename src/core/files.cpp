@@ -10,9 +10,12 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
+#include <thread>
 #include <vector>
 
 #include "core/errors.h"
+#include "core/log.h"
+#include "core/progress.h"
 
 namespace bert {
 namespace {
@@ -81,13 +84,38 @@ void InputFile::read(int64_t offset, void* destination, int64_t bytes) const {
     if (got == 0) reject("{} is truncated: it ends at byte {}. Copy it again", path_.string(), offset + done);
     done += got;
   }
+  progress::tick();
 }
+
+void with_retries(const std::function<void()>& write) {
+  for (const int seconds : {1, 2, 4}) {
+    try {
+      return write();
+    } catch (const std::exception& error) {
+      if (status_of(error) != ExitStatus::failure) throw;
+      log::warn("{}. Trying again in {} s", error.what(), seconds);
+    }
+    for (int tenth = 0; tenth < 10 * seconds; ++tenth, progress::tick()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+  }
+  write();
+}
+
+struct OutputFile::Staging {
+  alignas(4096) std::array<char, 4 << 20> bytes;
+  size_t used = 0;
+};
 
 OutputFile::OutputFile(const Path& path, Mode mode)
     : path_(path),
+      mode_(mode),
       descriptor_(
           ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (mode == Mode::append ? O_APPEND : O_TRUNC), 0666)) {
   if (descriptor_ < 0) cannot_write(path);
+  if (mode != Mode::bulk) return;
+  staging_ = std::make_unique_for_overwrite<Staging>();
+  ::fcntl(descriptor_, F_SETFL, O_DIRECT);  // a file system without it refuses, and that is fine
 }
 
 OutputFile::~OutputFile() {
@@ -96,12 +124,31 @@ OutputFile::~OutputFile() {
 
 void OutputFile::write(const void* data, size_t bytes) {
   checksum_.add(data, bytes);
-  for (size_t done = 0; done < bytes;) {
-    const ssize_t put = ::write(descriptor_, static_cast<const char*>(data) + done, bytes - done);
-    if (put < 0 && errno == EINTR) continue;
-    if (put < 0) cannot_write(path_);
-    done += put;
+  std::string_view rest(static_cast<const char*>(data), bytes);
+  if (!staging_) return put(rest.data(), rest.size());
+  while (!rest.empty()) {
+    const size_t copied = rest.copy(&staging_->bytes[staging_->used], staging_->bytes.size() - staging_->used);
+    rest.remove_prefix(copied);
+    staging_->used += copied;
+    if (staging_->used == staging_->bytes.size()) put(staging_->bytes.data(), std::exchange(staging_->used, 0));
   }
+}
+
+void OutputFile::put(const char* data, size_t bytes) {
+  size_t done = 0;
+  const auto put_the_rest = [&] {
+    while (done < bytes) {
+      const ssize_t written = ::write(descriptor_, data + done, bytes - done);
+      if (written >= 0) {
+        done += written;
+      } else if (errno == EINVAL && (::fcntl(descriptor_, F_GETFL) & O_DIRECT) != 0) {
+        ::fcntl(descriptor_, F_SETFL, 0);  // direct writes must be whole blocks, and a file's end is not
+      } else if (errno != EINTR) {
+        cannot_write(path_);
+      }
+    }
+  };
+  mode_ == Mode::append ? with_retries(put_the_rest) : put_the_rest();
 }
 
 void OutputFile::sync() {
@@ -109,6 +156,7 @@ void OutputFile::sync() {
 }
 
 std::string OutputFile::finish() {
+  if (staging_) put(staging_->bytes.data(), staging_->used);
   sync();
   if (::close(std::exchange(descriptor_, -1)) != 0) cannot_write(path_);
   return checksum_.hex();
@@ -133,10 +181,12 @@ std::string read_file(const Path& path, int64_t max_bytes) {
 
 void replace_file(const Path& path, std::string_view content) {
   const Path aside = path.parent_path() / ("." + path.filename().string() + ".partial");
-  OutputFile file(aside);
-  file.write(content);
-  file.finish();
-  if (std::rename(aside.c_str(), path.c_str()) != 0) cannot_write(path);
+  with_retries([&] {
+    OutputFile file(aside);
+    file.write(content);
+    file.finish();
+    if (std::rename(aside.c_str(), path.c_str()) != 0) cannot_write(path);
+  });
 }
 
 void sync_folder(const Path& folder) {

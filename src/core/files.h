@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -42,10 +43,16 @@ class InputFile {
   int64_t size_ = 0;
 };
 
-// Unbuffered, so that a kill loses nothing that write() accepted.
+// Runs `write`, and again after 1, 2 and 4 s if it fails: quotas and network file systems often recover.
+void with_retries(const std::function<void()>& write);
+
 class OutputFile {
  public:
-  enum class Mode { replace, append };
+  enum class Mode {
+    replace,  // unbuffered, so that a kill loses nothing that write() accepted
+    append,   // the same, and a failed write is retried from where it stopped
+    bulk,     // past the page cache where possible: filling that takes a second of a core for each gigabyte
+  };
 
   explicit OutputFile(const Path& path, Mode mode = Mode::replace);
   OutputFile(const OutputFile&) = delete;
@@ -59,9 +66,14 @@ class OutputFile {
   std::string finish();
 
  private:
+  struct Staging;
+  void put(const char* data, size_t bytes);
+
   Path path_;
+  Mode mode_;
   int descriptor_;
   Checksum checksum_;
+  std::unique_ptr<Staging> staging_;  // in bulk mode
 };
 
 // The whole file, which may be a pipe. One over `max_bytes` is refused.

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdio>
+#include <fstream>
 #include <memory>
 #include <mutex>
 
@@ -25,8 +26,8 @@ class JobSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void use_file(const Path& path) {
     const std::lock_guard lock(mutex_);
-    file_ = std::make_unique<OutputFile>(path, OutputFile::Mode::append);
-    file_->write(std::exchange(early_lines_, {}));
+    file_ = std::ofstream(path, std::ios::app);
+    write_to_file(std::exchange(early_lines_, {}));
   }
 
   void set_footer(const std::string& text) {
@@ -44,11 +45,17 @@ class JobSink final : public spdlog::sinks::base_sink<std::mutex> {
     erase_footer();
     print(message.level >= spdlog::level::warn ? stderr : stdout, line);
     print(stdout, footer_);
-    if (file_) {
-      file_->write(line);
+    if (file_.is_open()) {
+      write_to_file(line);
     } else {
       early_lines_ += line;
     }
+  }
+
+  // A full disk may lose lines here. They are on the console too, and the warning about that disk must get out.
+  void write_to_file(std::string_view text) {
+    file_.clear();
+    file_ << text << std::flush;
   }
 
   void flush_() override {}
@@ -57,7 +64,7 @@ class JobSink final : public spdlog::sinks::base_sink<std::mutex> {
     if (!footer_.empty()) print(stdout, "\r\x1b[K");
   }
 
-  std::unique_ptr<OutputFile> file_;
+  std::ofstream file_;
   std::string early_lines_;
   std::string footer_;
 };

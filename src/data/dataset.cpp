@@ -6,6 +6,8 @@
 
 #include "core/tensor.h"
 
+#include "core/progress.h"
+
 namespace bert {
 
 int64_t Dataset::rows_per_block(const ShardHeader& header) {
@@ -33,6 +35,7 @@ std::vector<int64_t> Dataset::block_sizes() const {
 }
 
 Samples Dataset::read_block(int64_t block) const {
+  progress::tick();
   const auto [shard, first_row, rows] = blocks_.at(block);
   return read_nvidia_rows(shards_[shard].path, shards_[shard].header, first_row, rows, limits_);
 }

@@ -8,10 +8,15 @@ namespace bert {
 
 using Slots = std::vector<int32_t>;  // positions in the global batch
 
+struct PassRules {
+  int64_t micro_batch_size = 1;
+  bool ignore_ranks = false;  // cut the batch into the same passes for any rank count, at some cost in balance
+};
+
 // Who computes what in one step. Every rank derives the same plan from the samples' lengths.
 class StepPlan {
  public:
-  StepPlan(std::span<const int32_t> lengths, int ranks, int64_t micro_batch_size);
+  StepPlan(std::span<const int32_t> lengths, int ranks, const PassRules& rules);
 
   const Slots& slots_of(int rank) const { return slots_by_rank_[rank]; }
   // Every rank has the same number of rounds; some may be empty.
@@ -19,7 +24,8 @@ class StepPlan {
 
  private:
   std::vector<int32_t> lengths_;
-  std::vector<Slots> slots_by_rank_;  // longest first
+  std::vector<Slots> slots_by_rank_;
+  std::vector<Slots> fixed_passes_;  // with ignore_ranks; the ranks take them in turn
   int64_t rounds_;
 };
 

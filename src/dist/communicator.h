@@ -8,7 +8,8 @@ namespace bert {
 
 class World;
 
-// Collectives on fp32 tensors in a back end's memory. All ranks make the same calls in the same order.
+// Collectives on fp32 tensors, and sums of u64 ones, in a back end's memory. All ranks make the same calls in the same
+// order.
 class Communicator {
  public:
   Communicator() = default;

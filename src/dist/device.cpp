@@ -9,6 +9,7 @@
 
 #include "backend/cpu_backend.h"
 #include "core/log.h"
+#include "core/progress.h"
 #include "dist/gpus.h"
 #include "dist/threads.h"
 
@@ -39,11 +40,12 @@ CoreLayout survey_cores(const World& world) {
 }
 
 // One line for the job, however many ranks have something to say.
-void warn_once(const World& world, const std::string& warning) {
+bool warn_once(const World& world, const std::string& warning) {
   const auto warnings =
       world.gather(warning.empty() ? "" : fmt::format("rank {} on {} {}", world.rank(), world.host(), warning));
   const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
   if (first != warnings.end()) log::warn("{}", *first);
+  return first != warnings.end();
 }
 
 Device open_cpu(const World& world, const DeviceRequest& request) {
@@ -53,17 +55,20 @@ Device open_cpu(const World& world, const DeviceRequest& request) {
     }
   });
   const ThreadChoice choice = choose_threads(survey_cores(world), request.threads);
-  warn_once(world, choice.warning);
+  const bool has_warned = warn_once(world, choice.warning);
   // Every rank must plan the same passes, so the smallest host decides.
-  const DeviceTraits traits = CpuBackend::default_traits(narrow<int>(world.minimum(choice.threads)),
-                                                         world.minimum(host::memory_bytes() / world.local_size()));
+  const DeviceTraits traits =
+      CpuBackend::default_traits(request.reproducible ? 1 : narrow<int>(world.minimum(choice.threads)),
+                                 world.minimum(host::memory_bytes() / world.local_size()));
   log::info("ranks: {} | device: {} | threads per rank: {}", world.size(), traits.description, choice.threads);
-  return {std::make_unique<CpuBackend>(choice.threads, traits), make_mpi_communicator(world)};
+  return {std::make_unique<CpuBackend>(choice.threads, traits, request.reproducible), make_mpi_communicator(world), "",
+          has_warned};
 }
 
 }  // namespace
 
 Device open_device(const World& world, const DeviceRequest& request) {
+  progress::enter("choosing the device");
   if (request.kind == DeviceRequest::Kind::cpu) return open_cpu(world, request);
   const std::vector<GpuReport> reports = survey_gpus(world);
   if (!request.kind && !any_gpu(reports)) return open_cpu(world, request);
@@ -72,6 +77,10 @@ Device open_device(const World& world, const DeviceRequest& request) {
   world.together([&] { choice = choose_gpus(reports, request.precision); });
   if (!choice.warning.empty()) log::warn("{}", choice.warning);
   Device device = open_gpu(world, choice, request.timeout_seconds);
+  device.is_underused = !choice.warning.empty();
+  const int index = choice.index_by_rank[world.rank()];
+  const Gpu& gpu = reports[world.rank()].gpus[index];
+  device.gpu = fmt::format("GPU {} ({}, {})", index, gpu.name, gpu.uuid);
   log::info("ranks: {} | device: {}", world.size(), device.backend->traits().description);
   return device;
 }

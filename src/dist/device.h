@@ -17,12 +17,15 @@ struct DeviceRequest {
   std::optional<Kind> kind;
   std::optional<Precision> precision;
   std::optional<int> threads;
+  bool reproducible = false;
   double timeout_seconds = 600;
 };
 
 struct Device {
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Communicator> communicator;  // destroyed first: it may use the back end
+  std::string gpu;                             // which one this rank has; empty on the CPU
+  bool is_underused = false;                   // a warning has said that GPUs or cores are left idle
 };
 
 // All ranks settle the request together, and log the result.

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "backend/cuda_backend.h"
+#include "core/progress.h"
 #include "dist/gpus.h"
 #include "dist/nccl_communicator.h"
 
@@ -67,15 +68,17 @@ std::unique_ptr<Backend> open_lone_gpu(int index, Precision precision) {
 }
 
 Device open_gpu(const World& world, const GpuChoice& choice, double timeout_seconds) {
+  constexpr double kWatchdogsLead = 10;  // it can name the rank at fault, so it gets the first word
   std::unique_ptr<CudaBackend> backend;
   world.together([&] {
     try {
-      backend = std::make_unique<CudaBackend>(choice.index_by_rank[world.rank()], choice.precision, timeout_seconds,
-                                              choice.memory_bytes);
+      backend = std::make_unique<CudaBackend>(choice.index_by_rank[world.rank()], choice.precision,
+                                              timeout_seconds + kWatchdogsLead, choice.memory_bytes);
     } catch (const Error& error) {
       throw Error(error.status(), fmt::format("on {}, {}", world.host(), error.what()));
     }
   });
+  progress::enter("connecting the GPUs");
   std::unique_ptr<Communicator> communicator = make_nccl_communicator(world, *backend);
   return {std::move(backend), std::move(communicator)};
 }

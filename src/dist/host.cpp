@@ -8,6 +8,8 @@
 #include <array>
 #include <cstring>
 #include <fstream>
+#include <iterator>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -66,6 +68,35 @@ std::vector<Path> control_groups() {
 }
 
 }  // namespace
+
+std::string name() {
+  std::array<char, 256> text{};
+  gethostname(text.data(), text.size() - 1);
+  return text.data();
+}
+
+std::string to_text(const Cores& cores) {
+  std::string text;
+  for (const int core : cores) {
+    const bool continues = cores.contains(core - 1);
+    if (continues && cores.contains(core + 1)) continue;
+    text += fmt::format("{}{}", continues ? "-" : text.empty() ? "" : ",", core);
+  }
+  return text;
+}
+
+std::string process_namespace() {
+  std::error_code ignored;
+  return fmt::format("{} {} {}", name(), line_after("/proc/sys/kernel/random/boot_id", ""),
+                     std::filesystem::read_symlink("/proc/self/ns/pid", ignored).string());
+}
+
+std::string process_start(int64_t process) {
+  const std::string line = line_after(fmt::format("/proc/{}/stat", process), "");
+  std::istringstream after_name(line.substr(line.rfind(')') + 1));
+  const std::vector<std::string> fields{std::istream_iterator<std::string>(after_name), {}};
+  return fields.size() < 20 || fields[0] == "Z" || fields[0] == "X" ? "" : fields[19];
+}
 
 Cores bound_cores() {
   // With OMP_PROC_BIND, OpenMP has already narrowed this thread to the first of its places.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/progress.h"
 #include "core/stopwatch.h"
 #include "dist/communicator.h"
 #include "dist/world.h"
@@ -19,7 +20,8 @@ class MpiCommunicator final : public Communicator {
     const Stopwatch watch;
     // MPI holds a temporary copy of every sum in flight, and many libraries advance them only inside MPI calls.
     while (in_flight_.size() >= kMaxInFlight) finish_oldest();
-    MPI_Iallreduce(MPI_IN_PLACE, tensor.data, narrow<int>(tensor.size()), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
+    MPI_Iallreduce(MPI_IN_PLACE, tensor.data, narrow<int>(tensor.size()),
+                   tensor.dtype == DType::u64 ? MPI_UINT64_T : MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
                    &in_flight_.emplace_back());
     for (MPI_Request& request : in_flight_) {
       int done = 0;
@@ -38,6 +40,7 @@ class MpiCommunicator final : public Communicator {
 
   void broadcast(const Tensor& tensor) override {
     constexpr int64_t kPiece = 1 << 26;  // counts are ints
+    const progress::Waiting waiting;
     for (int64_t first = 0; first < tensor.size(); first += kPiece) {
       const int count = narrow<int>(std::min(kPiece, tensor.size() - first));
       MPI_Bcast(tensor.as<float>() + first, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
@@ -48,6 +51,7 @@ class MpiCommunicator final : public Communicator {
   static constexpr size_t kMaxInFlight = 4;
 
   void finish_oldest() {
+    const progress::Waiting waiting;
     MPI_Wait(&in_flight_.front(), MPI_STATUS_IGNORE);
     in_flight_.pop_front();
   }

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/progress.h"
 #include "dist/world.h"
 
 namespace bert {
@@ -19,6 +20,7 @@ class NcclCommunicator final : public Communicator {
       return std::string(id.internal, sizeof(id.internal));
     });
     std::memcpy(id.internal, bytes.data(), sizeof(id.internal));
+    const progress::Waiting waiting;
     // Not inside World::together: if this fails on one rank, the others never come out of it.
     check(ncclCommInitRank(&communicator_, world.size(), id, world.rank()), "connect the GPUs");
     backend.set_health_check([this] {
@@ -36,7 +38,8 @@ class NcclCommunicator final : public Communicator {
 
   void start_sum(const Tensor& tensor) override {
     cuda::order_after(stream_.get(), backend_.stream(), ready_);
-    check(ncclAllReduce(tensor.data, tensor.data, tensor.size(), ncclFloat, ncclSum, communicator_, stream_.get()),
+    check(ncclAllReduce(tensor.data, tensor.data, tensor.size(), tensor.dtype == DType::u64 ? ncclUint64 : ncclFloat,
+                        ncclSum, communicator_, stream_.get()),
           "start a sum");
   }
 

@@ -6,6 +6,9 @@
 #include <array>
 #include <cstdlib>
 
+#include "core/progress.h"
+#include "dist/host.h"
+
 // No return codes are checked here: MPI's default error handler ends the job.
 
 namespace bert {
@@ -19,13 +22,16 @@ std::vector<int> starts_of(const std::vector<int>& counts) {
 }
 
 template <class T>
-void sum_in_place(std::span<T> values, MPI_Datatype type) {
-  MPI_Allreduce(MPI_IN_PLACE, values.data(), narrow<int>(values.size()), type, MPI_SUM, MPI_COMM_WORLD);
+void reduce_in_place(int ranks, std::span<T> values, MPI_Datatype type, MPI_Op op) {
+  const progress::Waiting waiting;
+  if (ranks > 1) MPI_Allreduce(MPI_IN_PLACE, values.data(), narrow<int>(values.size()), type, op, MPI_COMM_WORLD);
 }
 
 }  // namespace
 
-World::World() {
+World::World(Mpi mpi) : has_mpi_(mpi == Mpi::start), host_(host::name()) {
+  if (!has_mpi_) return;
+  const progress::Waiting waiting;
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
@@ -39,14 +45,12 @@ World::World() {
   neighbours_.resize(local_size);
   MPI_Allgather(&rank_, 1, MPI_INT, neighbours_.data(), 1, MPI_INT, host_ranks);
   MPI_Comm_free(&host_ranks);
-
-  std::array<char, MPI_MAX_PROCESSOR_NAME> name{};
-  int length = 0;
-  MPI_Get_processor_name(name.data(), &length);
-  host_.assign(name.data(), length);
 }
 
-World::~World() { MPI_Finalize(); }
+World::~World() {
+  const progress::Waiting waiting;
+  if (has_mpi_) MPI_Finalize();
+}
 
 std::string World::library_version() {
   std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
@@ -85,6 +89,8 @@ void World::on_root(const std::function<void()>& work) const {
 std::string World::from_root(const std::function<std::string()>& work) const {
   std::string result;
   on_root([&] { result = work(); });
+  if (size_ == 1) return result;
+  const progress::Waiting waiting;
   int size = narrow<int>(result.size());
   MPI_Bcast(&size, 1, MPI_INT, 0, MPI_COMM_WORLD);
   result.resize(size);
@@ -92,16 +98,18 @@ std::string World::from_root(const std::function<std::string()>& work) const {
   return result;
 }
 
-void World::sum(std::span<double> values) const { sum_in_place(values, MPI_DOUBLE); }
-void World::sum(std::span<int64_t> values) const { sum_in_place(values, MPI_INT64_T); }
-void World::sum(std::span<int32_t> values) const { sum_in_place(values, MPI_INT32_T); }
+void World::sum(std::span<double> values) const { reduce_in_place(size_, values, MPI_DOUBLE, MPI_SUM); }
+void World::sum(std::span<int64_t> values) const { reduce_in_place(size_, values, MPI_INT64_T, MPI_SUM); }
+void World::sum(std::span<int32_t> values) const { reduce_in_place(size_, values, MPI_INT32_T, MPI_SUM); }
 
 int64_t World::minimum(int64_t value) const {
-  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
+  reduce_in_place(size_, std::span(&value, 1), MPI_INT64_T, MPI_MIN);
   return value;
 }
 
 std::vector<std::string> World::gather(const std::string& text) const {
+  if (size_ == 1) return {text};
+  const progress::Waiting waiting;
   const int count = narrow<int>(text.size());
   std::vector<int> counts(size_);
   MPI_Allgather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, MPI_COMM_WORLD);
@@ -121,6 +129,8 @@ std::vector<std::string> World::gather_on_host(const std::string& text) const {
 }
 
 std::vector<int32_t> World::exchange(const std::vector<int32_t>& words, const std::vector<int>& counts) const {
+  if (size_ == 1) return words;
+  const progress::Waiting waiting;
   std::vector<int> arriving(size_);
   MPI_Alltoall(counts.data(), 1, MPI_INT, arriving.data(), 1, MPI_INT, MPI_COMM_WORLD);
   const std::vector<int> send_starts = starts_of(counts);

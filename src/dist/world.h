@@ -20,7 +20,10 @@ class SharedError : public Error {
 // Every member but the getters and abort() must be called by all ranks.
 class World {
  public:
-  World();
+  // Without MPI there is one rank. A login node may not let MPI start.
+  enum class Mpi { start, leave_alone };
+
+  explicit World(Mpi mpi = Mpi::start);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World();
@@ -46,6 +49,7 @@ class World {
   void sum(std::span<int64_t> values) const;
   void sum(std::span<int32_t> values) const;
   int64_t minimum(int64_t value) const;
+  int64_t maximum(int64_t value) const { return -minimum(-value); }
   // Every rank's text, by rank; or only those of this host's ranks.
   std::vector<std::string> gather(const std::string& text) const;
   std::vector<std::string> gather_on_host(const std::string& text) const;
@@ -59,10 +63,11 @@ class World {
   enum class Blame { rank, nobody };
   void share_failure(const std::function<void()>& work, Blame blame) const;
 
+  bool has_mpi_;
   int rank_ = 0;
   int size_ = 1;
   int local_rank_ = 0;
-  std::vector<int> neighbours_;  // the ranks of this host
+  std::vector<int> neighbours_ = {0};  // the ranks of this host
   std::string host_;
 };
 

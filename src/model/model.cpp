@@ -6,7 +6,7 @@ namespace bert {
 
 Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, const ModelOptions& options)
     : backend_(backend),
-      runner_(backend, options.check_finite),
+      runner_(backend, options.observer),
       gradient_checkpointing_(options.gradient_checkpointing),
       room_(DeviceBatch::reserve(arena, backend.traits(), options.limits)),
       gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters.config(), room_)),
@@ -49,6 +49,7 @@ LossTotals Model::totals() const {
 }
 
 void Model::forward(const PackedBatch& batch, const PassOptions& pass) {
+  const ProfiledRange range(backend_, "forward");
   const DeviceBatch on_device = room_.upload(backend_, batch);
   for (Stage& stage : stages_) stage.ops.clear();
   embeddings_.append_ops(stages_.front().ops, on_device, pass);
@@ -60,6 +61,7 @@ void Model::forward(const PackedBatch& batch, const PassOptions& pass) {
 }
 
 void Model::backward(const GradientListener& listener) const {
+  const ProfiledRange range(backend_, "backward");
   runner_.backward(stages_.back().ops, stages_.back().name);
   for (size_t i = layers_.size(); i-- > 0;) {
     const Stage& stage = stages_[i + 1];

@@ -14,7 +14,7 @@ namespace bert {
 struct ModelOptions {
   BatchLimits limits;
   bool gradient_checkpointing = false;  // keep only each layer's output, and run its forward again in backward
-  bool check_finite = false;
+  OpObserver observer;
 };
 
 // BERT's forward and backward passes, with memory for any batch within the limits.

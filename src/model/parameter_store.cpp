@@ -5,6 +5,7 @@
 #include <numbers>
 #include <vector>
 
+#include "core/progress.h"
 #include "core/random.h"
 
 namespace bert {
@@ -70,6 +71,7 @@ void ParameterStore::initialize(const ParameterEntry& entry, uint64_t seed) cons
     std::fill_n(values.begin() + config_.pad_token_id * entry.cols, entry.cols, 0.0F);
   }
   backend_.upload(entry.in(flat_.master), values.data());
+  progress::tick();
 }
 
 void ParameterStore::initialize_all(uint64_t seed) const {

@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "core/float16.h"
 #include "core/json.h"
+#include "core/progress.h"
 
 namespace bert {
 namespace {
@@ -102,7 +103,7 @@ std::vector<StoredTensor> open_safetensors(const Path& path) {
   return tensors;
 }
 
-std::string save_safetensors(const Path& path, Backend& backend, const std::vector<TensorToSave>& tensors) {
+std::string save_safetensors(const Path& path, Backend* device, const std::vector<TensorToSave>& tensors) {
   nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
   int64_t end = 0;
   for (const TensorToSave& tensor : tensors) {
@@ -113,19 +114,21 @@ std::string save_safetensors(const Path& path, Backend& backend, const std::vect
   text.resize(round_up(std::ssize(text), 8), ' ');  // readers that map the file need aligned tensors
   const uint64_t header_bytes = text.size();
 
-  OutputFile file(path);
+  OutputFile file(path, OutputFile::Mode::bulk);
   file.write(&header_bytes, 8);
   file.write(text);
-  std::vector<float> buffer(1 << 20);
+  std::vector<float> buffer(device != nullptr ? 1 << 20 : 1 << 16);  // the host's pieces stay in cache for three reads
   for (const TensorToSave& tensor : tensors) {
     for (int64_t first = 0; first < tensor.values.size(); first += std::ssize(buffer)) {
       const Tensor piece = tensor.values.view(first, std::min(std::ssize(buffer), tensor.values.size() - first), 1);
-      backend.download(buffer.data(), piece);
-      if (!all_finite(std::span(buffer).first(piece.size()))) {
+      if (device != nullptr) device->download(buffer.data(), piece);
+      const float* values = device != nullptr ? buffer.data() : piece.as<float>();
+      if (!all_finite({values, static_cast<size_t>(piece.size())})) {
         throw Error(ExitStatus::diverged,
                     fmt::format("{} is not finite, so it was not saved. Lower learning_rate", tensor.name));
       }
-      file.write(buffer.data(), piece.bytes());
+      file.write(values, piece.bytes());
+      progress::tick();
     }
   }
   return file.finish();

@@ -29,10 +29,11 @@ std::vector<StoredTensor> open_safetensors(const Path& path);
 struct TensorToSave {
   std::string name;
   std::vector<int64_t> shape;
-  Tensor values;  // fp32, on the device
+  Tensor values;  // fp32
 };
 
 // Writes and syncs the file, and returns its checksum. A non-finite value ends it with ExitStatus::diverged.
-std::string save_safetensors(const Path& path, Backend& backend, const std::vector<TensorToSave>& tensors);
+// The values are in `device`'s memory, or in the host's if that is null.
+std::string save_safetensors(const Path& path, Backend* device, const std::vector<TensorToSave>& tensors);
 
 }  // namespace bert

@@ -12,12 +12,12 @@ struct LossScale {
   double value = 0;  // 0 until the first step
   int64_t steps_since_change = 0;
 
-  void start_if_unset(int64_t masked_tokens) {
+  void start_if_unset(double masked_tokens) {
     if (value == 0) value = 16 * unit(masked_tokens);
   }
 
   // Returns false at the floor, below which most of the gradient would underflow.
-  bool shrink(int64_t masked_tokens) {
+  bool shrink(double masked_tokens) {
     if (value <= unit(masked_tokens) / 1024) return false;
     *this = {value / 2};
     return true;
@@ -29,7 +29,9 @@ struct LossScale {
   }
 
  private:
-  static double unit(int64_t masked_tokens) { return static_cast<double>(std::bit_ceil<uint64_t>(masked_tokens)); }
+  static double unit(double masked_tokens) {
+    return static_cast<double>(std::bit_ceil(static_cast<uint64_t>(masked_tokens)));
+  }
 };
 
 }  // namespace bert

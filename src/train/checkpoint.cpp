@@ -14,26 +14,22 @@ namespace fs = std::filesystem;
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kMomentsFile = "optimizer.safetensors";
 
-std::vector<TensorToSave> named_moments(const Learner& learner) {
-  const ParameterTable& table = learner.parameters.table();
-  std::vector<TensorToSave> moments = named_tensors(table, learner.optimizer.first_moment(), "exp_avg.");
-  std::ranges::move(named_tensors(table, learner.optimizer.second_moment(), "exp_avg_sq."),
-                    std::back_inserter(moments));
+std::vector<TensorToSave> named_moments(const LearnedValues& values) {
+  std::vector<TensorToSave> moments = named_tensors(*values.table, values.first_moment, "exp_avg.");
+  std::ranges::move(named_tensors(*values.table, values.second_moment, "exp_avg_sq."), std::back_inserter(moments));
   return moments;
 }
 
-void write_contents(const Path& folder, const Config& config, const Learner& learner, TrainerState state) {
+void write_contents(const Path& folder, const Config& config, const LearnedValues& values, TrainerState state) {
   const auto write_text = [&](const std::string& name, const std::string& text) {
     OutputFile file(folder / name);
     file.write(text);
     return file.finish();
   };
-  const ParameterStore& parameters = learner.parameters;
-  state.checksums = {
-      {"config.json", write_text("config.json", config.model.to_json())},
-      {kWeightsFile, save_safetensors(folder / kWeightsFile, parameters.backend(),
-                                      named_tensors(parameters.table(), parameters.flat().master))},
-      {kMomentsFile, save_safetensors(folder / kMomentsFile, parameters.backend(), named_moments(learner))}};
+  state.checksums = {{"config.json", write_text("config.json", config.model.to_json())},
+                     {kWeightsFile, save_safetensors(folder / kWeightsFile, values.device,
+                                                     named_tensors(*values.table, values.weights))},
+                     {kMomentsFile, save_safetensors(folder / kMomentsFile, values.device, named_moments(values))}};
   // Tokenizer files get no checksum: a resume does not read them, and people edit them before publishing.
   if (config.tokenizer) {
     for (const auto& [name, text] : config.tokenizer->contents) write_text(name, text);
@@ -52,24 +48,34 @@ void move_out_of_the_way(const Path& path) {
 
 }  // namespace
 
-Path save_checkpoint(const Config& config, const Learner& learner, TrainerState state) {
-  const int phase = state.phase;
-  const int64_t step = state.step;
-  Path path = checkpoint_path(config.output_dir, phase, step);
+LearnedValues LearnedValues::of(const Learner& learner) {
+  const ParameterStore& parameters = learner.parameters;
+  return {&parameters.table(), parameters.backend().traits().is_host ? nullptr : &parameters.backend(),
+          parameters.flat().master, learner.optimizer.first_moment(), learner.optimizer.second_moment()};
+}
+
+Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state) {
+  Path path = checkpoint_path(config.output_dir, state.phase, state.step);
   const Path aside = aside_path(path);
-  fs::create_directories(aside);
-  try {
-    write_contents(aside, config, learner, std::move(state));
-  } catch (const std::exception&) {
-    std::error_code ignored;
-    fs::remove_all(aside, ignored);
-    throw;
-  }
-  move_out_of_the_way(path);
-  fs::rename(aside, path);
-  sync_folder(path.parent_path());
-  sync_folder(path.parent_path().parent_path());  // the phase's folder may be new too
-  prune_checkpoints(config.output_dir, phase, step, config.checkpoint.keep);
+  // From the start each time: after a failed sync, nothing that was written can be trusted.
+  with_retries([&] {
+    try {
+      fs::create_directories(aside);
+      write_contents(aside, config, values, state);
+      move_out_of_the_way(path);
+      fs::rename(aside, path);
+    } catch (const std::exception&) {
+      std::error_code ignored;
+      fs::remove_all(aside, ignored);
+      throw;
+    }
+  });
+  with_retries([&] {
+    // The phase's folder and its parent may be new too.
+    for (const Path& folder : {path.parent_path(), path.parent_path().parent_path(), config.output_dir})
+      sync_folder(folder);
+    prune_checkpoints(config.output_dir, state.phase, state.step, config.checkpoint.keep);
+  });
   return path;
 }
 
@@ -89,7 +95,7 @@ bool has_moments(const Path& folder) { return is_file(folder / kMomentsFile); }
 
 void load_moments(const Path& checkpoint, const Learner& learner) {
   const std::vector<StoredTensor> stored = open_safetensors(checkpoint / kMomentsFile);
-  for (const TensorToSave& wanted : named_moments(learner)) {
+  for (const TensorToSave& wanted : named_moments(LearnedValues::of(learner))) {
     const auto found = std::ranges::find(stored, wanted.name, &StoredTensor::name);
     if (found == stored.end() || found->shape != wanted.shape) {
       reject("{} has no {} of this model's shape. Start a new output_dir, with init_from set to this checkpoint",

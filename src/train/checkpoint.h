@@ -6,8 +6,18 @@
 
 namespace bert {
 
+// A learner's flat buffers, or a copy of them.
+struct LearnedValues {
+  static LearnedValues of(const Learner& learner);
+  int64_t bytes() const { return 3 * weights.bytes(); }
+
+  const ParameterTable* table;
+  Backend* device;  // null if they are in host memory
+  Tensor weights, first_moment, second_moment;
+};
+
 // Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes. Returns its path.
-Path save_checkpoint(const Config& config, const Learner& learner, TrainerState state);
+Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state);
 
 // From a checkpoint or any Hugging Face BERT folder. Logs what had to be initialised or left out.
 void load_weights(const Path& folder, const Config& config, const Learner& learner);

@@ -53,6 +53,7 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
             .samples = json.at("samples"),
             .micro_batch_size = json.at("micro_batch_size"),
             .eval_mlm_loss = loss.is_null() ? std::nullopt : std::optional(loss.get<double>()),
+            .evaluation_pending = json.at("evaluation_pending"),
             .loss_scale = {json.at("loss_scale"), json.at("steps_at_loss_scale")},
             .recipe = json.at("recipe").get<Recipe>(),
             .checksums = json.at("checksums").get<std::map<std::string, std::string>>()};
@@ -73,6 +74,7 @@ std::string TrainerState::to_json() const {
                {"samples", samples},
                {"micro_batch_size", micro_batch_size},
                {"eval_mlm_loss", eval_mlm_loss ? Json(*eval_mlm_loss) : Json()},
+               {"evaluation_pending", evaluation_pending},
                {"loss_scale", loss_scale.value},
                {"steps_at_loss_scale", loss_scale.steps_since_change},
                {"recipe", recipe},

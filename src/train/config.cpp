@@ -106,9 +106,8 @@ OptimizerConfig read_optimizer(const Section& section) {
   return config;
 }
 
-DeviceRequest read_device(const Section& top) {
+DeviceRequest read_device(const Section& top, DeviceRequest request) {
   using Kind = DeviceRequest::Kind;
-  DeviceRequest request;
   request.kind = top.choice<std::optional<Kind>>("device", {{"auto", {}}, {"cuda", Kind::cuda}, {"cpu", Kind::cpu}})
                      .value_or(std::nullopt);
   request.precision = top.choice<std::optional<Precision>>("precision", {{"auto", {}},
@@ -122,11 +121,7 @@ DeviceRequest read_device(const Section& top) {
   if (top.choice_index("attention", {"fused", "cudnn"}) == 1) {
     top.refuse("attention", "is cudnn, which this build does not have. Use fused");
   }
-  if (top.flag("reproducible").value_or(false)) {
-    top.refuse("reproducible",
-               "is true, which this build cannot promise. Set it to false: rank counts then agree to "
-               "rounding, and a resume on the same ranks is still bit-identical");
-  }
+  request.reproducible = top.flag("reproducible").value_or(request.reproducible);
   return request;
 }
 
@@ -202,6 +197,15 @@ void read_model(const Section& top, Config& config) {
 
 }  // namespace
 
+DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, const DeviceRequest& defaults) {
+  Setting root{.origin = "the command line"};
+  root.kind = Setting::Kind::map;
+  for (const std::string& assignment : overrides) apply_override(root, assignment);
+  const Section top(root, "");
+  top.allow_only({"device", "precision", "threads", "attention", "timeout_seconds"});
+  return read_device(top, defaults);
+}
+
 Config Config::load(const Path& path, const std::vector<std::string>& overrides) {
   Setting root = read_yaml_settings(path);
   const Section top(root, "");
@@ -212,14 +216,15 @@ Config Config::load(const Path& path, const std::vector<std::string>& overrides)
   }
   top.allow_only({"output_dir", "seed", "device", "precision", "threads", "attention", "reproducible",
                   "gradient_checkpointing", "timeout_seconds", "tokenizer", "init_from", "model", "optimizer",
-                  "loss_scale_growth_steps", "checkpoint", "eval", "phases"});
+                  "loss_scale_growth_steps", "self_check", "checkpoint", "eval", "phases"});
   Config config;
   config.output_dir = top.path("output_dir").value_or(config.output_dir);
   config.seed = top.integer("seed", 0, std::numeric_limits<int64_t>::max()).value_or(config.seed);
-  config.device = read_device(top);
+  config.device = read_device(top, {});
   config.gradient_checkpointing = top.flag("gradient_checkpointing").value_or(config.gradient_checkpointing);
   config.loss_scale_growth_steps =
       top.integer("loss_scale_growth_steps", 1, kMaxSteps).value_or(config.loss_scale_growth_steps);
+  config.self_check = top.flag("self_check").value_or(config.self_check);
   config.init_from = top.path("init_from");
   config.optimizer = read_optimizer(top.section("optimizer"));
   read_intervals(top, config);

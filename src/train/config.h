@@ -47,6 +47,7 @@ struct Config {
   uint64_t seed = 42;
   DeviceRequest device;
   bool gradient_checkpointing = false;
+  bool self_check = true;
   int64_t loss_scale_growth_steps = 500;
   std::optional<TokenizerFiles> tokenizer;
   std::optional<Path> init_from;
@@ -57,5 +58,8 @@ struct Config {
   std::vector<PhaseConfig> phases;
   std::vector<std::string> warnings;  // about settings that are allowed but probably not meant
 };
+
+// For a program that is given KEY=VALUE arguments and no config file.
+DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, const DeviceRequest& defaults);
 
 }  // namespace bert

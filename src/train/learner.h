@@ -22,10 +22,13 @@ inline std::vector<OptimizedTensor> trained_tensors(const ParameterTable& table,
 struct Learner {
   Learner(Arena& arena, Backend& backend, const Config& config)
       : parameters(arena, backend, config.model),
-        optimizer(arena, backend, config.optimizer, parameters.flat(), trained_tensors(parameters.table(), true)) {}
+        optimizer(arena, backend, config.optimizer, parameters.flat(), trained_tensors(parameters.table(), true)),
+        exact_sums(config.device.reproducible ? arena.take(DType::u64, parameters.table().flat_size() + 1, 1)
+                                              : Tensor()) {}
 
   ParameterStore parameters;
   Optimizer optimizer;
+  Tensor exact_sums;  // working space of a reproducible run; see ExactSum
 };
 
 }  // namespace bert

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 namespace bert {
 
@@ -14,7 +15,36 @@ struct Scores {
   double loss() const { return mlm_loss + nsp_loss; }
 };
 
-// Times are means over the ranks.
+// Where one rank's seconds went.
+struct RankTimes {
+  double compute = 0;
+  double data = 0;
+  double communication = 0;  // including the wait for slower ranks
+  double tokens = 0;
+
+  double total() const { return compute + data + communication; }
+  void add(const RankTimes& other, double weight = 1) {
+    compute += weight * other.compute;
+    data += weight * other.data;
+    communication += weight * other.communication;
+    tokens += weight * other.tokens;
+  }
+};
+
+inline RankTimes mean_of(const std::vector<RankTimes>& ranks) {
+  RankTimes mean;
+  for (const RankTimes& rank : ranks) mean.add(rank, 1 / static_cast<double>(ranks.size()));
+  return mean;
+}
+
+// The one that computed longest.
+inline size_t slowest_of(const std::vector<RankTimes>& ranks) {
+  size_t slowest = 0;
+  for (size_t rank = 1; rank < ranks.size(); ++rank)
+    slowest = ranks[rank].compute > ranks[slowest].compute ? rank : slowest;
+  return slowest;
+}
+
 struct StepMetrics {
   int64_t step = 0;
   int64_t epoch = 0;  // from 1
@@ -23,14 +53,11 @@ struct StepMetrics {
   double grad_norm = 0;
   double loss_scale = 0;  // 0 unless in fp16
   int64_t overflows = 0;  // attempts at this step that were thrown away
-  int64_t sequences = 0;
-  int64_t tokens = 0;
-  double compute_seconds = 0;
-  double data_seconds = 0;
-  double communication_seconds = 0;
+  double sequences = 0;
+  double tokens = 0;
+  double flops = 0;
+  std::vector<RankTimes> ranks;
   double save_seconds = 0;  // since the step before
-
-  double seconds() const { return compute_seconds + data_seconds + communication_seconds; }
 };
 
 }  // namespace bert

@@ -3,13 +3,13 @@
 #include <cmath>
 
 #include "core/log.h"
+#include "core/progress.h"
 #include "core/random.h"
-#include "train/checkpoint.h"
 
 namespace bert {
 namespace {
 
-constexpr double kStatusSeconds = 5;
+constexpr double kStatusSeconds = 3;
 
 bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
@@ -26,20 +26,21 @@ void require_finite(const StepMetrics& metrics, int phase) {
 
 }  // namespace
 
-PhaseLoop::PhaseLoop(const World& world, const Config& config, const Device& device, Learner& learner,
-                     const PhasePlan& plan, TrainerState& state)
-    : world_(world),
-      config_(config),
-      learner_(learner),
+PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& state)
+    : job_(job),
       plan_(plan),
       state_(state),
-      stepper_(world, device, learner, plan.model),
+      passes_{state.micro_batch_size, job.config.device.reproducible},
+      stepper_(job.world, job.device, job.learner, plan.model, job.stop),
       saved_step_(state.step) {
-  world.on_root([&] {
-    std::filesystem::create_directories(config.output_dir);
-    write_status(config.output_dir, RunState::running, state.phase, state.step, "");
-    remove_unfinished_checkpoints(config.output_dir, state.phase);
-    reporter_.emplace(config.output_dir, state, plan.config.sentence_task, world.size());
+  const Path& output_dir = job.config.output_dir;
+  const std::vector<std::string> hosts = job.world.gather(job.world.host());
+  job.world.on_root([&] {
+    write_status(output_dir, RunState::running, state.phase, state.step, "");
+    remove_unfinished_checkpoints(output_dir, state.phase);
+    with_retries([&] {
+      reporter_.emplace(output_dir, state, plan.config.sentence_task, hosts, job.device.backend->traits().peak_flops);
+    });
   });
   log::info("phase {} goes from step {} to {}: {} sequences in {} shards, global batch {}, micro-batch {}", state.phase,
             state.step, state.phase_steps, plan.train.rows(), plan.train.shards().size(), plan.config.global_batch_size,
@@ -49,81 +50,111 @@ PhaseLoop::PhaseLoop(const World& world, const Config& config, const Device& dev
 
 void PhaseLoop::read_evaluation_set() {
   // A fixed key: runs with different seeds are scored on the same sequences.
-  const int64_t size = std::min(config_.eval.max_sequences, plan_.eval->rows());
-  ShareReader reader(*plan_.eval, {.batch_size = size, .batches = 1, .rank = world_.rank(), .ranks = world_.size()});
+  const int64_t size = std::min(job_.config.eval.max_sequences, plan_.eval->rows());
+  ShareReader reader(*plan_.eval,
+                     {.batch_size = size, .batches = 1, .rank = job_.world.rank(), .ranks = job_.world.size()});
   evaluation_set_.emplace(
-      world_, [&] { return reader.next(); }, size, state_.micro_batch_size);
+      job_.world, [&] { return reader.next(); }, size, passes_);
 }
 
 void PhaseLoop::run(int64_t last_step) {
+  const Config& config = job_.config;
   Prefetcher prefetcher(plan_.train,
-                        {.order_key = child_key(root_key(config_.seed, RandomUse::sample_order), state_.phase),
+                        {.order_key = child_key(root_key(config.seed, RandomUse::sample_order), state_.phase),
                          .first_position = state_.samples,
                          .batch_size = plan_.config.global_batch_size,
                          .batches = last_step - state_.step,
-                         .rank = world_.rank(),
-                         .ranks = world_.size()});
-  while (state_.step < last_step) {
-    take_step(prefetcher);
-    if (state_.step == state_.phase_steps || is_multiple(state_.step, config_.eval.every_steps)) evaluate();
-    if (save_is_due() || state_.step == last_step) save();
-    if (world_.is_root() && since_status_.seconds() > kStatusSeconds) {
-      write_status(config_.output_dir, RunState::running, state_.phase, state_.step, "");
-      since_status_.lap();
-    }
+                         .rank = job_.world.rank(),
+                         .ranks = job_.world.size()});
+  if (state_.evaluation_pending && evaluate()) {
+    job_.world.on_root([&] {
+      reporter_->sync();
+      replace_file(checkpoint_path(config.output_dir, state_.phase, state_.step) / TrainerState::kFileName,
+                   state_.to_json());
+    });
   }
+  while (state_.step < last_step && take_step(prefetcher)) {
+    const bool evaluates = state_.step == state_.phase_steps || is_multiple(state_.step, config.eval.every_steps);
+    if (evaluates && !evaluate()) break;
+    if (state_.step < last_step && save_is_due()) save(Saving::in_background);
+  }
+  if (reporter_) reporter_->finish();
+  save(Saving::now);
 }
 
 StepBatch PhaseLoop::next_batch(Prefetcher& prefetcher) {
   try {
-    return {world_, [&] { return prefetcher.next(); }, plan_.config.global_batch_size, state_.micro_batch_size};
+    return {job_.world, [&] { return prefetcher.next(); }, plan_.config.global_batch_size, passes_};
   } catch (const SharedError&) {
-    if (state_.step > saved_step_) save();  // a bad row must not cost the steps before it
+    save(Saving::now);  // a bad row must not cost the steps before it
     throw;
   }
 }
 
-void PhaseLoop::take_step(Prefetcher& prefetcher) {
+bool PhaseLoop::take_step(Prefetcher& prefetcher) {
+  job_.saver.poll();
+  job_.stop.expect_save_seconds(job_.world.is_root() ? job_.saver.write_seconds() : 0);
   const Stopwatch data_watch;
   const StepBatch batch = next_batch(prefetcher);
   StepMetrics metrics{.step = state_.step + 1,
                       .epoch = state_.samples / plan_.train.rows() + 1,
                       .learning_rate = plan_.config.schedule.rate(state_.step + 1),
-                      .data_seconds = data_watch.seconds(),
                       .save_seconds = std::exchange(unreported_save_seconds_, 0)};
-  const uint64_t phase_key = child_key(root_key(config_.seed, RandomUse::dropout), state_.phase);
-  stepper_.train(batch, child_key(phase_key, metrics.step), state_.loss_scale, metrics);
-  world_.together([&] {
+  const uint64_t phase_key = child_key(root_key(job_.config.seed, RandomUse::dropout), state_.phase);
+  if (!stepper_.train(batch, child_key(phase_key, metrics.step), data_watch.seconds(), state_.loss_scale, metrics)) {
+    return false;
+  }
+  progress::enter("writing the metrics");
+  job_.world.together([&] {
     require_finite(metrics, state_.phase);
-    if (reporter_) reporter_->step(metrics);
+    if (reporter_) report(metrics);
   });
-  if (metrics.loss_scale > 0) state_.loss_scale.count_clean_step(config_.loss_scale_growth_steps);
+  if (metrics.loss_scale > 0) state_.loss_scale.count_clean_step(job_.config.loss_scale_growth_steps);
   state_.step = metrics.step;
-  state_.samples += batch.sequences();
+  state_.samples += plan_.config.global_batch_size;
   state_.eval_mlm_loss.reset();
+  return true;
 }
 
-void PhaseLoop::evaluate() {
-  if (!evaluation_set_) return;
-  const Scores scores = stepper_.evaluate(*evaluation_set_);
-  state_.eval_mlm_loss = scores.mlm_loss;
-  world_.on_root([&] { reporter_->evaluation(state_.step, scores); });
+void PhaseLoop::report(const StepMetrics& metrics) {
+  // A lease is lost only to a much longer silence than this, so nothing is written after losing it.
+  if (since_status_.seconds() > kStatusSeconds) {
+    job_.lease.require_held();
+    write_status(job_.config.output_dir, RunState::running, state_.phase, metrics.step, "");
+    since_status_.lap();
+  }
+  reporter_->step(metrics);
+}
+
+bool PhaseLoop::evaluate() {
+  const std::optional<Scores> scores = evaluation_set_ ? stepper_.evaluate(*evaluation_set_) : std::nullopt;
+  state_.evaluation_pending = evaluation_set_ && !scores;
+  if (scores) {
+    state_.eval_mlm_loss = scores->mlm_loss;
+    job_.world.on_root([&] {
+      job_.lease.require_held();
+      reporter_->evaluation(state_.step, *scores);
+    });
+  }
+  return !state_.evaluation_pending;
 }
 
 bool PhaseLoop::save_is_due() const {
-  const CheckpointPolicy& policy = config_.checkpoint;
+  const CheckpointPolicy& policy = job_.config.checkpoint;
   const bool overdue_here = policy.every_minutes > 0 && since_save_.seconds() >= 60 * policy.every_minutes;
-  const bool overdue = world_.minimum(overdue_here ? 1 : 0) == 1;  // the ranks' clocks differ
+  const bool overdue = job_.world.minimum(overdue_here ? 1 : 0) == 1;  // the ranks' clocks differ
   return overdue || is_multiple(state_.step, policy.every_steps);
 }
 
-void PhaseLoop::save() {
+void PhaseLoop::save(Saving saving) {
   const Stopwatch watch;
-  world_.on_root([&] {
+  job_.saver.wait();
+  if (state_.step == saved_step_) return;
+  job_.world.on_root([&] {
+    job_.lease.require_held();
     reporter_->sync();
-    const Path path = save_checkpoint(config_, learner_, state_);
-    log::info("saved {} in {:.1f} s", path.string(), watch.seconds());
   });
+  saving == Saving::now ? job_.saver.save_now(state_) : job_.saver.save_in_background(state_);
   saved_step_ = state_.step;
   unreported_save_seconds_ += watch.seconds();
   since_save_.lap();

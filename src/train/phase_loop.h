@@ -4,35 +4,50 @@
 
 #include "core/stopwatch.h"
 #include "data/prefetcher.h"
+#include "train/lease.h"
 #include "train/phase_plan.h"
 #include "train/reporter.h"
+#include "train/saver.h"
 #include "train/stepper.h"
 
 namespace bert {
+
+// What the phases of one job share.
+struct JobParts {
+  const World& world;
+  const Config& config;
+  const Device& device;
+  Learner& learner;
+  Saver& saver;
+  StopConditions& stop;
+  const Lease& lease;  // held by rank 0
+};
 
 // Trains one phase: steps, evaluations and checkpoints.
 class PhaseLoop {
  public:
   // `state` says where to go on from, and follows the training.
-  PhaseLoop(const World& world, const Config& config, const Device& device, Learner& learner, const PhasePlan& plan,
-            TrainerState& state);
+  PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& state);
 
-  // Trains up to and including `last_step`, which is always saved.
+  // Trains up to and including `last_step`, or until the ranks vote to stop. The step reached is saved.
   void run(int64_t last_step);
 
  private:
+  enum class Saving { now, in_background };
+
   void read_evaluation_set();
   StepBatch next_batch(Prefetcher& prefetcher);
-  void take_step(Prefetcher& prefetcher);
-  void evaluate();
+  // These two return false if they were stopped.
+  bool take_step(Prefetcher& prefetcher);
+  bool evaluate();
+  void report(const StepMetrics& metrics);
   bool save_is_due() const;
-  void save();
+  void save(Saving saving);
 
-  const World& world_;
-  const Config& config_;
-  const Learner& learner_;
+  JobParts job_;
   const PhasePlan& plan_;
   TrainerState& state_;
+  PassRules passes_;
   Stepper stepper_;
   std::optional<Reporter> reporter_;  // on rank 0
   std::optional<StepBatch> evaluation_set_;

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "core/log.h"
-#include "core/text.h"
+#include "core/progress.h"
 
 namespace bert {
 namespace {
@@ -30,6 +30,7 @@ Dataset open_dataset(const World& world, const DataSource& source, const RowLimi
     for (size_t i = world.rank(); i < shards.size(); i += world.size()) {
       const auto [rows, width, predictions, file_bytes] = read_nvidia_header(shards[i].path, limits);
       std::ranges::copy(std::array{rows, width, predictions, file_bytes}, &fields[4 * i]);
+      progress::tick();
     }
   });
   world.sum(fields);
@@ -68,6 +69,7 @@ void warn_of_likely_mistakes(const PhasePlan& plan) {
 }  // namespace
 
 PhasePlan PhasePlan::open(const World& world, const Config& config, const PhaseConfig& phase) {
+  progress::enter("checking the data");
   const RowLimits limits{config.model.vocab_size, config.model.type_vocab_size, phase.sequence_length,
                          phase.sentence_task};
   PhasePlan plan{phase, open_dataset(world, phase.train_data, limits)};
@@ -83,30 +85,6 @@ PhasePlan PhasePlan::open(const World& world, const Config& config, const PhaseC
   plan.model.gradient_checkpointing = config.gradient_checkpointing;
   warn_of_likely_mistakes(plan);
   return plan;
-}
-
-void PhasePlan::fit(Backend& backend, const ParameterStore& parameters, int64_t bytes_left, int ranks,
-                    std::optional<int64_t> earlier_size) {
-  const auto bytes_at = [&](int64_t sequences) {
-    model.limits.sequences = sequences;
-    return Planned<Model>::bytes(backend, parameters, model);
-  };
-  const int64_t full_speed = ceil_div(backend.traits().full_speed_tokens, model.limits.length);
-  const int64_t wanted = std::min(config.micro_batch_size.value_or(earlier_size.value_or(full_speed)),
-                                  ceil_div(config.global_batch_size, ranks));
-  int64_t fitting = 0;
-  for (int64_t too_large = wanted + 1; fitting + 1 < too_large;) {
-    const int64_t middle = (fitting + too_large) / 2;
-    (bytes_at(middle) <= bytes_left ? fitting : too_large) = middle;
-  }
-  if (fitting == 0 || (config.micro_batch_size && fitting < wanted)) {
-    const int64_t refused = fitting == 0 ? 1 : wanted;
-    reject("phase {}: a micro-batch of {} needs {}, and a rank has {} left beside the weights. {}", config.number,
-           refused, format_bytes(bytes_at(refused)), format_bytes(bytes_left),
-           fitting > 0 ? fmt::format("Set phases.{}.micro_batch_size={} or auto", config.number, fitting)
-                       : "Set gradient_checkpointing=true, or start fewer ranks on each host");
-  }
-  model.limits.sequences = fitting;
 }
 
 }  // namespace bert

@@ -14,10 +14,6 @@ struct PhasePlan {
   // The ranks share the checks.
   static PhasePlan open(const World& world, const Config& config, const PhaseConfig& phase);
 
-  // Sets `model`. `earlier_size` is the micro-batch that a resumed run was using.
-  void fit(Backend& backend, const ParameterStore& parameters, int64_t bytes_left, int ranks,
-           std::optional<int64_t> earlier_size);
-
   PhaseConfig config;
   Dataset train;
   std::optional<Dataset> eval;

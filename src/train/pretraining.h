@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "dist/watchdog.h"
 #include "dist/world.h"
 #include "train/config.h"
 
@@ -12,11 +13,12 @@ namespace bert {
 struct RunOptions {
   std::optional<int> only_phase;
   std::optional<int64_t> stop_after;
+  std::optional<double> time_budget;  // in seconds after the process started
   bool accept_changes = false;
   bool check_finite = false;
 };
 
 // Starts or resumes the run in config.output_dir. All that can be checked is checked before anything is written.
-void run_pretraining(const World& world, const Config& config, const RunOptions& options);
+void run_pretraining(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options);
 
 }  // namespace bert

@@ -12,7 +12,7 @@ namespace bert {
 namespace {
 
 // Returns the path of metrics.jsonl, rid of this phase's later steps and of a line that a kill cut short.
-Path rewind_metrics(const Path& output_dir, int phase, int64_t step) {
+Path rewind_metrics(const Path& output_dir, const TrainerState& start) {
   Path path = output_dir / "metrics.jsonl";
   if (!is_file(path)) return path;
   const std::string text = read_file(path, std::numeric_limits<int64_t>::max());
@@ -20,7 +20,8 @@ Path rewind_metrics(const Path& output_dir, int phase, int64_t step) {
   for (const std::string_view line : split_lines(text)) {
     const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!record.is_object()) continue;
-    if (record.value("phase", Json()) == phase && record.value("step", Json()) > step) continue;
+    const int64_t last_kept = start.step - (start.evaluation_pending && !record.contains("loss") ? 1 : 0);
+    if (record.value("phase", Json()) == start.phase && record.value("step", Json()) > last_kept) continue;
     kept.append(line).push_back('\n');
   }
   if (kept != text) replace_file(path, kept);
@@ -29,22 +30,26 @@ Path rewind_metrics(const Path& output_dir, int phase, int64_t step) {
 
 }  // namespace
 
-Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool sentence_task, int ranks)
+Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool sentence_task,
+                   const std::vector<std::string>& hosts, double peak_flops)
     : phase_(start.phase),
       sentence_task_(sentence_task),
-      metrics_(rewind_metrics(output_dir, start.phase, start.step), OutputFile::Mode::append),
-      events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1) {
+      metrics_(rewind_metrics(output_dir, start), OutputFile::Mode::append),
+      events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1),
+      pace_watch_(hosts, peak_flops) {
   std::filesystem::create_directories(output_dir / "logs");
   log::use_file(output_dir / "logs" / fmt::format("phase-{}.txt", start.phase));
   Recipe hyperparameters = start.recipe;
-  hyperparameters["world_size"] = std::to_string(ranks);
+  hyperparameters["world_size"] = std::to_string(hosts.size());
   events_.add_hyperparameters(hyperparameters);
   if (host::output_is_terminal()) progress_.emplace(start.phase, start.step, start.phase_steps);
 }
 
 void Reporter::step(const StepMetrics& metrics) {
   const Scores& scores = metrics.scores;
-  const double sequences_per_second = static_cast<double>(metrics.sequences) / metrics.seconds();
+  const RankTimes times = mean_of(metrics.ranks);
+  const size_t slowest = slowest_of(metrics.ranks);
+  const double sequences_per_second = metrics.sequences / times.total();
   Json record = {{"phase", phase_},
                  {"step", metrics.step},
                  {"epoch", metrics.epoch},
@@ -54,11 +59,14 @@ void Reporter::step(const StepMetrics& metrics) {
                  {"lr", metrics.learning_rate},
                  {"grad_norm", metrics.grad_norm},
                  {"sequences_per_second", sequences_per_second},
-                 {"tokens_per_second", static_cast<double>(metrics.tokens) / metrics.seconds()},
-                 {"compute_seconds", metrics.compute_seconds},
-                 {"data_seconds", metrics.data_seconds},
-                 {"communication_seconds", metrics.communication_seconds},
-                 {"save_seconds", metrics.save_seconds}};
+                 {"tokens_per_second", metrics.tokens / times.total()},
+                 {"compute_seconds", times.compute},
+                 {"data_seconds", times.data},
+                 {"communication_seconds", times.communication},
+                 {"save_seconds", metrics.save_seconds},
+                 {"slowest_rank", slowest},
+                 {"slowest_rank_seconds", metrics.ranks[slowest].compute},
+                 {"tflops", metrics.flops / times.total() / 1e12}};
   if (metrics.loss_scale > 0) {
     record["loss_scale"] = metrics.loss_scale;
     record["overflows"] = metrics.overflows;
@@ -78,10 +86,23 @@ void Reporter::step(const StepMetrics& metrics) {
                                      {"train/grad_norm", metrics.grad_norm}});
   log::info("phase: {} | epoch: {} | step: {} | loss: {:.3f} | lr: {:.2e} | samples/s: {:.2f} | time (s): {:.3f}",
             phase_, metrics.epoch, metrics.step, scores.loss(), metrics.learning_rate, sequences_per_second,
-            metrics.seconds());
+            times.total());
   log::debug("grad norm: {:.4g} | compute (s): {:.3f} | data (s): {:.3f} | communication (s): {:.3f}",
-             metrics.grad_norm, metrics.compute_seconds, metrics.data_seconds, metrics.communication_seconds);
+             metrics.grad_norm, times.compute, times.data, times.communication);
+  watch(metrics);
   if (progress_) progress_->show(metrics.step);
+}
+
+void Reporter::watch(const StepMetrics& metrics) {
+  if (const auto warning = loss_watch_.add(metrics.step, metrics.scores.loss())) log::warn("{}", *warning);
+  if (const auto report = pace_watch_.add(metrics)) {
+    log::info("{}", report->summary);
+    for (const std::string& warning : report->warnings) log::warn("{}", warning);
+  }
+}
+
+void Reporter::finish() const {
+  if (const auto summary = pace_watch_.summary()) log::info("{}", *summary);
 }
 
 void Reporter::evaluation(int64_t step, const Scores& scores) {
@@ -103,11 +124,13 @@ void Reporter::evaluation(int64_t step, const Scores& scores) {
   log::info("{}", line);
 }
 
-void write_status(const Path& output_dir, RunState state, int phase, int64_t step, const std::string& reason) {
+void write_status(const Path& output_dir, RunState state, int phase, int64_t step, const std::string& reason,
+                  const std::string& cause) {
   constexpr std::array kNames = {"running", "paused", "finished", "diverged", "failed"};
   const char* name = kNames.at(static_cast<size_t>(state));
-  replace_file(output_dir / "status.json",
-               json_document({{"state", name}, {"phase", phase}, {"step", step}, {"reason", reason}}));
+  replace_file(
+      output_dir / "status.json",
+      json_document({{"state", name}, {"phase", phase}, {"step", step}, {"reason", reason}, {"cause", cause}}));
 }
 
 }  // namespace bert

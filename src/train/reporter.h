@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "train/checkpoint_folder.h"
-#include "train/metrics.h"
+#include "train/health.h"
 #include "train/progress_bar.h"
 #include "train/tensorboard.h"
 
@@ -13,24 +13,33 @@ namespace bert {
 class Reporter {
  public:
   // Forgets what an earlier job recorded after `start.step`, since those steps will be done again.
-  Reporter(const Path& output_dir, const TrainerState& start, bool sentence_task, int ranks);
+  Reporter(const Path& output_dir, const TrainerState& start, bool sentence_task, const std::vector<std::string>& hosts,
+           double peak_flops);
 
   void step(const StepMetrics& metrics);
   void evaluation(int64_t step, const Scores& scores);
   // So that no checkpoint is ahead of the metrics after a power cut.
-  void sync() { metrics_.sync(); }
+  void sync() {
+    with_retries([this] { metrics_.sync(); });
+  }
+  void finish() const;
 
  private:
+  void watch(const StepMetrics& metrics);
+
   int phase_;
   bool sentence_task_;
   OutputFile metrics_;
   EventWriter events_;
   std::optional<ProgressBar> progress_;
+  LossWatch loss_watch_;
+  PaceWatch pace_watch_;
 };
 
 enum class RunState { running, paused, finished, diverged, failed };
 
-// Replaces status.json.
-void write_status(const Path& output_dir, RunState state, int phase, int64_t step, const std::string& reason);
+// Replaces status.json. `cause` is a word for scripts that says why a run paused.
+void write_status(const Path& output_dir, RunState state, int phase, int64_t step, const std::string& reason,
+                  const std::string& cause = "");
 
 }  // namespace bert

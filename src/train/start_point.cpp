@@ -87,7 +87,7 @@ StartPoint find_start_point(const World& world, const Config& config, std::optio
       log::warn("phase {} stopped at step {} of {}; phase {} starts from there", found.phase, found.step,
                 start.saved->phase_steps, found.phase + 1);
     }
-    start.resumes = !ended && only_phase.value_or(found.phase) == found.phase;
+    start.resumes = (!ended || start.saved->evaluation_pending) && only_phase.value_or(found.phase) == found.phase;
     if (!start.resumes) ++start.phase;
   });
   return start;

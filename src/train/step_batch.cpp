@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "data/step_plan.h"
+#include "core/progress.h"
 
 namespace bert {
 namespace {
@@ -33,8 +33,8 @@ Samples deliver(const World& world, const Samples& share, const StepPlan& plan, 
 }  // namespace
 
 StepBatch::StepBatch(const World& world, const std::function<Samples()>& read_share, int64_t batch_size,
-                     int64_t micro_batch_size)
-    : sequences_(batch_size) {
+                     const PassRules& rules) {
+  progress::enter("reading data");
   world.together([&] { samples_ = read_share(); });
 
   std::vector<int32_t> counts(2 * batch_size);
@@ -45,10 +45,14 @@ StepBatch::StepBatch(const World& world, const std::function<Samples()>& read_sh
     masked[samples_[i].slot()] = samples_[i].masked_count();
   }
   world.sum(counts);
-  tokens_ = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
-  masked_tokens_ = std::accumulate(masked.begin(), masked.end(), int64_t{0});
+  counts_ = {.sequences = static_cast<double>(batch_size),
+             .tokens = std::accumulate(lengths.begin(), lengths.end(), 0.0),
+             .squared_lengths =
+                 std::accumulate(lengths.begin(), lengths.end(), 0.0, [](double sum, double n) { return sum + n * n; }),
+             .masked_tokens = std::accumulate(masked.begin(), masked.end(), 0.0)};
 
-  const StepPlan plan(lengths, world.size(), micro_batch_size);
+  const StepPlan plan(lengths, world.size(), rules);
+  for (const int32_t slot : plan.slots_of(world.rank())) own_tokens_ += lengths[slot];
   if (world.size() > 1) samples_ = deliver(world, samples_, plan, batch_size);
   const std::vector<int64_t> index = index_by_slot(samples_, batch_size);
   for (const Slots& slots : plan.rounds_of(world.rank())) {

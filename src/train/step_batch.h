@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "data/samples.h"
+#include "data/step_plan.h"
 #include "dist/world.h"
+#include "model/flops.h"
 
 namespace bert {
 
@@ -14,22 +16,19 @@ class StepBatch {
  public:
   // Each rank passes what it read. The ranks agree on a plan, and each sample travels to the rank that computes it.
   // A fault in `read_share` on any rank is thrown on all.
-  StepBatch(const World& world, const std::function<Samples()>& read_share, int64_t batch_size,
-            int64_t micro_batch_size);
+  StepBatch(const World& world, const std::function<Samples()>& read_share, int64_t batch_size, const PassRules& rules);
   StepBatch(const StepBatch&) = delete;
   StepBatch& operator=(const StepBatch&) = delete;
 
   const std::vector<std::vector<Sample>>& rounds() const { return rounds_; }
-  int64_t sequences() const { return sequences_; }
-  int64_t tokens() const { return tokens_; }
-  int64_t masked_tokens() const { return masked_tokens_; }
+  const WorkCounts& counts() const { return counts_; }
+  int64_t own_tokens() const { return own_tokens_; }
 
  private:
   Samples samples_;
   std::vector<std::vector<Sample>> rounds_;  // views of samples_
-  int64_t sequences_;
-  int64_t tokens_ = 0;
-  int64_t masked_tokens_ = 0;
+  WorkCounts counts_;
+  int64_t own_tokens_ = 0;
 };
 
 }  // namespace bert

@@ -4,91 +4,131 @@
 #include <array>
 #include <cmath>
 
+#include "core/progress.h"
 #include "core/stopwatch.h"
 
 namespace bert {
 namespace {
 
 // A batch with no masked token has an MLM loss of 0.
-double share_of_one(int64_t count) { return 1.0 / static_cast<double>(std::max<int64_t>(1, count)); }
+double share_of_one(double count) { return 1 / std::max(1.0, count); }
 
 }  // namespace
 
-Stepper::Stepper(const World& world, const Device& device, Learner& learner, const ModelOptions& options)
+Stepper::Stepper(const World& world, const Device& device, Learner& learner, const ModelOptions& options,
+                 StopConditions& stop)
     : world_(world),
       backend_(*device.backend),
       communicator_(*device.communicator),
       learner_(learner),
-      sentence_task_(options.limits.sentence_task),
+      stop_(stop),
+      limits_(options.limits),
       model_(backend_, learner.parameters, options),
-      reducer_(communicator_, learner.parameters.flat().grad) {
-  learner.optimizer.train_only(trained_tensors(learner.parameters.table(), sentence_task_));
+      reducer_(communicator_, learner.exact_sums.present() ? learner.exact_sums : learner.parameters.flat().grad) {
+  learner.optimizer.train_only(trained_tensors(learner.parameters.table(), limits_.sentence_task));
 }
 
-void Stepper::train(const StepBatch& batch, uint64_t dropout_key, LossScale& scale, StepMetrics& metrics) {
+bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_seconds, LossScale& scale,
+                    StepMetrics& metrics) {
+  const ProfiledRange range(backend_, "step");
   const Stopwatch whole;
+  const WorkCounts& counts = batch.counts();
   const bool is_scaled = backend_.traits().dtype == DType::f16;
-  if (is_scaled) scale.start_if_unset(batch.masked_tokens());
-  double communication = 0;
+  LossScale tried = scale;
+  if (is_scaled) tried.start_if_unset(counts.masked_tokens);
+  waited_seconds_ = 0;
   while (true) {
-    const double factor = is_scaled ? scale.value : 1;
-    sum_gradients(batch, dropout_key, factor);
+    const double factor = is_scaled ? tried.value : 1;
+    if (!sum_gradients(batch, dropout_key, factor)) return false;
+    const ProfiledRange updating(backend_, "update");
     metrics.grad_norm = learner_.optimizer.step(metrics.step, metrics.learning_rate, factor);
-    communication += communicator_.take_wait_seconds();
+    waited_seconds_ += communicator_.take_wait_seconds();
     // The norm is of the summed gradient, so all ranks see an overflow together.
-    if (!is_scaled || std::isfinite(metrics.grad_norm) || !scale.shrink(batch.masked_tokens())) break;
+    if (!is_scaled || std::isfinite(metrics.grad_norm) || !tried.shrink(counts.masked_tokens)) break;
     ++metrics.overflows;
   }
+  scale = tried;
   if (is_scaled) metrics.loss_scale = scale.value;
-  const Stopwatch scoring;
   metrics.scores = global_scores(batch);
-  communication += scoring.seconds();
-
-  std::array<double, 3> seconds = {whole.seconds() - communication, communication, metrics.data_seconds};
-  world_.sum(seconds);
-  metrics.compute_seconds = seconds[0] / world_.size();
-  metrics.communication_seconds = seconds[1] / world_.size();
-  metrics.data_seconds = seconds[2] / world_.size();
-  metrics.sequences = batch.sequences();
-  metrics.tokens = batch.tokens();
+  metrics.sequences = counts.sequences;
+  metrics.tokens = counts.tokens;
+  metrics.flops = training_flops(learner_.parameters.config(), counts);
+  metrics.ranks = gather(
+      {whole.seconds() - waited_seconds_, data_seconds, waited_seconds_, static_cast<double>(batch.own_tokens())});
+  return true;
 }
 
-Scores Stepper::evaluate(const StepBatch& batch) {
+std::optional<Scores> Stepper::evaluate(const StepBatch& batch) {
+  progress::enter("evaluating");
+  const ProfiledRange range(backend_, "evaluation");
   model_->reset_totals();
   for (const std::vector<Sample>& round : batch.rounds()) {
+    if (votes_to_stop()) return std::nullopt;
     if (!round.empty()) forward(round, 0, {});
   }
   return global_scores(batch);
 }
 
-void Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale) {
+bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale) {
+  progress::enter("computing gradients");
   // Dividing by the global counts makes the ranks' and rounds' gradients simply add up.
+  const WorkCounts& counts = batch.counts();
   const PassOptions pass{.dropout = true,
-                         .token_scale = static_cast<float>(loss_scale * share_of_one(batch.masked_tokens())),
-                         .sentence_scale = static_cast<float>(loss_scale * share_of_one(batch.sequences()))};
+                         .token_scale = static_cast<float>(loss_scale * share_of_one(counts.masked_tokens)),
+                         .sentence_scale = static_cast<float>(loss_scale * share_of_one(counts.sequences))};
+  const double passes = std::ceil(counts.sequences / static_cast<double>(limits_.sequences));
+  const ExactSum exact{learner_.parameters.flat().grad, learner_.exact_sums, static_cast<float>(loss_scale),
+                       static_cast<float>(0x1p62 / passes)};
+  const bool is_exact = exact.sums.present();
   const Model::GradientListener send_buckets = [&](int64_t offset) { reducer_.complete_from(offset); };
-  backend_.zero(learner_.parameters.flat().grad);
+
+  backend_.zero(exact.gradient);
+  if (is_exact) backend_.zero(exact.sums);
   model_->reset_totals();
   for (const std::vector<Sample>& round : batch.rounds()) {
+    if (votes_to_stop()) return false;
     if (round.empty()) continue;
     forward(round, dropout_key, pass);
-    model_->backward(&round == &batch.rounds().back() ? send_buckets : nullptr);
+    model_->backward(!is_exact && &round == &batch.rounds().back() ? send_buckets : nullptr);
+    if (is_exact) backend_.add_exactly(exact);
   }
+  progress::enter("summing gradients");
   reducer_.finish();
+  if (is_exact) backend_.round_sums(exact);
+  return true;
+}
+
+bool Stepper::votes_to_stop() {
+  const Stopwatch watch;
+  const bool stops = stop_.vote();
+  waited_seconds_ += watch.seconds();
+  return stops;
 }
 
 void Stepper::forward(const std::vector<Sample>& samples, uint64_t dropout_key, const PassOptions& pass) {
-  pack(samples, {dropout_key, sentence_task_, backend_.traits().row_multiple}, packed_);
+  pack(samples, {dropout_key, limits_.sentence_task, backend_.traits().row_multiple}, packed_);
   model_->forward(packed_, pass);
 }
 
 Scores Stepper::global_scores(const StepBatch& batch) {
   const LossTotals mine = model_->totals();
   std::array<double, 4> sums = {mine.token_loss, mine.tokens_correct, mine.sentence_loss, mine.sentences_correct};
+  const Stopwatch watch;
   world_.sum(sums);
-  const double per_token = share_of_one(batch.masked_tokens());
-  const double per_sequence = share_of_one(batch.sequences());
+  waited_seconds_ += watch.seconds();
+  const double per_token = share_of_one(batch.counts().masked_tokens);
+  const double per_sequence = share_of_one(batch.counts().sequences);
   return {sums[0] * per_token, sums[1] * per_token, sums[2] * per_sequence, sums[3] * per_sequence};
+}
+
+std::vector<RankTimes> Stepper::gather(const RankTimes& mine) const {
+  std::vector<double> fields(4 * world_.size());
+  std::ranges::copy(std::array{mine.compute, mine.data, mine.communication, mine.tokens}, &fields[4 * world_.rank()]);
+  world_.sum(fields);
+  std::vector<RankTimes> ranks;
+  for (size_t i = 0; i < fields.size(); i += 4)
+    ranks.push_back({fields[i], fields[i + 1], fields[i + 2], fields[i + 3]});
+  return ranks;
 }
 
 }  // namespace bert

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "data/packing.h"
 #include "dist/device.h"
 #include "dist/gradient_reducer.h"
@@ -8,32 +10,38 @@
 #include "train/learner.h"
 #include "train/metrics.h"
 #include "train/step_batch.h"
+#include "train/stop_conditions.h"
 
 namespace bert {
 
-// Runs a global batch through the model on all ranks together.
+// Runs a global batch through the model on all ranks together. Before each pass they vote on stopping.
 class Stepper {
  public:
-  Stepper(const World& world, const Device& device, Learner& learner, const ModelOptions& options);
+  Stepper(const World& world, const Device& device, Learner& learner, const ModelOptions& options,
+          StopConditions& stop);
 
-  // One update. `metrics` arrives with the step, the learning rate and the time spent on data, and is completed.
-  // In fp16, an overflow lowers `scale` and the step is done again.
-  void train(const StepBatch& batch, uint64_t dropout_key, LossScale& scale, StepMetrics& metrics);
-  Scores evaluate(const StepBatch& batch);
+  // One update. `metrics` arrives with the step and the learning rate, and is completed. In fp16, an overflow lowers
+  // `scale` and the step is done again. Returns false, with nothing changed, if the ranks voted to stop.
+  bool train(const StepBatch& batch, uint64_t dropout_key, double data_seconds, LossScale& scale, StepMetrics& metrics);
+  std::optional<Scores> evaluate(const StepBatch& batch);
 
  private:
-  void sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale);
+  bool sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale);
+  bool votes_to_stop();
   void forward(const std::vector<Sample>& samples, uint64_t dropout_key, const PassOptions& pass);
   Scores global_scores(const StepBatch& batch);
+  std::vector<RankTimes> gather(const RankTimes& mine) const;
 
   const World& world_;
   Backend& backend_;
   Communicator& communicator_;
   const Learner& learner_;
-  bool sentence_task_;
+  StopConditions& stop_;
+  BatchLimits limits_;
   Planned<Model> model_;
   GradientReducer reducer_;
   PackedBatch packed_;
+  double waited_seconds_ = 0;  // for other ranks, in this step
 };
 
 }  // namespace bert

@@ -18,7 +18,7 @@ RC_GTEST_PROP(StepPlan, GivesEachSampleToOneRoundAndBalancesTokens, ()) {
   const auto lengths = *rc::gen::nonEmpty(rc::gen::container<std::vector<int32_t>>(rc::gen::inRange(1, 513)));
   const int ranks = *rc::gen::inRange(1, 9);
   const int64_t micro_batch = *rc::gen::inRange<int64_t>(1, 12);
-  const StepPlan plan(lengths, ranks, micro_batch);
+  const StepPlan plan(lengths, ranks, {micro_batch});
   std::vector<int> times_served(lengths.size());
   std::vector<int64_t> tokens(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
@@ -36,7 +36,7 @@ RC_GTEST_PROP(StepPlan, GivesEachSampleToOneRoundAndBalancesTokens, ()) {
 }
 
 TEST(StepPlan, BalancesByTokensNotByOrder) {
-  const StepPlan plan(std::vector{500, 400, 20, 120}, 2, 8);
+  const StepPlan plan(std::vector{500, 400, 20, 120}, 2, {8});
   EXPECT_THAT(plan.slots_of(0), ElementsAre(0, 2));
   EXPECT_THAT(plan.slots_of(1), ElementsAre(1, 3));
 }

@@ -56,10 +56,11 @@ TEST(Safetensors, SavesFiniteValuesOnly) {
   const std::unique_ptr<Backend> backend = open_cpu();
   Rig rig(*backend);
   const Path path = folder.path / "x.safetensors";
-  const std::string checksum = save_safetensors(path, *backend, {{"x", {2}, rig.filled(DType::f32, 1, 2, {3, -4})}});
+  const std::string checksum =
+      save_safetensors(path, backend.get(), {{"x", {2}, rig.filled(DType::f32, 1, 2, {3, -4})}});
   EXPECT_EQ(checksum, checksum_of_file(path));
   EXPECT_THAT(open_safetensors(path).at(0).read(2), ElementsAre(3, -4));
-  EXPECT_THROW(save_safetensors(path, *backend, {{"x", {2}, rig.blank(1, 2)}}), Error);
+  EXPECT_THROW(save_safetensors(path, backend.get(), {{"x", {2}, rig.blank(1, 2)}}), Error);
 }
 
 }  // namespace

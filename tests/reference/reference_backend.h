@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+
 #include "backend/backend.h"
 
 namespace bert::testing {
@@ -23,6 +25,9 @@ class ReferenceBackend final : public Backend {
   void reactivate(const Linear& op) override;
   void update(const Update& op) override;
   void refresh_weights(const Parameter& flat) override;
+  // The fixed-point sums are tested against their definition.
+  void add_exactly(const ExactSum& /*op*/) override { std::abort(); }
+  void round_sums(const ExactSum& /*op*/) override { std::abort(); }
 
  private:
   DeviceTraits traits_;

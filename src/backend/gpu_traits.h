@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "backend/backend.h"
+#include "backend/precision.h"
+
+namespace bert {
+
+// It needs no CUDA, so that a dry run can plan for a card that it cannot see. `card` is the driver's name for it.
+DeviceTraits gpu_traits(const std::string& card, int generation, Precision precision, int64_t memory_bytes);
+
+}  // namespace bert

@@ -1,0 +1,34 @@
+// Whether MPI agrees with the launcher about the size of the job. If it does not, every copy trains alone.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace bert {
+
+struct LaunchRules {
+  std::optional<int> expected_ranks;
+  bool allow_singleton = false;
+};
+
+// What the environment says. Read it before MPI starts, since that sets variables of its own.
+class Launcher {
+ public:
+  using Environment = std::function<const char*(const char* name)>;
+
+  // `mpi_library` is this program's, for messages.
+  Launcher(const Environment& environment, std::string mpi_library);
+
+  // Under srun with no PMI server, Open MPI would abort with an error of its own before check() could run.
+  bool cannot_connect() const { return cannot_connect_; }
+  void check(int ranks, const LaunchRules& rules) const;
+
+ private:
+  std::string mpi_library_;
+  std::string evidence_;  // such as "PMI_SIZE=4"; empty if nothing says that there are several copies
+  std::string remedy_;
+  bool cannot_connect_ = false;
+};
+
+}  // namespace bert

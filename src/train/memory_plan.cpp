@@ -1,0 +1,73 @@
+#include "train/memory_plan.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "train/learner.h"
+
+namespace bert {
+namespace {
+
+// Left for the loader, MPI and the libraries' own buffers.
+constexpr double kUnplannedShare = 0.1;
+
+struct Wish {
+  int64_t sequences;
+  bool may_shrink;
+};
+
+Wish micro_batch_wish(const DeviceTraits& traits, const PhasePlan& plan, bool reproducible, int ranks,
+                      std::optional<int64_t> resumed_size) {
+  const PhaseConfig& phase = plan.config;
+  const int64_t full_speed = ceil_div(traits.full_speed_tokens, plan.model.limits.length);
+  const int64_t size = phase.micro_batch_size.value_or(resumed_size.value_or(full_speed));
+  // A reproducible run's bits depend on the size, so that must not follow the rank count, as a host's share does.
+  return {std::min(size, ceil_div(phase.global_batch_size, reproducible ? 1 : ranks)),
+          !phase.micro_batch_size && !(reproducible && (traits.is_host || resumed_size))};
+}
+
+// Returns the bytes that the chosen size takes.
+int64_t fit(Backend& backend, const ParameterStore& parameters, Wish wish, int64_t bytes_left, PhasePlan& plan) {
+  const auto bytes_at = [&](int64_t sequences) {
+    plan.model.limits.sequences = sequences;
+    return Planned<Model>::bytes(backend, parameters, plan.model);
+  };
+  int64_t fitting = 0;
+  for (int64_t too_large = wish.sequences + 1; fitting + 1 < too_large;) {
+    const int64_t middle = (fitting + too_large) / 2;
+    (bytes_at(middle) <= bytes_left ? fitting : too_large) = middle;
+  }
+  if (fitting == wish.sequences || (fitting > 0 && wish.may_shrink)) return bytes_at(fitting);
+  const int64_t refused = fitting == 0 ? 1 : wish.sequences;
+  const int phase = plan.config.number;
+  reject("phase {}: a micro-batch of {} needs {}, and a rank has {} left beside the weights. {}", phase, refused,
+         format_bytes(bytes_at(refused)), format_bytes(bytes_left),
+         fitting > 0                ? fmt::format("Set phases.{}.micro_batch_size={} or less", phase, fitting)
+         : backend.traits().is_host ? "Set gradient_checkpointing=true, or start fewer ranks on each host"
+                                    : "Set gradient_checkpointing=true, or use GPUs with more memory");
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::vector<PhasePlan>& plans,
+                       std::optional<int64_t> resumed_size) {
+  const DeviceTraits& traits = backend.traits();
+  const auto budget = static_cast<int64_t>(static_cast<double>(traits.memory_bytes) * (1 - kUnplannedShare));
+  Arena dry;
+  const Learner learner(dry, backend, config);
+  MemoryPlan memory{.learner_bytes = dry.used()};
+  if (dry.used() > budget) {
+    reject("the weights, gradients and moments need {}, and a rank may use {}. {}, or choose a smaller model",
+           format_bytes(dry.used()), format_bytes(budget),
+           traits.is_host ? "Start fewer ranks on each host" : "Use GPUs with more memory");
+  }
+  for (PhasePlan& plan : plans) {
+    const Wish wish =
+        micro_batch_wish(traits, plan, config.device.reproducible, ranks, std::exchange(resumed_size, {}));
+    memory.pass_bytes.push_back(fit(backend, learner.parameters, wish, budget - dry.used(), plan));
+  }
+  memory.unused_bytes = budget - dry.used() - std::ranges::max(memory.pass_bytes);
+  return memory;
+}
+
+}  // namespace bert

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "train/phase_plan.h"
+
+namespace bert {
+
+// Of one rank.
+struct MemoryPlan {
+  int64_t learner_bytes = 0;
+  std::vector<int64_t> pass_bytes;  // for each plan
+  int64_t unused_bytes = 0;         // in the phase that needs most
+};
+
+// Settles each plan's micro-batch size, and refuses what cannot fit. It allocates nothing. `resumed_size` is the one
+// that the first plan's phase was using.
+MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::vector<PhasePlan>& plans,
+                       std::optional<int64_t> resumed_size);
+
+}  // namespace bert
