@@ -64,3 +64,9 @@ use_test_python() {
   fi
   export PATH=$venv/bin:$PATH
 }
+
+# Open MPI otherwise refuses to run as root, or to start more ranks than there are cores. Other launchers ignore these.
+allow_local_ranks() {
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+}

@@ -13,7 +13,7 @@ cd "$ROOT"
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
 files '*.h' '*.cpp' '*.cuh' '*.cu' | xargs clang-format --dry-run --Werror
-git grep --untracked -lE '^(#!/usr/bin/env bash|# shellcheck shell=)' | xargs shellcheck --external-sources
+git grep --untracked -lE '^(#!/usr/bin/env bash|#!/bin/bash|# shellcheck shell=)' | xargs shellcheck --external-sources
 ruff check --quiet
 ruff format --check --quiet
 mypy --no-error-summary scripts

@@ -8,9 +8,7 @@ source "$(dirname "$0")/common.sh"
 "$ROOT/scripts/build.sh"
 cd "$ROOT"
 
-# Open MPI otherwise refuses to run as root, or to start more ranks than there are cores. Other launchers ignore these.
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+allow_local_ranks
 output=runs/bert-tiny
 gpus=$("$BUILD_DIR/bin/bert_pretrain" --count-gpus)
 if ((gpus == 0)) && nvidia-smi -L 2>/dev/null | grep -q GPU; then

@@ -8,7 +8,8 @@ bert_library(bert_test_support
   PRIVATE hwy::hwy)
 
 add_executable(unit_tests
-  core/float16_test.cpp data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp dist/dist_test.cpp
+  core/float16_test.cpp core/quantities_test.cpp dist/launcher_test.cpp train/health_test.cpp train/lease_test.cpp
+  data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp dist/dist_test.cpp
   dist/gpu_choice_test.cpp kernels/attention_test.cpp kernels/dropout_test.cpp kernels/far_offsets_test.cpp
   kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/loss_scale_test.cpp
   optim/optimizer_test.cpp optim/schedule_test.cpp train/config_test.cpp)
@@ -19,7 +20,15 @@ target_compile_options(unit_tests PRIVATE -O1)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(unit_tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 
+add_library(faults MODULE support/faults.cpp)
+target_include_directories(faults SYSTEM PRIVATE ${MPI_CXX_INCLUDE_DIRS})
+target_compile_definitions(faults PRIVATE ${MPI_CXX_COMPILE_DEFINITIONS})
+target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+
 if(BERT_HAS_CUDA)
+  add_library(nvtx_recorder MODULE support/nvtx_recorder.cpp)
+  target_include_directories(nvtx_recorder SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
   add_subdirectory(gpusim)
   target_sources(unit_tests PRIVATE backend/cuda_backend_test.cpp)
 

@@ -25,8 +25,10 @@ void examine(const World& world, const Config& config) {
   log::info("verdict: {} {}, {}",
             world.size() == 1 ? "this one rank computes correctly"
                               : fmt::format("these {} ranks work together correctly", world.size()),
-            measured.on_gpus ? "on a GPU each" : "on the CPU",
-            is_well ? "and nothing looks slow" : "but slower than they could. The warnings above say what to change");
+            !measured.on_gpus   ? "on the CPU"
+            : world.size() == 1 ? "on its GPU"
+                                : "on a GPU each",
+            is_well ? "and nothing looks slow" : "but something is slow. The warnings above say what to change");
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ struct Arguments {
   std::optional<std::string> time_limit;
   std::optional<int64_t> deadline;
   bool dry_run = false;
+  bool print_output_dir = false;
   std::optional<int> ranks;
   std::optional<std::string> gpu_memory;
 };
@@ -35,15 +36,20 @@ void declare(CLI::App& app, Arguments& arguments) {
   app.add_flag("--accept-changes", arguments.run.accept_changes, "Resume although the data, batch or schedule changed");
   app.add_flag("--debug", arguments.run.check_finite,
                "One process, verbose; names the first op with a non-finite result");
+  app.add_flag("--print-output-dir", arguments.print_output_dir, "Print the run's folder, for job scripts")
+      ->group(bert::kWithoutMpi);
   CLI::Option* dry_run =
-      app.add_flag("--dry-run", arguments.dry_run, "Check the config and data, and print what a run would need");
+      app.add_flag("--dry-run", arguments.dry_run, "Check the config and data, and print what a run would need")
+          ->group(bert::kWithoutMpi);
   app.add_option("--ranks", arguments.ranks, "Plan for this many ranks")
       ->type_name("N")
       ->check(CLI::Range(1, 1 << 24))
-      ->needs(dry_run);
+      ->needs(dry_run)
+      ->group(bert::kWithoutMpi);
   app.add_option("--gpu-memory", arguments.gpu_memory, "Plan for GPUs of this size, such as 40G")
       ->type_name("SIZE")
-      ->needs(dry_run);
+      ->needs(dry_run)
+      ->group(bert::kWithoutMpi);
 }
 
 bert::Config load_config(Arguments& arguments) {
@@ -80,6 +86,10 @@ int main(int argc, char** argv) {
     return bert::JobSetup{config.device.timeout_seconds, config.output_dir};
   };
   return bert::run_program(app, argc, argv, prepare, [&](const bert::World& world, bert::Watchdog& watchdog) {
+    if (arguments.print_output_dir) {
+      fmt::print("{}\n", config.output_dir.string());
+      return;
+    }
     if (arguments.dry_run) {
       bert::DryRunOptions options{.ranks = arguments.ranks, .only_phase = arguments.run.only_phase};
       if (arguments.gpu_memory) options.gpu_memory_bytes = bert::parse_bytes(*arguments.gpu_memory, "--gpu-memory");

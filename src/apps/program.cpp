@@ -1,5 +1,6 @@
 #include "apps/program.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "core/log.h"
@@ -69,8 +70,10 @@ int run_program(CLI::App& app, int argc, char** argv, const std::function<JobSet
     fault = std::current_exception();
   }
   World::Mpi mpi = World::Mpi::start;
-  // A dry run is for login nodes, and never starts MPI.
-  if (const CLI::Option* dry_run = app.get_option_no_throw("--dry-run"); dry_run != nullptr && dry_run->count() > 0) {
+  const auto keeps_mpi_off = [](const CLI::Option* option) {
+    return option->get_group() == kWithoutMpi && option->count() > 0;
+  };
+  if (std::ranges::any_of(app.get_options(), keeps_mpi_off)) {
     mpi = World::Mpi::leave_alone;
     rules = {.allow_singleton = true};
   }

@@ -15,6 +15,9 @@ struct JobSetup {
   Path shared_folder;  // for the watchdog's notes; may be empty
 };
 
+// A group of options for login nodes. With any of them the program is one process, and never starts MPI.
+constexpr const char* kWithoutMpi = "With no launcher or GPU";
+
 // Parses the arguments, calls `prepare`, starts MPI and runs `body` on every rank. Returns the exit status.
 int run_program(CLI::App& app, int argc, char** argv, const std::function<JobSetup()>& prepare,
                 const std::function<void(const World&, Watchdog&)>& body);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <fstream>
 
@@ -16,6 +17,7 @@ namespace {
 
 constexpr double kLookSeconds = 0.1;
 constexpr int kReportSeconds = 10;
+constexpr const char* kNotesFolder = ".stalled-ranks";
 constexpr std::string_view kWaiting = "waiting ";
 
 struct Verdict {
@@ -77,15 +79,22 @@ void Watchdog::set_listener(Listener listener) {
   listener_ = std::move(listener);
 }
 
-Path Watchdog::note_path(size_t rank) const {
-  return folder_ / fmt::format("stalled-{}", job_) / fmt::format("rank-{}", rank);
+void Watchdog::remove_notes_of_earlier_jobs() const {
+  std::error_code ignored;
+  for (const Path& job : std::filesystem::directory_iterator(folder_ / kNotesFolder, ignored)) {
+    if (job.filename() != job_) std::filesystem::remove_all(job, ignored);
+  }
+  ::rmdir((folder_ / kNotesFolder).c_str());
 }
+
+Path Watchdog::note_path(size_t rank) const { return folder_ / kNotesFolder / job_ / fmt::format("rank-{}", rank); }
 
 void Watchdog::remove_note() {
   if (!std::exchange(left_note_, false)) return;
-  std::error_code ignored;
-  std::filesystem::remove(note_path(rank_), ignored);
-  std::filesystem::remove(note_path(rank_).parent_path(), ignored);  // only the last rank out succeeds
+  ::unlink(note_path(rank_).c_str());
+  // Only the last rank out succeeds.
+  ::rmdir(note_path(rank_).parent_path().c_str());
+  ::rmdir((folder_ / kNotesFolder).c_str());
 }
 
 void Watchdog::look() {

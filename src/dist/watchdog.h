@@ -28,6 +28,8 @@ class Watchdog {
   void meet(const World& world);
   // Called on the watchdog's thread, in the one rank that reports the stall.
   void set_listener(Listener listener);
+  // For the rank that holds the folder's lease.
+  void remove_notes_of_earlier_jobs() const;
 
  private:
   void look();

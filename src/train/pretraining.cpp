@@ -57,6 +57,7 @@ class Run {
     if (config_.self_check) check_gpu_ops(world_, device_, config_.model);
     load();
     if (!folder_exists) make_folder();
+    if (world_.is_root()) watchdog_.remove_notes_of_earlier_jobs();
     watchdog_.set_listener([this](const std::string& message) { record_fault(RunState::failed, message); });
     try {
       train();

@@ -35,6 +35,20 @@ RC_GTEST_PROP(StepPlan, GivesEachSampleToOneRoundAndBalancesTokens, ()) {
   RC_ASSERT(std::ranges::max(tokens) - std::ranges::min(tokens) <= std::ranges::max(lengths));
 }
 
+RC_GTEST_PROP(StepPlan, CanCutTheSamePassesForAnyRankCount, ()) {
+  const auto lengths = *rc::gen::nonEmpty(rc::gen::container<std::vector<int32_t>>(rc::gen::inRange(1, 513)));
+  const PassRules rules{*rc::gen::inRange<int64_t>(1, 12), true};
+  const auto passes_on = [&](int ranks) {
+    const StepPlan plan(lengths, ranks, rules);
+    std::vector<Slots> passes;
+    for (int rank = 0; rank < ranks; ++rank) std::ranges::copy(plan.rounds_of(rank), std::back_inserter(passes));
+    std::erase(passes, Slots{});
+    std::ranges::sort(passes);
+    return passes;
+  };
+  RC_ASSERT(passes_on(*rc::gen::inRange(2, 9)) == passes_on(1));
+}
+
 TEST(StepPlan, BalancesByTokensNotByOrder) {
   const StepPlan plan(std::vector{500, 400, 20, 120}, 2, {8});
   EXPECT_THAT(plan.slots_of(0), ElementsAre(0, 2));

@@ -66,7 +66,9 @@ def test_a_micro_batch_that_does_not_fit_is_told_which_would(job):
     job.config["model"]["intermediate_size"] = 8192
     job.config["phases"] = [job.config["phases"][0] | {"global_batch_size": 4096, "micro_batch_size": 4096}]
     size = int(re.search(r"phases.1.micro_batch_size=(\d+)", job.error(gpus="--memory 128M"))[1])
-    assert f"micro_batch_size={size} " in job.error(f"phases.1.micro_batch_size={size + 1}", gpus="--memory 128M")
+    assert f"micro_batch_size={size} or less" in job.error(
+        f"phases.1.micro_batch_size={size + 1}", gpus="--memory 128M"
+    )
     job.config["phases"][0] |= {"global_batch_size": size, "micro_batch_size": size, "steps": 1, "eval_data": None}
     job.run(gpus="--memory 128M")
 

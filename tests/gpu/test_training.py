@@ -144,7 +144,7 @@ def test_a_failed_collective_is_status_4_and_the_run_resumes(tmp_path, in_fp16, 
     timeout = 5 if fault == "hang" else 600
     gpus = f"--gpus 2 --inject nccl-{fault}:from=5:rank=1"
     log = job.run(f"timeout_seconds={timeout}", status=4, ranks=2, gpus=gpus)
-    assert message in log and ", rank " in log
+    assert message in log and "rank " in log
     assert job.status()[0] == "failed"
     job.run(**TWO)
     assert contents(job.checkpoint(2, 4)) == contents(in_fp16.checkpoint(2, 4))

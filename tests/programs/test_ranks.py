@@ -6,29 +6,22 @@ import pytest
 from jobs import Job, assert_agree
 
 
-@pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    job = Job(tmp_path_factory.mktemp("alone"))
-    job.run()
-    return job
-
-
 @pytest.mark.parametrize(("ranks", "micro_batch"), [(1, 1), (1, 4), (2, "auto"), (2, 3), (3, 1), (3, 2), (7, "auto")])
-def test_ranks_and_micro_batches_agree_with_dropout_on(job, alone, ranks, micro_batch):
+def test_ranks_and_micro_batches_agree_with_dropout_on(job, unbroken, ranks, micro_batch):
     job.run(f"phases.1.micro_batch_size={micro_batch}", f"phases.2.micro_batch_size={micro_batch}", ranks=ranks)
-    assert_agree(job, alone)
+    assert_agree(job, unbroken)
 
 
-def test_threads_and_gradient_checkpointing_agree(job, alone):
+def test_threads_and_gradient_checkpointing_agree(job, unbroken):
     job.run("threads=3", "gradient_checkpointing=true")
-    assert_agree(job, alone)
+    assert_agree(job, unbroken)
 
 
-def test_a_run_resumes_on_other_rank_counts(job, alone):
-    job.run("--stop-after", 2, ranks=3)
-    job.run("--stop-after", 3, ranks=2)
+def test_a_run_resumes_on_other_rank_counts(job, unbroken):
+    job.run("--stop-after", 2, ranks=4)
+    job.run("--stop-after", 3, ranks=3)
     job.run()
-    assert_agree(job, alone)
+    assert_agree(job, unbroken)
 
 
 def test_a_gradient_of_many_buckets(tmp_path):
@@ -42,12 +35,12 @@ def test_a_gradient_of_many_buckets(tmp_path):
         assert one == pytest.approx(three, rel=1e-5)
 
 
-def test_the_seed_and_dropout_matter(job, alone, tmp_path):
+def test_the_seed_and_dropout_matter(job, unbroken, tmp_path):
     job.run("seed=43", "--stop-after", 1)
     plain = Job(tmp_path / "plain")
     plain.run("model.hidden_dropout_prob=0", "model.attention_probs_dropout_prob=0", "--stop-after", 1)
     for other in (job, plain):
-        assert other.steps()[0]["grad_norm"] != pytest.approx(alone.steps()[0]["grad_norm"], rel=1e-3)
+        assert other.steps()[0]["grad_norm"] != pytest.approx(unbroken.steps()[0]["grad_norm"], rel=1e-3)
 
 
 def test_a_rank_bound_to_too_few_cores_is_told(job, tmp_path):

@@ -1,27 +1,10 @@
 """Checkpoints, pauses and the switch between phases."""
 
 import json
-import resource
 import shutil
-import signal
-import subprocess
-import time
 
 import pytest
-from jobs import ENVIRONMENT, Job, contents, small_config
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    job = Job(tmp_path_factory.mktemp("unbroken"))
-    job.run()
-    return job
-
-
-def assert_same_run(job, unbroken):
-    assert job.status() == ("finished", 2, 4)
-    assert contents(job.checkpoint(2, 4)) == contents(unbroken.checkpoint(2, 4))
-    assert job.results() == unbroken.results()
+from jobs import Job, assert_same_run, contents, small_config
 
 
 @pytest.mark.parametrize("reset_optimizer", [True, False])
@@ -138,36 +121,3 @@ def test_changed_settings_are_shown_and_need_consent(job, tmp_path):
     job.run(f"phases.1.train_data={moved}", "--stop-after", 1)
     job.run("phases.1.global_batch_size=12", "--accept-changes")
     assert json.loads((job.checkpoint(1, 4) / "trainer_state.json").read_text())["samples"] == 3 * 11 + 12
-
-
-def test_a_killed_job_goes_on_to_the_same_end(tmp_path):
-    config = small_config() | {"checkpoint": {"every_steps": 3}}
-    config["phases"][0]["steps"] = 150
-    unbroken, job = Job(tmp_path / "unbroken", config), Job(tmp_path / "killed", config)
-    unbroken.run()
-    for lines in (20, 60, 100):
-        with subprocess.Popen(job.command(), env=ENVIRONMENT, stdout=subprocess.DEVNULL) as process:
-            metrics = job.output / "metrics.jsonl"
-            while process.poll() is None and not (metrics.exists() and metrics.read_text().count("\n") >= lines):
-                time.sleep(0.001)
-            process.kill()
-    with metrics.open("a") as file:
-        file.write('{"phase": 1, "st')
-    job.run()
-    assert_same_run(job, unbroken)
-    assert not list(job.output.rglob(".*"))
-
-
-def test_a_failed_write_harms_no_checkpoint(job, unbroken):
-    def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    job.run("--stop-after", 2)
-    before = contents(job.output / "checkpoints")
-    result = subprocess.run(job.command(), env=ENVIRONMENT, preexec_fn=limit_file_size, capture_output=True, text=True)
-    assert result.returncode == 1 and "cannot write" in result.stderr
-    assert job.status()[0] == "failed"
-    assert contents(job.output / "checkpoints") == before
-    job.run()
-    assert_same_run(job, unbroken)

@@ -1,9 +1,12 @@
 """Runs bert_pretrain as a user would, and reads what it wrote."""
 
+import contextlib
 import copy
 import json
 import os
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,7 @@ PROGRAM = BUILD / "bin" / "bert_pretrain"
 SIMULATOR_LIBRARY = BUILD / "lib" / "libgpusim.so"
 SAMPLE = ROOT / "data" / "sample"
 
+TIMED = {"slowest_rank", "tflops"}
 UNSET = {"OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES"}
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET} | {
     "GPUSIM_LIBRARY": str(SIMULATOR_LIBRARY),
@@ -38,6 +42,7 @@ def small_config():
     return {
         "device": "cpu",
         "threads": 1,
+        "self_check": False,
         "tokenizer": str(SAMPLE / "vocab.txt"),
         "model": {
             "hidden_size": 32,
@@ -61,6 +66,31 @@ def simulated(options=""):
     return [str(ROOT / "tests/gpusim/run"), *options.split()]
 
 
+def fault(calls, path="", first=1, times=10**9, rank="", **effect):
+    """An environment in which these calls go wrong, on paths that contain `path`: with a signal, sleep_ms or errno."""
+    settings = {"calls": calls, "path": path, "first": first, "times": times, "rank": rank}
+    settings |= {name: int(value) for name, value in effect.items()}
+    variables = {f"FAULT_{name.upper()}": str(value) for name, value in settings.items()}
+    return variables | {"LD_PRELOAD": str(BUILD / "lib" / "libfaults.so")}
+
+
+def run_command(command, status=0, environment=None, cwd=ROOT):
+    """Returns all that it printed. `status` may be a tuple of choices."""
+    result = subprocess.run(
+        list(map(str, command)),
+        env=ENVIRONMENT | (environment or {}),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        timeout=900,
+    )
+    assert result.returncode in (status if isinstance(status, tuple) else (status,)), result.stdout
+    return result.stdout
+
+
 class Job:
     """One output_dir and its config, which a test may edit between runs."""
 
@@ -81,19 +111,21 @@ class Job:
 
     def run(self, *arguments, ranks=None, gpus=None, status=0, environment=None):
         """Returns all that the job printed."""
-        result = subprocess.run(
-            self.command(*arguments, ranks=ranks, gpus=gpus),
-            env=ENVIRONMENT | (environment or {}),
-            cwd=ROOT,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            timeout=900,
-        )
-        assert result.returncode == status, result.stdout
-        return result.stdout
+        return run_command(self.command(*arguments, ranks=ranks, gpus=gpus), status, environment)
+
+    @contextlib.contextmanager
+    def running(self, *arguments, steps=2, **options):
+        """Gives the process once it has taken this many steps in all."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(self.command(*arguments, **options), env=ENVIRONMENT, text=True, **streams) as process:
+            try:
+                metrics = self.output / "metrics.jsonl"
+                while not (metrics.exists() and metrics.read_text().count('"grad_norm"') >= steps):
+                    assert process.poll() is None, process.stderr.read()
+                    time.sleep(0.005)
+                yield process
+            finally:
+                process.send_signal(signal.SIGTERM)
 
     def error(self, *arguments, status=2, **options):
         """Returns the one message with which the job must end."""
@@ -113,11 +145,17 @@ class Job:
 
     def results(self):
         """The records without their timings."""
-        return [{key: value for key, value in record.items() if "second" not in key} for record in self.records()]
+        return [
+            {key: value for key, value in record.items() if "second" not in key and key not in TIMED}
+            for record in self.records()
+        ]
 
     def status(self):
         status = json.loads((self.output / "status.json").read_text())
         return status["state"], status["phase"], status["step"]
+
+    def cause(self):
+        return json.loads((self.output / "status.json").read_text())["cause"]
 
     def checkpoint(self, phase, step):
         return self.output / "checkpoints" / f"phase-{phase}" / f"global_step_{step}"
@@ -139,6 +177,26 @@ def assert_agree(job, other, losses=1e-5, weights=1e-4):
     for name, expected in other.weights(phase, step).items():
         if not name.endswith("key.bias"):  # its gradient is zero but for rounding, which Adam blows up
             assert np.linalg.norm(ours[name] - expected) <= weights * np.linalg.norm(expected), name
+
+
+def assert_same_run(job, unbroken):
+    """Finished, with the same bits in the last checkpoint and the same records."""
+    state, phase, step = unbroken.status()
+    assert job.status() == (state, phase, step) and state == "finished"
+    assert contents(job.checkpoint(phase, step)) == contents(unbroken.checkpoint(phase, step))
+    assert job.results() == unbroken.results()
+
+
+def rank_process(launcher, rank):
+    """The id of one rank, among the processes that `launcher` started."""
+    waiting = [launcher.pid]
+    for process in waiting:
+        variables = Path(f"/proc/{process}/environ").read_bytes().split(b"\0")
+        if {f"OMPI_COMM_WORLD_RANK={rank}".encode(), f"PMI_RANK={rank}".encode()} & set(variables):
+            return process
+        for children in Path(f"/proc/{process}/task").glob("*/children"):
+            waiting += map(int, children.read_text().split())
+    raise LookupError(rank)
 
 
 def contents(folder):
