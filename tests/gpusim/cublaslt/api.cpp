@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cublaslt/product.h"
+#include "machine/profile.h"
 #include "machine/report.h"
 #include "machine/settings.h"
 #include "runtime/entry.h"
@@ -89,6 +90,18 @@ cublasStatus_t check_arguments(const Product& product, const Algorithm* algorith
   return CUBLAS_STATUS_SUCCESS;
 }
 
+// The bytes are the least that any algorithm moves. A beta on the device is taken to be non-zero.
+void record_product(const Product& product) {
+  const Problem& p = product.problem;
+  const auto bytes = [](const Layout& layout) { return layout.rows * layout.columns * layout.element_bytes(); };
+  const bool reads_c = product.beta.value != 0 || p.scalars_on_device;
+  const size_t bias_bytes = p.has_bias ? p.m() * p.d.element_bytes() : 0;
+  JsonObject record = start_record("matmul");
+  record.number("m", p.m()).number("n", p.n()).number("k", p.k()).number("flops", 2 * p.m() * p.n() * p.k());
+  record.number("bytes_read", bytes(p.a) + bytes(p.b) + (reads_c ? bytes(p.c) : 0) + bias_bytes);
+  write_record(record.number("bytes_written", bytes(p.d)));
+}
+
 }  // namespace
 }  // namespace gpusim
 
@@ -172,6 +185,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   if (status != CUBLAS_STATUS_SUCCESS) return status;
   product.workspace_used = algorithm->workspace;
   product.plant_infinity = injected("matmul-inf", ++library().matmuls);
-  enqueue_computation(stream, [product] { run_product(product); });
+  if (profiling()) record_product(product);
+  enqueue_computation(stream, [product] {
+    if (chosen_to_run("matmul")) run_product(product);
+  });
   return CUBLAS_STATUS_SUCCESS;
 }

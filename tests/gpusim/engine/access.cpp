@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "engine/block.h"
+#include "engine/counters.h"
 #include "machine/report.h"
 
 namespace gpusim {
@@ -46,6 +47,9 @@ class Gate {
   }
 
   void perform_in(Space space, LaneMask lanes) {
+    if (block_.counters != nullptr) [[unlikely]] {
+      block_.counters->count_access(warp_, instruction_, access_, space, lanes);
+    }
     if (space == Space::kGlobal) {
       if (access_.action == Action::kLoad) return global<Action::kLoad>(lanes);
       if (access_.action == Action::kStore) return global<Action::kStore>(lanes);

@@ -12,12 +12,12 @@ uint32_t next_serial = 1;
 
 }  // namespace
 
-void run_launch(const Launch& launch) {
+void run_launch(const Launch& launch, Counters* counters) {
   // The calling thread may flush subnormals or round otherwise, and must find its own settings again.
   std::fenv_t host_environment;
   std::fegetenv(&host_environment);
   std::fesetenv(FE_DFL_ENV);
-  Block block(launch);
+  Block block(launch, counters);
   for (unsigned z = 0; z < launch.grid[2]; ++z) {
     for (unsigned y = 0; y < launch.grid[1]; ++y) {
       for (unsigned x = 0; x < launch.grid[0]; ++x) block.run({x, y, z});
@@ -26,9 +26,10 @@ void run_launch(const Launch& launch) {
   std::fesetenv(&host_environment);
 }
 
-Block::Block(const Launch& what)
+Block::Block(const Launch& what, Counters* counts)
     : launch(what),
       kernel(*what.kernel),
+      counters(counts),
       threads(what.block[0] * what.block[1] * what.block[2]),
       shared(kernel, what.dynamic_shared, threads),
       local(kernel.local_bytes * threads),

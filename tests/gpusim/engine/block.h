@@ -12,6 +12,8 @@
 
 namespace gpusim {
 
+class Counters;
+
 struct Launch {
   const Kernel* kernel;
   Dim grid;
@@ -21,18 +23,20 @@ struct Launch {
   std::vector<uint8_t> parameters;
 };
 
-void run_launch(const Launch& launch);
+// `counters` may be null.
+void run_launch(const Launch& launch, Counters* counters);
 
 // The state of the running block. One object serves all the blocks of a launch in turn.
 class Block {
  public:
-  explicit Block(const Launch& what);
+  Block(const Launch& what, Counters* counts);
 
   void run(Dim index);
   ThreadPlace place_of(unsigned thread) const;
 
   const Launch& launch;
   const Kernel& kernel;
+  Counters* const counters;  // null without a profile
   const unsigned threads;
   SharedMemory shared;
   std::vector<uint8_t> local;  // kernel.local_bytes for each thread

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/block.h"
+#include "engine/counters.h"
 #include "machine/report.h"
 
 namespace gpusim {
@@ -80,16 +81,25 @@ void Warp::run_path(Path path, uint32_t next_path_position) {
   uint32_t position = path.position;
   for (; position != next_path_position; ++position) {
     const Instruction& instruction = code[position];
-    if (instruction.flow != Flow::kNext) return transfer_control(position, path.lanes);
+    if (instruction.flow != Flow::kNext) break;
     const LaneMask active = instruction.guard == kNoReg ? path.lanes : guarded(instruction, path.lanes);
     if (active != 0) instruction.run(*this, instruction, active);
   }
-  park(position, path.lanes);
+  if (block.counters != nullptr) [[unlikely]] {
+    block.counters->count_run(path.position, position);
+  }
+  if (position == next_path_position) return park(position, path.lanes);
+  transfer_control(position, path.lanes);
 }
 
 void Warp::transfer_control(uint32_t position, LaneMask active) {
   const Instruction& instruction = kernel_.code[position];
   const LaneMask taken = instruction.guard == kNoReg ? active : guarded(instruction, active);
+  if (block.counters != nullptr) [[unlikely]] {
+    // Lanes that must wait for others come here again with them.
+    const bool gathers = instruction.flow == Flow::kCollective || instruction.flow == Flow::kWarpSync;
+    if (!gathers || (members(instruction, taken) & ~taken) == 0) block.counters->count_control(*this, position);
+  }
   if (taken != active) park(position + 1, active & ~taken);
   if (taken == 0) return;
   switch (instruction.flow) {

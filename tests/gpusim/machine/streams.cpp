@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "machine/profile.h"
 #include "machine/settings.h"
 
 namespace gpusim {
@@ -48,6 +49,16 @@ bool finish_next(Stream& stream) {
   stream.queue.pop_front();
   ++stream.finished;
   return true;
+}
+
+// For a wait that has just ended. With nothing left to compute, a real GPU would now idle until the host's next call.
+void record_wait(const Mark& mark) {
+  if (!profiling()) return;
+  uint64_t left = 0;
+  for (const StreamPtr& stream : streams()) {
+    if (stream->device == mark.stream->device) left += std::ranges::count_if(stream->queue, &Work::computes);
+  }
+  write_record(start_record("wait").number("computations_left", left));
 }
 
 }  // namespace
@@ -107,6 +118,7 @@ Mark enqueue_action(const StreamPtr& stream, std::function<void()> action) {
 void enqueue_computation(const StreamPtr& stream, std::function<void()> action) {
   ++stream->computations;
   enqueue_action(stream, std::move(action));
+  stream->queue.back().computes = true;
 }
 
 bool run_until(const Mark& mark) {
@@ -121,15 +133,18 @@ bool poll(const Mark& mark) {
   if (mark.reached()) return true;
   if (!std::exchange(mark.stream->declined_poll, true) || !run_until(mark)) return false;
   mark.stream->declined_poll = false;
+  record_wait(mark);
   return true;
 }
 
 void wait_for(const Mark& mark) {
+  if (mark.reached()) return;
   while (!run_until(mark)) {
     simulator_lock().unlock();  // another thread may want to abort a communicator
     std::this_thread::sleep_for(std::chrono::microseconds(50));
     simulator_lock().lock();
   }
+  record_wait(mark);
 }
 
 void wait_for_device(int device) {

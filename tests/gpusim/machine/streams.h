@@ -32,6 +32,7 @@ struct Mark {
 struct Work {
   std::function<bool()> advance;  // never blocks; false asks to be called again
   std::vector<Mark> after;
+  bool computes = false;  // a kernel or a product
 };
 
 struct Stream {

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <random>
 
+#include "machine/profile.h"
 #include "machine/report.h"
 #include "machine/settings.h"
 #include "nccl/communicator.h"
@@ -115,6 +116,9 @@ ncclResult_t issue(Signature signature, const void* send, void* receive, ncclCom
       return nccl_error(ncclUnhandledCudaError, "the stream is destroyed or belongs to another GPU");
     }
     signature.call = ++calls_made;
+    JsonObject record = start_record("collective");
+    record.text("name", name_of(signature.kind)).number("count", signature.count);
+    write_record(record.number("bytes", signature.count * element_bytes(signature.type)));
     grouped_calls.push_back(
         {comm, stream, std::make_shared<Collective>(comm->member, signature, send, receive), signature.call});
     if (group_depth == 0) launch(std::exchange(grouped_calls, {}));

@@ -15,11 +15,6 @@ struct Header {
   uint64_t flag_count;
 };
 
-const char* name_of(CollectiveKind kind) {
-  constexpr const char* kNames[] = {"ncclAllReduce", "ncclBroadcast", "ncclAllGather", "ncclReduceScatter"};
-  return kNames[static_cast<int>(kind)];
-}
-
 Header header_of(const std::vector<uint64_t>& message) {
   Header header;
   std::memcpy(&header, message.data(), sizeof(header));
@@ -86,6 +81,11 @@ const ElementType* find_type(ncclDataType_t type) {
 }
 
 }  // namespace
+
+const char* name_of(CollectiveKind kind) {
+  constexpr const char* kNames[] = {"ncclAllReduce", "ncclBroadcast", "ncclAllGather", "ncclReduceScatter"};
+  return kNames[static_cast<int>(kind)];
+}
 
 size_t element_bytes(ncclDataType_t type) { return find_type(type) != nullptr ? find_type(type)->bytes : 0; }
 

@@ -39,6 +39,7 @@ struct Membership {
 
 // 0 for a type that is not simulated.
 size_t element_bytes(ncclDataType_t type);
+const char* name_of(CollectiveKind kind);
 
 class Collective {
  public:

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "engine/block.h"
+#include "engine/counters.h"
 #include "machine/report.h"
 #include "machine/settings.h"
 #include "runtime/entry.h"
@@ -53,6 +54,24 @@ cudaError_t check_sizes(const LoadedKernel& loaded, const Launch& launch) {
   return cudaSuccess;
 }
 
+void enqueue_profiled(const StreamPtr& stream, Launch launch) {
+  const auto list = [](const Dim& size) { return fmt::format("[{}, {}, {}]", size[0], size[1], size[2]); };
+  const Kernel& kernel = *launch.kernel;
+  const std::string name = kernel_name(kernel);
+  JsonObject record = start_record("kernel");
+  record.text("name", name).text("symbol", kernel.function->name);
+  record.raw("grid", list(launch.grid)).raw("block", list(launch.block));
+  record.number("shared_bytes", kernel.static_shared_bytes + launch.dynamic_shared);
+  enqueue_computation(stream, [launch = std::move(launch), record, runs = chosen_to_run(name)]() mutable {
+    if (runs) {
+      Counters counters(*launch.kernel);
+      run_launch(launch, &counters);
+      counters.add_to(record);
+    }
+    write_record(record);
+  });
+}
+
 }  // namespace
 }  // namespace gpusim
 
@@ -72,7 +91,11 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
     for (size_t i = 0; i < kernel.parameters.size(); ++i) {
       std::memcpy(launch.parameters.data() + kernel.parameters[i].offset, arguments[i], kernel.parameters[i].size);
     }
-    enqueue_computation(stream, [launch = std::move(launch)] { run_launch(launch); });
+    if (profiling()) {
+      enqueue_profiled(stream, std::move(launch));
+    } else {
+      enqueue_computation(stream, [launch = std::move(launch)] { run_launch(launch, nullptr); });
+    }
     return cudaSuccess;
   });
 }

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "machine/profile.h"
 #include "machine/report.h"
 #include "machine/settings.h"
 #include "runtime/entry.h"
@@ -84,6 +85,7 @@ cudaError_t copy(const Buffer& to, const Buffer& from, cudaMemcpyKind kind, cons
 cudaError_t fill(const Buffer& buffer, int value, const StreamPtr& stream, Blocking blocking) {
   if (buffer.size == 0) return cudaSuccess;
   if (buffer.pageable || !buffer.valid()) return refuse_range("a memset", buffer);
+  if (profiling()) write_record(start_record("memset").number("bytes", buffer.size));
   const Mark done = enqueue_action(stream, [span = buffer.span(), value] {
     std::memset(span.data(), value, span.size());
     span.set_written(true);
@@ -92,9 +94,16 @@ cudaError_t fill(const Buffer& buffer, int value, const StreamPtr& stream, Block
   return cudaSuccess;
 }
 
+void record_memory(std::string_view event, size_t size, MemoryKind kind) {
+  if (!profiling()) return;
+  write_record(
+      start_record(event).text("kind", kind == MemoryKind::kDevice ? "device" : "pinned").number("bytes", size));
+}
+
 cudaError_t allocate_call(void** pointer, size_t size, MemoryKind kind) {
   return runtime_call([&] {
     if (pointer == nullptr || size == 0) return answer(pointer, nullptr);
+    record_memory("allocate", size, kind);
     const Allocation* allocation = allocate(size, current_device(), kind);
     return allocation != nullptr ? answer(pointer, reinterpret_cast<void*>(allocation->address))
                                  : cudaErrorMemoryAllocation;
@@ -110,6 +119,7 @@ cudaError_t free_call(void* pointer, MemoryKind kind) {
     if (allocation == nullptr || allocation->address != address || allocation->kind != kind) {
       return refuse(cudaErrorInvalidValue, "cannot free {}", describe_address(address));
     }
+    record_memory("free", allocation->size, kind);
     release(*allocation);
     return cudaSuccess;
   });

@@ -28,6 +28,9 @@ target_link_libraries(gpusim_nccl_test PRIVATE MPI::MPI_CXX NCCL)
 target_compile_definitions(gpusim_nccl_test PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 add_selftest_program(gpusim_list_gpus list_gpus.cpp)
 add_selftest_program(gpusim_speed speed.cu)
+add_selftest_program(gpusim_known_counts known_counts.cu)
+set_target_properties(gpusim_known_counts PROPERTIES CUDA_ARCHITECTURES 80)  # with SASS, for its use of resources
+target_link_libraries(gpusim_known_counts PRIVATE CUDA::cublasLt)
 
 set(environment GPUSIM_LIBRARY=$<TARGET_FILE:gpusim> OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   OMPI_MCA_rmaps_base_oversubscribe=1)

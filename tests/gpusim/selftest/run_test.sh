@@ -37,6 +37,8 @@ expect 'hello \[5\]' "$run" sh -c 'echo hello | cat; exit 5'
 expect '*bad value*--card*\[2\]' "$run" --card sm_99 true
 expect '*bad value*--inject*\[2\]' "$run" --inject matmul-inf true
 expect '*bad value*--gpus*\[2\]' "$run" --gpus
+expect '*--only needs --profile*\[2\]' "$run" --only matmul true
+expect '*cannot write*\[2\]' "$run" --profile "$list/profile.jsonl" true
 expect '*no command*\[2\]' "$run"
 expect '*is missing*\[2\]' env GPUSIM_LIBRARY=missing.so "$run" true
 
