@@ -5,19 +5,30 @@ namespace bert::cuda {
 namespace {
 
 template <class T>
+struct Addends {
+  Fetched<T> input, residual;
+  uint64_t key;
+};
+
+template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void add_norm(AddNorm op) {
   const int column = row_column();
   RowNorm<T> norm(op.norm);
-  const Floats<> norm_bias = load_group<float>(op.norm.bias.master, 0, column);
-  const Floats<> input_bias = op.input_bias.present() ? load_group<float>(op.input_bias.master, 0, column) : Floats<>();
-  for (int64_t row = blockIdx.x; row < op.input.value.rows; row += gridDim.x) {
-    Floats<> x = load_group<T>(op.input.value, row, column);
-    const Floats<> residual = op.residual.value.present() ? load_group<T>(op.residual.value, row, column) : Floats<>();
+  const Floats<> norm_bias = load_channels(op.norm.bias);
+  const Floats<> input_bias = op.input_bias.present() ? load_channels(op.input_bias) : Floats<>();
+  const auto fetch_row = [&](int row) {
+    return Addends<T>{fetch_group<T>(op.input.value, row, column),
+                      op.residual.value.present() ? fetch_group<T>(op.residual.value, row, column) : Fetched<T>(),
+                      fetch_key(op.dropout, op.row_keys, row)};
+  };
+  const auto normalize = [&](int row, const Addends<T>& addends) {
+    Floats<> x = addends.input.widen();
     x += input_bias;
-    drop_channels(op.dropout, op.row_keys, row, x);
-    x += residual;
+    drop_channels(op.dropout, addends.key, x);
+    x += addends.residual.widen();
     store_group<T>(op.output.value, row, column, norm.forward(row, x, norm_bias));
-  }
+  };
+  for_each_fetched<kFetchesAhead<T, 2>>(blockIdx.x, op.input.value.rows, gridDim.x, fetch_row, normalize);
 }
 
 template <class T>
@@ -25,13 +36,15 @@ __global__ __launch_bounds__(kMaxRowThreads) void add_norm_backward(AddNorm op, 
   const int column = row_column();
   RowNorm<T> norm(op.norm);
   Floats<> input_bias_sums;
-  for (int64_t row = blockIdx.x; row < op.input.value.rows; row += gridDim.x) {
-    Floats<> grad = norm.backward(row, load_group<T>(op.output.grad, row, column));
+  const auto fetch_row = [&](int row) { return SavedRow<T>::fetch(op, row); };
+  const auto differentiate = [&](int row, const SavedRow<T>& saved) {
+    Floats<> grad = norm.backward(saved, saved.grad.widen());
     if (op.residual.value.present()) store_group<T>(op.residual.grad, row, column, grad);
-    drop_channels(op.dropout, op.row_keys, row, grad);
+    drop_channels(op.dropout, saved.key, grad);
     store_group<T>(op.input.grad, row, column, grad);
     input_bias_sums += grad;
-  }
+  };
+  for_each_fetched<kFetchesAhead<T, 2>>(blockIdx.x, op.input.value.rows, gridDim.x, fetch_row, differentiate);
   norm.write_sums(sums);
   sums.write(blockIdx.x, 2, column, input_bias_sums);
 }
@@ -48,7 +61,7 @@ void forward(const AddNorm& op, const Context& context) {
 
 void backward(const AddNorm& op, const Context& context) {
   const Tensor& input = op.input.value;
-  const ColumnSums sums(input.rows, kRowsPerBackwardBlock, input.cols, 3, context);
+  const ColumnSums sums = row_sums(input, 3, context);
   dispatch(input.dtype, [&](auto tag) {
     launch(add_norm_backward<typename decltype(tag)::type>, {sums.parts, row_threads(input.cols)}, context, op, sums);
   });

@@ -6,7 +6,7 @@
 // that output's gradient, which is the mean that softmax's backward subtracts.
 #pragma once
 
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
 
@@ -16,9 +16,9 @@ enum class Owner { queries, keys };
 template <class T>
 struct HeadRows {
   T* first;
-  int64_t stride;
+  int stride;
 
-  BERT_DEVICE T* operator[](int row) const { return first + row * stride; }
+  BERT_DEVICE T* operator[](int row) const { return first + int64_t{row} * stride; }
 };
 
 // Where this block's work lies.
@@ -41,7 +41,7 @@ struct HeadTile {
   // `part` picks Q, K or V.
   template <class T>
   BERT_DEVICE HeadRows<T> in(const Tensor& tensor, int part = 0) const {
-    return {tensor.row<T>(first_row) + part * hidden + head * size, tensor.cols};
+    return {tensor.row<T>(first_row) + part * hidden + head * size, static_cast<int>(tensor.cols)};
   }
   // In an [A, N] tensor.
   BERT_DEVICE float* per_query(const Tensor& tensor) const { return tensor.row<float>(head) + first_row; }

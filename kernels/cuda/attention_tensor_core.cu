@@ -2,10 +2,15 @@
 // loads the other side's next tile while it works on this one. Scores never leave the registers.
 #include <cfloat>
 
+#include "kernels/cuda/draws.cuh"
 #include "kernels/cuda/tensor_core.cuh"
 
 namespace bert::cuda {
 namespace {
+
+// As many as an A100's shared memory holds. On short sequences only other blocks can hide the first loads.
+template <int D>
+constexpr int kResidentBlocks = D < 128 ? 3 : 1;
 
 template <class T, int D>
 struct ForwardTiles {
@@ -24,18 +29,11 @@ struct BackwardTiles {
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
 
 constexpr int kBlocksPerTile = kTileRows / 16;
-constexpr float kLog2E = 1.44269504F;
 
 template <class Tiles>
 BERT_DEVICE Tiles& shared_tiles() {
   extern __shared__ __align__(128) char tile_memory[];
   return *reinterpret_cast<Tiles*>(tile_memory);
-}
-
-BERT_DEVICE float exp2_fast(float x) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
-  return result;
 }
 
 // Calls body(i, kept) for the block at (own, other). Two calls of the generator decide all 8 of a lane's values.
@@ -46,7 +44,7 @@ BERT_DEVICE void decide_dropout(const Dropout& dropout, uint64_t stream, int own
     const uint32_t own_pair = own / 2 + lane() / 4;
     const uint32_t other_pair = other / 2 + lane() % 4 * 2 + odd;
     const RandomWords words =
-        attention_draws(stream, kQueries ? own_pair : other_pair, kQueries ? other_pair : own_pair);
+        Draws(stream).attention(kQueries ? own_pair : other_pair, kQueries ? other_pair : own_pair);
     unrolled<4>([&](int n) {
       const int i = 2 * n + odd;
       const int query_half = kQueries ? Block::row_half(i) : Block::column_half(i);
@@ -88,7 +86,7 @@ struct RunningSoftmax {
   }
 };
 
-template <class T, int D>
+template <class T, int D, bool kDrops>
 BERT_DEVICE void flash_forward(const Attention& op) {
   constexpr int kSteps = D / 16;
   const HeadTile tile(op, kTileRows, D);
@@ -102,9 +100,10 @@ BERT_DEVICE void flash_forward(const Attention& op) {
   start_loading(0);
   await_copies();
 
-  const int own = tile.first_own + warp_first_row();
+  const int own_row = warp_first_row();
+  const int own = tile.first_own + own_row;
   Fragment queries[kSteps];
-  unrolled<kSteps>([&](int step) { queries[step] = tiles.queries.as_left(warp_first_row(), step); });
+  unrolled<kSteps>([&](int step) { queries[step] = tiles.queries.as_left(own_row, step); });
   RunningSoftmax softmax;
   Block output[kSteps];
   for (int first = 0; first < tile.length; first += kTileRows) {
@@ -122,7 +121,7 @@ BERT_DEVICE void flash_forward(const Attention& op) {
       unrolled<kBlocksPerTile>([&](int b) { mask_scores(scores[b], first + 16 * b, tile.length); });
     }
     softmax.advance(scores, output, tile.scale() * kLog2E);
-    if (op.dropout.active()) {
+    if constexpr (kDrops) {
       unrolled<kBlocksPerTile>([&](int b) {
         decide_dropout<Owner::queries>(op.dropout, tile.stream, own, first + 16 * b,
                                        [&](int i, bool kept) { scores[b][i] = kept ? scores[b][i] : 0.0F; });
@@ -144,7 +143,7 @@ BERT_DEVICE void flash_forward(const Attention& op) {
       tile.per_query(op.log_sum_exp)[own + Block::row(half)] = softmax.top[half] * tile.scale() + __logf(total);
     }
   });
-  tiles.queries.write_through(output, factors, tile.in<T>(op.output.value), tile.first_own, tile.length);
+  tiles.queries.write_through(output, factors, own_row, tile.in<T>(op.output.value), tile.first_own, tile.length);
 }
 
 // The 4 lanes that share a query share its channels.
@@ -160,7 +159,7 @@ BERT_DEVICE float find_delta(const Attention& op, const HeadTile& tile, int quer
   return warp_reduce<4>(sum, Sum());
 }
 
-template <class T, int D, Owner kOwner>
+template <class T, int D, bool kDrops, Owner kOwner>
 BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
   constexpr bool kQueries = kOwner == Owner::queries;
   constexpr int kSteps = D / 16;
@@ -177,8 +176,8 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
       const int row = static_cast<int>(threadIdx.x % kTileRows);
       const bool second = threadIdx.x >= kTileRows;
       const float* source = second ? tile.per_query(deltas) : tile.per_query(op.log_sum_exp);
-      copy_async<4>(second ? &tiles.delta[buffer][row] : &tiles.log_sum_exp[buffer][row],
-                    source + min(first + row, tile.length - 1), first + row < tile.length);
+      copy_async<4>(shared_address(second ? &tiles.delta[buffer][row] : &tiles.log_sum_exp[buffer][row]),
+                    source + first + row, first + row < tile.length);
     }
   };
   const Side<T> own_side(op, tile, kQueries);
@@ -186,14 +185,15 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
   tiles.own_weighed.start_loading(own_side.weighed, tile.first_own, tile.length);
   start_loading(0);
 
-  const int own = tile.first_own + warp_first_row();
+  const int own_row = warp_first_row();
+  const int own = tile.first_own + own_row;
   Floats<2> own_log_sum_exp;
-  Floats<2> own_delta;
+  Floats<2> own_delta;  // divided by dropout's scale, which is left for the end
   if constexpr (kQueries) {
     unrolled<2>([&](int half) {
       const int query = min(own + Block::row(half), tile.length - 1);
       own_log_sum_exp[half] = tile.per_query(op.log_sum_exp)[query];
-      own_delta[half] = find_delta<T, D>(op, tile, query);
+      own_delta[half] = find_delta<T, D>(op, tile, query) * reciprocal_fast(op.dropout.scale);
       if (lane() % 4 == 0 && query == own + Block::row(half)) tile.per_query(deltas)[query] = own_delta[half];
     });
   }
@@ -201,8 +201,8 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
   Fragment own_scored[kSteps];
   Fragment own_weighed[kSteps];
   const auto read_own = [&](int step) {
-    own_scored[step] = tiles.own_scored.as_left(warp_first_row(), step);
-    own_weighed[step] = tiles.own_weighed.as_left(warp_first_row(), step);
+    own_scored[step] = tiles.own_scored.as_left(own_row, step);
+    own_weighed[step] = tiles.own_weighed.as_left(own_row, step);
   };
   if constexpr (kOwnInRegisters) unrolled<kSteps>(read_own);
 
@@ -223,7 +223,8 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
         multiply_add<T>(weights, own_scored[step], tiles.scored[buffer].as_right_transposed(row, step));
         multiply_add<T>(grads, own_weighed[step], tiles.weighed[buffer].as_right_transposed(row, step));
       });
-      if (first + row + 16 > tile.length) mask_scores(weights, first + row, tile.length);
+      // Queries past the end need no mask: all that was loaded for them is 0.
+      if (kQueries && first + row + 16 > tile.length) mask_scores(weights, first + row, tile.length);
       const auto of_query = [&](const Floats<2>& if_own, const float* if_other, int i) {
         if constexpr (kQueries) return if_own[Block::row_half(i)];
         const float2 pair = *reinterpret_cast<const float2*>(if_other + row + Block::column(i & ~1));
@@ -234,13 +235,13 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
         weights[i] = exp2_fast(fmaf(weights[i], scale_log2, -log_sum_exp * kLog2E));
       });
       Block kept_weights = weights;
-      if (op.dropout.active()) {
+      if constexpr (kDrops) {
         decide_dropout<kOwner>(op.dropout, tile.stream, own, first + row,
                                [&](int i, bool kept) { kept_weights[i] = kept ? weights[i] : 0.0F; });
       }
       unrolled<8>([&](int i) {
         const float delta = of_query(own_delta, tiles.delta[buffer], i);
-        grads[i] = kept_weights[i] * op.dropout.scale * grads[i] - weights[i] * delta;
+        grads[i] = kept_weights[i] * grads[i] - weights[i] * delta;
       });
       const Fragment score_grads = to_fragment<T>(grads);
       const Fragment value_weights = to_fragment<T>(kept_weights);
@@ -252,46 +253,52 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
     }
   }
   if (own >= tile.length) return;
-  tiles.own_scored.write_through(scored_grad, {{tile.scale(), tile.scale()}}, tile.in<T>(op.qkv.grad, kQueries ? 0 : 1),
+  const float factor = tile.scale() * op.dropout.scale;
+  tiles.own_scored.write_through(scored_grad, {{factor, factor}}, own_row, tile.in<T>(op.qkv.grad, kQueries ? 0 : 1),
                                  tile.first_own, tile.length);
   if constexpr (!kQueries) {
-    tiles.own_weighed.write_through(value_grad, {{op.dropout.scale, op.dropout.scale}}, tile.in<T>(op.qkv.grad, 2),
-                                    tile.first_own, tile.length);
+    tiles.own_weighed.write_through(value_grad, {{op.dropout.scale, op.dropout.scale}}, own_row,
+                                    tile.in<T>(op.qkv.grad, 2), tile.first_own, tile.length);
   }
 }
 
 #else  // Older targets lack these instructions, and has_tensor_core_attention() keeps them from being launched.
 
-template <class T, int D>
+template <class T, int D, bool kDrops>
 BERT_DEVICE void flash_forward(const Attention&) {
   __trap();
 }
-template <class T, int D, Owner kOwner>
+template <class T, int D, bool kDrops, Owner kOwner>
 BERT_DEVICE void flash_backward(const Attention&, const Tensor&) {
   __trap();
 }
 
 #endif
 
-template <class T, int D>
-__global__ __launch_bounds__(kTileThreads) void flash_attend(Attention op) {
-  flash_forward<T, D>(op);
+template <class T, int D, bool kDrops>
+__global__ __launch_bounds__(kTileThreads, kResidentBlocks<D>) void flash_attend(Attention op) {
+  flash_forward<T, D, kDrops>(op);
 }
 
-template <class T, int D, Owner kOwner>
-__global__ __launch_bounds__(kTileThreads) void flash_attend_backward(Attention op, Tensor deltas) {
-  flash_backward<T, D, kOwner>(op, deltas);
+template <class T, int D, bool kDrops, Owner kOwner>
+__global__ __launch_bounds__(kTileThreads, kResidentBlocks<D>) void flash_attend_backward(Attention op, Tensor deltas) {
+  flash_backward<T, D, kDrops, kOwner>(op, deltas);
 }
 
-// Calls body(type tag, head size as a constant), if there are kernels for the op.
+// Calls body(type tag, head size, whether it drops), all as constants, if there are kernels for the op. With no branch
+// around the draws, they can be scheduled between the products.
 template <class Body>
 void dispatch_shape(const Attention& op, const Body& body) {
   dispatch(op.qkv.value.dtype, [&](auto tag) {
     if constexpr (!std::is_same_v<typename decltype(tag)::type, float>) {
       const int64_t head_size = op.output.value.cols / op.heads;
-      if (head_size == 32) body(tag, std::integral_constant<int, 32>());
-      if (head_size == 64) body(tag, std::integral_constant<int, 64>());
-      if (head_size == 128) body(tag, std::integral_constant<int, 128>());
+      const auto try_size = [&](auto size) {
+        if (head_size != decltype(size)::value) return;
+        op.dropout.active() ? body(tag, size, std::true_type()) : body(tag, size, std::false_type());
+      };
+      try_size(std::integral_constant<int, 32>());
+      try_size(std::integral_constant<int, 64>());
+      try_size(std::integral_constant<int, 128>());
     }
   });
 }
@@ -300,26 +307,28 @@ void dispatch_shape(const Attention& op, const Body& body) {
 
 bool has_tensor_core_attention(const Attention& op, const Context& context) {
   bool has_kernels = false;
-  dispatch_shape(op, [&](auto, auto) { has_kernels = true; });
+  dispatch_shape(op, [&](auto, auto, auto) { has_kernels = true; });
   return has_kernels && context.code_generation >= 80;
 }
 
 void tensor_core_forward(const Attention& op, const Context& context) {
-  dispatch_shape(op, [&](auto tag, auto size) {
+  dispatch_shape(op, [&](auto tag, auto size, auto drops) {
     using T = typename decltype(tag)::type;
     constexpr int D = decltype(size)::value;
-    launch(flash_attend<T, D>, {HeadTile::blocks(op, kTileRows), 1, kTileThreads, sizeof(ForwardTiles<T, D>)}, context,
-           op);
+    constexpr bool kDrops = decltype(drops)::value;
+    launch(flash_attend<T, D, kDrops>, {HeadTile::blocks(op, kTileRows), 1, kTileThreads, sizeof(ForwardTiles<T, D>)},
+           context, op);
   });
 }
 
 void tensor_core_backward(const Attention& op, const Tensor& deltas, const Context& context) {
-  dispatch_shape(op, [&](auto tag, auto size) {
+  dispatch_shape(op, [&](auto tag, auto size, auto drops) {
     using T = typename decltype(tag)::type;
     constexpr int D = decltype(size)::value;
+    constexpr bool kDrops = decltype(drops)::value;
     const Grid grid(HeadTile::blocks(op, kTileRows), 1, kTileThreads, sizeof(BackwardTiles<T, D>));
-    launch(flash_attend_backward<T, D, Owner::queries>, grid, context, op, deltas);
-    launch(flash_attend_backward<T, D, Owner::keys>, grid, context, op, deltas);
+    launch(flash_attend_backward<T, D, kDrops, Owner::queries>, grid, context, op, deltas);
+    launch(flash_attend_backward<T, D, kDrops, Owner::keys>, grid, context, op, deltas);
   });
 }
 

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kMaxThreads = 512;
 
+BERT_DEVICE float exp_fast(float x) { return exp2_fast(x * kLog2E); }
+
 // `results` [N] gets each row's loss, and whether its label came out on top.
 template <class T>
 __global__ __launch_bounds__(kMaxThreads) void cross_entropy(Classify op, float2* results) {
@@ -19,44 +21,47 @@ __global__ __launch_bounds__(kMaxThreads) void cross_entropy(Classify op, float2
   const int step = static_cast<int>(blockDim.x) * kGroup;
   const int first = static_cast<int>(threadIdx.x) * kGroup;
   T* logits = op.logits.row<T>(blockIdx.x);
-  const float* bias = op.bias.master.as<float>();
+  const T* bias = op.bias.working.as<T>();  // in fp32 it would be twice the traffic of the logits
   const int32_t label = op.labels.as<int32_t>()[blockIdx.x];
   if (label < 0) {
     for (int column = first; column < columns; column += step) store(logits + column, Floats<>(), columns - column);
     if (threadIdx.x == 0) results[blockIdx.x] = make_float2(0, 0);
     return;
   }
-  const auto load_logits = [&](int column) {
-    Floats<> x = load(logits + column, columns - column);
-    x += load(bias + column, classes - column);
-    unrolled<kGroup>([&](int i) { x[i] = column + i < classes ? x[i] : -INFINITY; });
-    return x;
+  const auto fetch_logits = [&](int column) {
+    return FetchedPair<T>{fetch(logits + column, columns - column), fetch(bias + column, classes - column)};
   };
-  const float chosen = static_cast<float>(logits[label]) + bias[label];
+  const auto for_each_group = [&](int end, const auto& body) {
+    for_each_fetched<kFetchesAhead<T, 2>>(first, end, step, fetch_logits, [&](int column, const FetchedPair<T>& pair) {
+      Floats<> x = pair.first.widen();
+      x += pair.second.widen();
+      unrolled<kGroup>([&](int i) { x[i] = column + i < classes ? x[i] : -INFINITY; });
+      body(column, x);
+    });
+  };
+  const float chosen = static_cast<float>(logits[label]) + static_cast<float>(bias[label]);
 
   float my_top = -FLT_MAX;
   float my_sum = 0;
-  for (int column = first; column < classes; column += step) {
-    const Floats<> x = load_logits(column);
+  for_each_group(classes, [&](int, const Floats<>& x) {
     const float earlier_top = my_top;
     unrolled<kGroup>([&](int i) { my_top = fmaxf(my_top, x[i]); });
-    my_sum *= __expf(earlier_top - my_top);
-    unrolled<kGroup>([&](int i) { my_sum += __expf(x[i] - my_top); });
-  }
+    my_sum *= exp_fast(earlier_top - my_top);
+    unrolled<kGroup>([&](int i) { my_sum += exp_fast(x[i] - my_top); });
+  });
   BlockReducer<float> reduce;
   const float top = reduce(my_top, Max());
-  const float sum = reduce(my_sum * __expf(my_top - top), Sum());
+  const float sum = reduce(my_sum * exp_fast(my_top - top), Sum());
 
   const float factor = op.gradient_scale / sum;
   bool beaten = chosen != top;  // of equal logits, the first wins
-  for (int column = first; column < columns; column += step) {
-    Floats<> x = load_logits(column);
+  for_each_group(columns, [&](int column, Floats<> x) {
     unrolled<kGroup>([&](int i) {
       beaten |= x[i] == top && column + i < label;
-      x[i] = __expf(x[i] - top) * factor - (column + i == label ? op.gradient_scale : 0.0F);
+      x[i] = exp_fast(x[i] - top) * factor - (column + i == label ? op.gradient_scale : 0.0F);
     });
     store(logits + column, x, columns - column);
-  }
+  });
   beaten = __syncthreads_or(beaten);
   if (threadIdx.x == 0) results[blockIdx.x] = make_float2(logf(sum) + (top - chosen), beaten ? 0 : 1);
 }

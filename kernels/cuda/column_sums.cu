@@ -5,9 +5,8 @@
 namespace bert::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-constexpr int kColumns = 32;  // per block of the second kernel: one 128-byte line of every part
-constexpr int kLanes = 32;    // which take every 32nd part
+constexpr int kColumns = 16;  // per block of the second kernel: few, so that there are blocks enough
+constexpr int kLanes = 64;    // which take every 64th part
 
 struct Targets {
   float* first;
@@ -17,15 +16,14 @@ struct Targets {
 
 template <class T>
 __global__ void sum_part_of_rows(Tensor values, RowFilter filter, ColumnSums sums) {
-  const int64_t column = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup;
-  if (column >= sums.width) return;
+  const int column = Strips::column();
   Floats<> sum;
-#pragma unroll 2
-  for (int64_t row = blockIdx.y; row < values.rows; row += gridDim.y) {
-    if (filter.keys == nullptr || filter.keys[row] == filter.wanted) {
-      sum += load(values.row<T>(row) + column, sums.width - column);
-    }
-  }
+  const auto fetch_row = [&](int row) {
+    const bool wanted = filter.keys == nullptr || filter.keys[row] == filter.wanted;
+    return wanted ? fetch(values.row<T>(row) + column, sums.width - column) : Fetched<T>();
+  };
+  for_each_fetched<kFetchesAhead<T, 1>>(blockIdx.y, values.rows, gridDim.y, fetch_row,
+                                        [&](int, const Fetched<T>& fetched) { sum += fetched.widen(); });
   sums.write(blockIdx.y, 0, column, sum);
 }
 
@@ -36,25 +34,27 @@ __global__ void add_parts(ColumnSums sums, Targets targets) {
   const int64_t first_column = int64_t{blockIdx.x} * kColumns;
   const int64_t column = first_column + threadIdx.x * 4;
   Floats<4> sum;
-  for (int64_t part = threadIdx.y; part < sums.parts && column < sums.padded_width; part += kLanes) {
-    sum += load<4>(sums.memory + (part * sums.targets + blockIdx.y) * sums.padded_width + column);
-  }
-  store(&by_lane[threadIdx.y][threadIdx.x * 4], sum);
+  const auto fetch_part = [&](int part) {
+    return fetch_whole<4>(sums.memory + (part * sums.targets + blockIdx.y) * sums.padded_width + column);
+  };
+  for_each_fetched<4>(threadIdx.y, column < sums.padded_width ? sums.parts : 0, kLanes, fetch_part,
+                      [&](int, const Fetched<float, 4>& fetched) { sum += fetched.widen(); });
+  *reinterpret_cast<float4*>(&by_lane[threadIdx.y][threadIdx.x * 4]) = make_float4(sum[0], sum[1], sum[2], sum[3]);
   __syncthreads();
   if (threadIdx.y != 0) return;
   Floats<4> total = load<4>(target + column, sums.width - column);
-#pragma unroll 4
-  for (int lane = 0; lane < kLanes; ++lane) total += load<4>(&by_lane[lane][threadIdx.x * 4]);
+#pragma unroll 8
+  for (int lane = 0; lane < kLanes; ++lane) total += load_whole<4>(&by_lane[lane][threadIdx.x * 4]);
   store(target + column, total, sums.width - column);
 }
 
 }  // namespace
 
-ColumnSums::ColumnSums(int64_t rows, int64_t rows_per_part, int64_t width, int targets, const Context& context)
+ColumnSums::ColumnSums(int64_t rows, int64_t max_parts, int64_t width, int targets, const Context& context)
     : width(width), padded_width(round_up(width, kGroup)), targets(targets) {
-  constexpr int64_t kMaxParts = 1024;
-  const int64_t room = std::clamp<int64_t>(kPartialSums / (targets * padded_width), 1, kMaxParts);
-  parts = std::min(ceil_div(rows, rows_per_part), room);
+  constexpr int64_t kLeastRows = 16;  // with fewer to a part, the sums would be much of the traffic
+  const int64_t room = std::min(kPartialSums / (targets * padded_width), max_parts);
+  parts = std::min(ceil_div(rows, kLeastRows), std::max<int64_t>(room, 1));
   memory = static_cast<float*>(context.take(parts * targets * padded_width * int64_t{sizeof(float)}));
 }
 
@@ -65,10 +65,9 @@ void ColumnSums::add_to(const Context& context, float* first, float* second, flo
 }
 
 void add_column_sums(const Tensor& values, int64_t width, float* target, RowFilter filter, const Context& context) {
-  const ColumnSums sums(values.rows, 32, width, 1, context);
+  const ColumnSums sums(values.rows, Strips::max_parts(width), width, 1, context);
   dispatch(values.dtype, [&](auto tag) {
-    launch(sum_part_of_rows<typename decltype(tag)::type>, {ceil_div(width, kThreads * kGroup), sums.parts, kThreads},
-           context, values, filter, sums);
+    launch(sum_part_of_rows<typename decltype(tag)::type>, Strips::grid(sums), context, values, filter, sums);
   });
   sums.add_to(context, target);
 }

@@ -2,18 +2,22 @@
 // space, and a second kernel adds the parts in order.
 #pragma once
 
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
 
 struct ColumnSums {
   static constexpr int kMaxTargets = 3;
 
-  // `rows_per_part` trades the first kernel's parallelism against the second's traffic.
-  ColumnSums(int64_t rows, int64_t rows_per_part, int64_t width, int targets, const Context& context);
+  // The first kernel's blocks should all be resident at once: each runs from start to end, so a few late ones would
+  // double the time. These are an A100's multiprocessors, not the card's own, so that sums have one order everywhere.
+  static constexpr int64_t kMultiprocessors = 108;
 
+  ColumnSums(int64_t rows, int64_t max_parts, int64_t width, int targets, const Context& context);
+
+  // For a whole warp to call.
   BERT_DEVICE void write(int64_t part, int target, int64_t column, const Floats<>& sums) const {
-    if (column < padded_width) store(memory + (part * targets + target) * padded_width + column, sums);
+    store_paired(memory + (part * targets + target) * padded_width + column, swap_halves(sums), padded_width - column);
   }
   // A null target is skipped.
   void add_to(const Context& context, float* first, float* second = nullptr, float* third = nullptr) const;
@@ -23,6 +27,17 @@ struct ColumnSums {
   int targets;
   int64_t parts;
   float* memory;  // [parts, targets, padded_width]
+};
+
+// For a first kernel whose blocks each take a strip of columns, a group to a thread, and a part of the rows.
+struct Strips {
+  static constexpr int kThreads = 128;
+  static constexpr int kResidentBlocks = 6;
+
+  static int64_t count(int64_t width) { return ceil_div(width, kThreads * kGroup); }
+  static int64_t max_parts(int64_t width) { return kResidentBlocks * ColumnSums::kMultiprocessors / count(width); }
+  static Grid grid(const ColumnSums& sums) { return {count(sums.width), sums.parts, kThreads}; }
+  static BERT_DEVICE int column() { return static_cast<int>(blockIdx.x * kThreads + threadIdx.x) * kGroup; }
 };
 
 // A filter on rows: those whose key equals `wanted`, or all of them if there are no keys.

@@ -1,4 +1,4 @@
-// What all kernels share: launching, choosing the dtype, 16-byte access and sums over a block.
+// What all kernels share: launching, choosing the dtype, and sums over a block.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -16,6 +16,7 @@ namespace bert::cuda {
 
 constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 constexpr int kGroup = 8;  // a thread's channels: 16 bytes at 16 bits
+constexpr float kLog2E = 1.44269504F;
 
 template <class T>
 struct TypeTag {
@@ -52,29 +53,6 @@ void launch(void (*kernel)(Parameters...), const Grid& grid, const Context& cont
   check(cudaGetLastError(), "launch a kernel");
 }
 
-// Two 16-bit values in a register, the first in the low half.
-template <class T>
-BERT_DEVICE uint32_t pack(float first, float second) {
-  uint32_t bits;
-  if constexpr (std::is_same_v<T, __half>) {
-    const __half2 pair = __floats2half2_rn(first, second);
-    memcpy(&bits, &pair, 4);
-  } else {
-    const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
-    memcpy(&bits, &pair, 4);
-  }
-  return bits;
-}
-
-template <class T>
-BERT_DEVICE float unpack(uint32_t bits, int index) {
-  if constexpr (std::is_same_v<T, __half>) {
-    return __half2float(__ushort_as_half(static_cast<unsigned short>(bits >> (16 * index))));
-  } else {
-    return __uint_as_float(index == 0 ? bits << 16 : bits & 0xFFFF0000U);
-  }
-}
-
 // Consecutive values in one thread's registers.
 template <int N = kGroup>
 struct Floats {
@@ -95,65 +73,17 @@ BERT_DEVICE void unrolled(const Body& body) {
   for (int i = 0; i < N; ++i) body(i);
 }
 
-template <int N, class T>
-BERT_DEVICE bool moves_whole(const T* address, int64_t available) {
-  return available >= N && reinterpret_cast<uintptr_t>(address) % (N * sizeof(T) < 16 ? N * sizeof(T) : 16) == 0;
-}
-
-// From an address that is aligned to 16 bytes.
-template <int N = kGroup, class T>
-BERT_DEVICE Floats<N> load_whole(const T* from) {
-  Floats<N> result;
-  if constexpr (std::is_same_v<T, float>) {
-    unrolled<N / 4>([&](int i) {
-      const float4 four = reinterpret_cast<const float4*>(from)[i];
-      result[4 * i] = four.x, result[4 * i + 1] = four.y, result[4 * i + 2] = four.z, result[4 * i + 3] = four.w;
-    });
-  } else {
-    static_assert(N == 8);
-    const uint4 four = *reinterpret_cast<const uint4*>(from);
-    const uint32_t words[] = {four.x, four.y, four.z, four.w};
-    unrolled<N>([&](int i) { result[i] = unpack<T>(words[i / 2], i % 2); });
-  }
+// These skip the library's handling of subnormal values, which costs more than the function.
+BERT_DEVICE float exp2_fast(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
   return result;
 }
 
-// Reads the `available` values that exist, up to N, and gives 0 for the rest. Odd widths go value by value.
-template <int N = kGroup, class T>
-BERT_DEVICE Floats<N> load(const T* from, int64_t available = N) {
-  if (moves_whole<N>(from, available)) return load_whole<N>(from);
-  Floats<N> result;
-  unrolled<N>([&](int i) { result[i] = i < available ? static_cast<float>(from[i]) : 0.0F; });
+BERT_DEVICE float reciprocal_fast(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
   return result;
-}
-
-template <int N, class T>
-BERT_DEVICE void store(T* to, const Floats<N>& v, int64_t available = N) {
-  if (!moves_whole<N>(to, available)) {
-    unrolled<N>([&](int i) {
-      if (i < available) to[i] = static_cast<T>(v[i]);
-    });
-  } else if constexpr (std::is_same_v<T, float>) {
-    unrolled<N / 4>([&](int i) {
-      reinterpret_cast<float4*>(to)[i] = make_float4(v[4 * i], v[4 * i + 1], v[4 * i + 2], v[4 * i + 3]);
-    });
-  } else if constexpr (N == 4) {
-    *reinterpret_cast<uint2*>(to) = make_uint2(pack<T>(v[0], v[1]), pack<T>(v[2], v[3]));
-  } else {
-    *reinterpret_cast<uint4*>(to) =
-        make_uint4(pack<T>(v[0], v[1]), pack<T>(v[2], v[3]), pack<T>(v[4], v[5]), pack<T>(v[6], v[7]));
-  }
-}
-
-// A thread's group of columns in one row.
-template <class T>
-BERT_DEVICE Floats<> load_group(const Tensor& tensor, int64_t row, int64_t column) {
-  return load(tensor.row<T>(row) + column, tensor.cols - column);
-}
-
-template <class T>
-BERT_DEVICE void store_group(const Tensor& tensor, int64_t row, int64_t column, const Floats<>& values) {
-  store(tensor.row<T>(row) + column, values, tensor.cols - column);
 }
 
 struct Sum {
@@ -161,18 +91,28 @@ struct Sum {
   BERT_DEVICE T operator()(T a, T b) const {
     return a + b;
   }
+  BERT_DEVICE float2 operator()(float2 a, float2 b) const { return make_float2(a.x + b.x, a.y + b.y); }
 };
 
 struct Max {
   BERT_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
+template <class T>
+BERT_DEVICE T from_other_lane(T value, int distance) {
+  return __shfl_xor_sync(kAllLanes, value, distance);
+}
+
+BERT_DEVICE float2 from_other_lane(float2 value, int distance) {
+  return make_float2(from_other_lane(value.x, distance), from_other_lane(value.y, distance));
+}
+
 // Over each run of `Lanes` lanes. All of them get the same bits.
 template <int Lanes = 32, class T, class Combine>
 BERT_DEVICE T warp_reduce(T value, Combine combine) {
 #pragma unroll
   for (int distance = Lanes / 2; distance > 0; distance /= 2) {
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+    value = combine(value, from_other_lane(value, distance));
   }
   return value;
 }

@@ -12,15 +12,20 @@ template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void embed(Embed op) {
   const int column = row_column();
   RowNorm<T> norm(op.norm);
-  const Floats<> bias = load_group<float>(op.norm.bias.master, 0, column);
+  const Floats<> bias = load_channels(op.norm.bias);
   for (int64_t row = blockIdx.x; row < op.tokens.rows; row += gridDim.x) {
     Floats<> x;
     if (const int32_t token = op.tokens.as<int32_t>()[row]; token >= 0) {
-      x = load_group<float>(op.word_table.master, token, column);
-      x += load_group<float>(op.type_table.master, op.types.as<int32_t>()[row], column);
-      x += load_group<float>(op.position_table.master, op.positions.as<int32_t>()[row], column);
-      x = norm.forward(row, x, bias);
-      drop_channels(op.dropout, op.row_keys, row, x);
+      const uint64_t key = fetch_key(op.dropout, op.row_keys, row);
+      const int32_t type = op.types.as<int32_t>()[row];
+      const int32_t position = op.positions.as<int32_t>()[row];
+      x = load_paired_row(op.word_table, token);
+      const Floats<> of_type = load_paired_row(op.type_table, type);
+      const Floats<> of_position = load_paired_row(op.position_table, position);
+      x += of_type;
+      x += of_position;
+      x = norm.forward(row, swap_halves(x), bias);
+      drop_channels(op.dropout, key, x);
     }
     store_group<T>(op.output.value, row, column, x);
   }
@@ -30,50 +35,64 @@ __global__ __launch_bounds__(kMaxRowThreads) void embed(Embed op) {
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void embed_backward(Embed op, ColumnSums sums) {
   RowNorm<T> norm(op.norm);
-  for (int64_t row = blockIdx.x; row < op.rows_by_token.rows; row += gridDim.x) {
-    Floats<> grad = load_group<T>(op.output.grad, row, row_column());
-    drop_channels(op.dropout, op.row_keys, row, grad);
-    store_group<T>(op.output.grad, row, row_column(), norm.backward(row, grad));
-  }
+  const auto fetch_row = [&](int row) { return SavedRow<T>::fetch(op, row); };
+  const auto differentiate = [&](int row, const SavedRow<T>& saved) {
+    Floats<> grad = saved.grad.widen();
+    drop_channels(op.dropout, saved.key, grad);
+    store_group<T>(op.output.grad, row, row_column(), norm.backward(saved, grad));
+  };
+  for_each_fetched<kFetchesAhead<T, 2>>(blockIdx.x, op.rows_by_token.rows, gridDim.x, fetch_row, differentiate);
   norm.write_sums(sums);
 }
 
-BERT_DEVICE int table_column() { return static_cast<int>(blockIdx.y * kTableColumns + threadIdx.x * kGroup); }
-
-// Adds up the warps' sums, in order, into one row of a table's gradient.
-BERT_DEVICE void add_to_table(const Parameter& table, int64_t table_row, const Floats<>& sum) {
+// Adds to one row of a table's gradient the rows row_at(first) to row_at(end - 1) of `grads`, or none where that is
+// negative.
+template <class T, class RowAt>
+BERT_DEVICE void add_to_table(const Parameter& table, int64_t table_row, const Tensor& grads, int first, int end,
+                              const RowAt& row_at) {
   __shared__ float by_warp[kTableWarps][kGroup][32];
+  const int column = static_cast<int>(blockIdx.y * kTableColumns + threadIdx.x * kGroup);
+  const auto fetch_row = [&](int i) {
+    const int row = row_at(i);
+    return row < 0 ? Fetched<T>() : fetch_group<T>(grads, row, column);
+  };
+  Floats<> sum;
+  for_each_fetched<kFetchesAhead<T, 1>>(first + threadIdx.y, end, kTableWarps, fetch_row,
+                                        [&](int, const Fetched<T>& fetched) { sum += fetched.widen(); });
+  sum = swap_halves(sum);
   unrolled<kGroup>([&](int i) { by_warp[threadIdx.y][i][threadIdx.x] = sum[i]; });
   __syncthreads();
   if (threadIdx.y != 0) return;
-  Floats<> total = load_group<float>(table.grad, table_row, table_column());
+  float* target = table.grad.row<float>(table_row) + column;
+  Floats<> total = load_paired(target, table.grad.cols - column);
   unrolled<kTableWarps * kGroup>([&](int i) { total[i % kGroup] += by_warp[i / kGroup][i % kGroup][threadIdx.x]; });
-  store_group<float>(table.grad, table_row, table_column(), total);
+  store_paired(target, total, table.grad.cols - column);
 }
 
 // There is a block for each entry of rows_by_token, and the one at the start of a token's run sums the run.
 template <class T>
 __global__ void add_to_word_table(Embed op) {
-  const int32_t* rows = op.rows_by_token.as<int32_t>();
-  const int32_t* tokens = op.tokens.as<int32_t>();
-  const int32_t token = tokens[rows[blockIdx.x]];
-  if (token == op.padding_token || (blockIdx.x > 0 && tokens[rows[blockIdx.x - 1]] == token)) return;
-  Floats<> sum;
-  for (int64_t i = blockIdx.x + threadIdx.y; i < op.rows_by_token.rows && tokens[rows[i]] == token; i += kTableWarps) {
-    sum += load_group<T>(op.output.grad, rows[i], table_column());
-  }
-  add_to_table(op.word_table, token, sum);
+  const auto row_at = [&](int i) { return op.rows_by_token.as<int32_t>()[i]; };
+  const auto token_at = [&](int i) { return op.tokens.as<int32_t>()[row_at(i)]; };
+  const int first = static_cast<int>(blockIdx.x);
+  const int32_t token = token_at(first);
+  if (token == op.padding_token || (first > 0 && token_at(first - 1) == token)) return;
+  // Most runs are short, but [MASK] is an eighth of the rows. With the end known, their loads need not take turns.
+  const auto in_run = [&](int i) { return i < op.rows_by_token.rows && token_at(i) == token; };
+  int last = first;
+  int leap = 1;
+  for (; in_run(last + leap); leap *= 2) last += leap;
+  while (leap /= 2) last += in_run(last + leap) ? leap : 0;
+  add_to_table<T>(op.word_table, token, op.output.grad, first, last + 1, row_at);
 }
 
 template <class T>
 __global__ void add_to_position_table(Embed op) {
   const int32_t* offsets = op.offsets.as<int32_t>();
-  Floats<> sum;
-  for (int64_t sequence = threadIdx.y; sequence + 1 < op.offsets.rows; sequence += kTableWarps) {
-    const int64_t row = int64_t{offsets[sequence]} + blockIdx.x;
-    if (row < offsets[sequence + 1]) sum += load_group<T>(op.output.grad, row, table_column());
-  }
-  add_to_table(op.position_table, blockIdx.x, sum);
+  add_to_table<T>(op.position_table, blockIdx.x, op.output.grad, 0, op.offsets.rows - 1, [&](int sequence) {
+    const int row = offsets[sequence] + static_cast<int>(blockIdx.x);
+    return row < offsets[sequence + 1] ? row : -1;
+  });
 }
 
 }  // namespace
@@ -88,7 +107,7 @@ void forward(const Embed& op, const Context& context) {
 
 void backward(const Embed& op, const Context& context) {
   const Tensor grad = op.output.grad.first_rows(op.rows_by_token.rows);
-  const ColumnSums sums(grad.rows, kRowsPerBackwardBlock, grad.cols, 2, context);
+  const ColumnSums sums = row_sums(grad, 2, context);
   const int64_t slices = ceil_div(grad.cols, kTableColumns);
   dispatch(grad.dtype, [&](auto tag) {
     using T = typename decltype(tag)::type;

@@ -1,37 +1,54 @@
-// The fixed-point sums of reproducible runs. A thread takes two values, which is 16 bytes of sums.
-#include "kernels/cuda/common.cuh"
+// The fixed-point sums of reproducible runs. A thread takes 16 bytes of the gradient. Their sums are a whole sector, so
+// neighbouring lanes share them by halves, as load_paired() does.
+#include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kWidth = 4;
 
-BERT_DEVICE int64_t pair_of_thread() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
+BERT_DEVICE int64_t first_of_thread() { return (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kWidth; }
+// Where the two sums lie that belong to one half of this thread's swapped values.
+BERT_DEVICE int64_t first_of_half(int half) { return first_of_thread() + paired_offset(half) / 2; }
+
+// Zeros past the end.
+BERT_DEVICE ulonglong2 load_sums(const ExactSum& op, int half) {
+  const int64_t at = first_of_half(half);
+  return at < op.gradient.size() ? op.sums.as<ulonglong2>()[at / 2] : make_ulonglong2(0, 0);
+}
 
 __global__ void add_to_exact_sums(ExactSum op) {
-  const int64_t pair = pair_of_thread();
-  if (2 * pair >= op.gradient.size()) return;
-  const float2 terms = op.gradient.as<float2>()[pair];
-  const ulonglong2 stored = op.sums.as<ulonglong2>()[pair];
-  uint64_t first = stored.x;
-  uint64_t second = stored.y;
-  const bool first_fits = op.add(terms.x, first);
-  const bool second_fits = op.add(terms.y, second);
-  op.sums.as<ulonglong2>()[pair] = make_ulonglong2(first, second);
-  op.gradient.as<float2>()[pair] = make_float2(0, 0);
-  if (!first_fits || !second_fits) op.sums.as<uint64_t>()[op.gradient.size()] = 1;
+  const int64_t first = first_of_thread();
+  const int64_t count = op.gradient.size();
+  const ulonglong2 stored[2] = {load_sums(op, 0), load_sums(op, 1)};
+  const Floats<kWidth> terms = swap_halves(load<kWidth>(op.gradient.as<float>() + first, count - first));
+  bool all_fit = true;
+  unrolled<2>([&](int half) {
+    uint64_t even = stored[half].x;
+    uint64_t odd = stored[half].y;
+    all_fit &= op.add(terms[2 * half], even);
+    all_fit &= op.add(terms[2 * half + 1], odd);
+    if (first_of_half(half) < count) op.sums.as<ulonglong2>()[first_of_half(half) / 2] = make_ulonglong2(even, odd);
+  });
+  store(op.gradient.as<float>() + first, Floats<kWidth>(), count - first);
+  if (!all_fit) op.sums.as<uint64_t>()[count] = 1;
 }
 
 __global__ void round_exact_sums(ExactSum op) {
-  const int64_t pair = pair_of_thread();
-  if (2 * pair >= op.gradient.size()) return;
-  const ulonglong2 sums = op.sums.as<ulonglong2>()[pair];
-  const bool all_fit = op.sums.as<uint64_t>()[op.gradient.size()] == 0;
-  op.gradient.as<float2>()[pair] =
-      all_fit ? make_float2(op.value_of(sums.x), op.value_of(sums.y)) : make_float2(NAN, NAN);
+  const int64_t first = first_of_thread();
+  const int64_t count = op.gradient.size();
+  const bool all_fit = op.sums.as<uint64_t>()[count] == 0;
+  Floats<kWidth> values;
+  unrolled<2>([&](int half) {
+    const ulonglong2 sums = load_sums(op, half);
+    values[2 * half] = all_fit ? op.value_of(sums.x) : NAN;
+    values[2 * half + 1] = all_fit ? op.value_of(sums.y) : NAN;
+  });
+  store(op.gradient.as<float>() + first, swap_halves(values), count - first);
 }
 
-Grid grid_for(const ExactSum& op) { return {ceil_div(op.gradient.size(), 2 * kThreads), kThreads}; }
+Grid grid_for(const ExactSum& op) { return {ceil_div(op.gradient.size(), kWidth * kThreads), kThreads}; }
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
 namespace {

@@ -3,27 +3,59 @@
 #pragma once
 
 #include "kernels/cuda/column_sums.cuh"
+#include "kernels/cuda/draws.cuh"
 
 namespace bert::cuda {
 
 constexpr int kMaxRowThreads = kMaxHidden / kGroup;
-constexpr int64_t kRowsPerBlock = 4;
-constexpr int64_t kRowsPerBackwardBlock = 16;
+constexpr int64_t kRowsPerBlock = 8;
 
 inline int row_threads(int64_t width) { return static_cast<int>(round_up(ceil_div(width, kGroup), 32)); }
 
+// At their launch bounds, a multiprocessor has registers for at least kMaxRowThreads of these kernels' threads.
+inline ColumnSums row_sums(const Tensor& rows, int targets, const Context& context) {
+  const int64_t resident = ColumnSums::kMultiprocessors * (kMaxRowThreads / row_threads(rows.cols));
+  return {rows.rows, resident, rows.cols, targets, context};
+}
+
 BERT_DEVICE int row_column() { return static_cast<int>(threadIdx.x) * kGroup; }
 
-BERT_DEVICE void drop_channels(const Dropout& dropout, const Tensor& row_keys, int64_t row, Floats<>& values) {
+// In the form that swap_halves() turns into this thread's channels.
+BERT_DEVICE Floats<> load_paired_row(const Parameter& table, int64_t row) {
+  return load_paired(table.master.row<float>(row) + row_column(), table.master.cols - row_column());
+}
+
+BERT_DEVICE Floats<> load_channels(const Parameter& vector) { return swap_halves(load_paired_row(vector, 0)); }
+
+BERT_DEVICE uint64_t fetch_key(const Dropout& dropout, const Tensor& row_keys, int64_t row) {
+  return dropout.active() ? row_keys.as<uint64_t>()[row] : 0;
+}
+
+BERT_DEVICE void drop_channels(const Dropout& dropout, uint64_t row_key, Floats<>& values) {
   if (!dropout.active()) return;
-  const uint64_t stream = dropout.row_stream(row_keys.as<uint64_t>()[row]);
+  const Draws draws(dropout.row_stream(row_key));
   unrolled<kGroup / 4>([&](int call) {
-    const RandomWords words = channel_draws(stream, row_column() / 4 + call);
+    const RandomWords words = draws.channels(row_column() / 4 + call);
     unrolled<4>([&](int i) {
       values[4 * call + i] *= dropout.keeps(i < 2 ? words.first : words.second, i % 2) ? dropout.scale : 0.0F;
     });
   });
 }
+
+// All that backward reads of one row.
+template <class T>
+struct SavedRow {
+  // For Embed or AddNorm.
+  template <class Op>
+  static BERT_DEVICE SavedRow fetch(const Op& op, int64_t row) {
+    return {fetch_group<T>(op.output.grad, row, row_column()), fetch_group<T>(op.norm.normalized, row, row_column()),
+            fetch_key(op.dropout, op.row_keys, row), op.norm.inverse_std.template as<float>()[row]};
+  }
+
+  Fetched<T> grad, normalized;
+  uint64_t key;
+  float inverse_std;
+};
 
 template <class T>
 class RowNorm {
@@ -32,7 +64,7 @@ class RowNorm {
       : norm_(norm),
         available_(static_cast<int>(norm.normalized.cols) - row_column()),
         share_(1.0F / static_cast<float>(norm.normalized.cols)),
-        gain_(load_group<float>(norm.gain.master, 0, row_column())) {}
+        gain_(load_channels(norm.gain)) {}
 
   // Channels past the row's end must be 0.
   BERT_DEVICE Floats<> forward(int64_t row, Floats<> x, const Floats<>& bias) {
@@ -52,9 +84,8 @@ class RowNorm {
     return x;
   }
 
-  BERT_DEVICE Floats<> backward(int64_t row, Floats<> grad) {
-    const Floats<> x = load_group<T>(norm_.normalized, row, row_column());
-    const float inverse_std = norm_.inverse_std.template as<float>()[row];
+  BERT_DEVICE Floats<> backward(const SavedRow<T>& saved, Floats<> grad) {
+    const Floats<> x = saved.normalized.widen();
     bias_sums_ += grad;
     float sum = 0;
     float along_x = 0;
@@ -64,9 +95,10 @@ class RowNorm {
       sum += grad[i];
       along_x += grad[i] * x[i];
     });
-    const float mean = reduce_(sum, Sum()) * share_;
-    const float slope = reduce_(along_x, Sum()) * share_;
-    unrolled<kGroup>([&](int i) { grad[i] = (grad[i] - mean - slope * x[i]) * inverse_std; });
+    const float2 totals = reduce_pair_(make_float2(sum, along_x), Sum());
+    const float mean = totals.x * share_;
+    const float slope = totals.y * share_;
+    unrolled<kGroup>([&](int i) { grad[i] = (grad[i] - mean - slope * x[i]) * saved.inverse_std; });
     return grad;
   }
 
@@ -82,6 +114,7 @@ class RowNorm {
   float share_;
   Floats<> gain_, gain_sums_, bias_sums_;
   BlockReducer<float> reduce_;
+  BlockReducer<float2> reduce_pair_;
 };
 
 }  // namespace bert::cuda

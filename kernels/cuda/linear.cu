@@ -7,6 +7,7 @@ namespace bert::cuda {
 namespace {
 
 constexpr int kThreads = 128;
+constexpr int kActivatedPerBlock = 2 * kThreads * kGroup;
 
 struct Activated {
   float value;
@@ -18,11 +19,11 @@ BERT_DEVICE Activated evaluate(Activation kind, float x) {
     // 0.5 (1 + tanh u) is the logistic function of 2u.
     constexpr float kLinear = 2 * 0.7978845608F;
     constexpr float kCubic = kLinear * 0.044715F;
-    const float decay = __expf(-fabsf(x) * (kLinear + kCubic * x * x));
-    const float upper = __fdividef(1.0F, 1.0F + decay);
+    const float decay = exp2_fast(-fabsf(x) * (kLinear * kLog2E + kCubic * kLog2E * (x * x)));
+    const float upper = reciprocal_fast(1.0F + decay);
     const float lower = decay * upper;
     const float gate = x < 0 ? lower : upper;
-    return {x * gate, gate + lower * upper * x * (kLinear + 3 * kCubic * x * x)};
+    return {x * gate, gate + lower * upper * x * (kLinear + 3 * kCubic * (x * x))};
   }
   if (kind == Activation::gelu_erf) {
     const float gate = 0.5F + 0.5F * erff(x * 0.70710678F);
@@ -52,25 +53,29 @@ __global__ void add_bias(Tensor product, Tensor bias) {
 
 template <class T>
 __global__ void activate(Activation kind, Tensor input, Tensor output) {
-  const int64_t first = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup;
-  Floats<> result;
-  for_each_activated(kind, load(input.as<T>() + first, input.size() - first),
-                     [&](int i, Activated activated) { result[i] = activated.value; });
-  store(output.as<T>() + first, result, input.size() - first);
+  const int64_t first = int64_t{blockIdx.x} * kActivatedPerBlock + threadIdx.x * kGroup;
+  const int64_t available = input.size() - first;
+  const auto fetch_at = [&](int offset) { return fetch(input.as<T>() + first + offset, available - offset); };
+  for_each_fetched<2>(0, kActivatedPerBlock, kThreads * kGroup, fetch_at, [&](int offset, const Fetched<T>& x) {
+    Floats<> result;
+    for_each_activated(kind, x.widen(), [&](int i, Activated activated) { result[i] = activated.value; });
+    store(output.as<T>() + first + offset, result, available - offset);
+  });
 }
 
 template <class T>
 __global__ void activate_backward(Activation kind, Tensor input, Tensor grads, ColumnSums sums) {
-  const int64_t column = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup;
-  if (column >= grads.cols) return;
+  const int column = Strips::column();
   Floats<> bias_sums;
-  for (int64_t row = blockIdx.y; row < grads.rows; row += gridDim.y) {
-    Floats<> grad = load_group<T>(grads, row, column);
-    for_each_activated(kind, load_group<T>(input, row, column),
-                       [&](int i, Activated activated) { grad[i] *= activated.slope; });
+  const auto fetch_row = [&](int row) {
+    return FetchedPair<T>{fetch_group<T>(grads, row, column), fetch_group<T>(input, row, column)};
+  };
+  for_each_fetched<kFetchesAhead<T, 2>>(blockIdx.y, grads.rows, gridDim.y, fetch_row, [&](int row, const auto& pair) {
+    Floats<> grad = pair.first.widen();
+    for_each_activated(kind, pair.second.widen(), [&](int i, Activated activated) { grad[i] *= activated.slope; });
     store_group<T>(grads, row, column, grad);
     bias_sums += grad;
-  }
+  });
   sums.write(blockIdx.y, 0, column, bias_sums);
 }
 
@@ -79,7 +84,7 @@ __global__ void activate_backward(Activation kind, Tensor input, Tensor grads, C
 void reactivate(const Linear& op, const Context& context) {
   const Tensor& output = op.output.value;
   dispatch(output.dtype, [&](auto tag) {
-    launch(activate<typename decltype(tag)::type>, {ceil_div(output.size(), kThreads * kGroup), kThreads}, context,
+    launch(activate<typename decltype(tag)::type>, {ceil_div(output.size(), kActivatedPerBlock), kThreads}, context,
            op.activation, op.pre_activation, output);
   });
 }
@@ -99,11 +104,10 @@ void forward(const Linear& op, const Context& context) {
 void backward(const Linear& op, const Context& context) {
   const Tensor& grad = op.output.grad;
   if (op.activation != Activation::none) {
-    const ColumnSums sums(grad.rows, 24, grad.cols, 1, context);
+    const ColumnSums sums(grad.rows, Strips::max_parts(grad.cols), grad.cols, 1, context);
     dispatch(grad.dtype, [&](auto tag) {
-      launch(activate_backward<typename decltype(tag)::type>,
-             {ceil_div(grad.cols, kThreads * kGroup), sums.parts, kThreads}, context, op.activation, op.pre_activation,
-             grad, sums);
+      launch(activate_backward<typename decltype(tag)::type>, Strips::grid(sums), context, op.activation,
+             op.pre_activation, grad, sums);
     });
     sums.add_to(context, op.bias.grad.as<float>());
   } else if (op.bias.present()) {

@@ -12,7 +12,8 @@ constexpr int kTileRows = 64;
 constexpr int kTileThreads = 128;
 
 BERT_DEVICE int lane() { return static_cast<int>(threadIdx.x % 32); }
-BERT_DEVICE int warp_first_row() { return static_cast<int>(threadIdx.x / 32 * 16); }
+// The shuffle shows the compiler that the lanes agree, which spares the code for branches on it that might diverge.
+BERT_DEVICE int warp_first_row() { return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / 32 * 16), 0); }
 
 // One lane's share of a 16 x 16 block of results. Value i has these coordinates.
 struct Block : Floats<8> {
@@ -57,10 +58,9 @@ BERT_DEVICE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-// Copies `Bytes` to shared memory in the background, or zeros if the source is not `real`.
+// Copies `Bytes` to shared memory in the background, or zeros if the source is not `real`. Then it is not read.
 template <int Bytes>
-BERT_DEVICE void copy_async(void* to, const void* from, bool real) {
-  const uint32_t address = shared_address(to);
+BERT_DEVICE void copy_async(uint32_t address, const void* from, bool real) {
   const int bytes = real ? Bytes : 0;
   if constexpr (Bytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "r"(bytes) : "memory");
@@ -79,53 +79,62 @@ BERT_DEVICE void await_copies() {
 template <class T, int D>
 struct alignas(128) SharedTile {
   static constexpr int kChunks = D / 8;
-
-  BERT_DEVICE uint4* chunk(int row, int index) {
-    return &chunks[row * kChunks + (index ^ (kChunks >= 8 ? row % 8 : row / 2 % 4))];
-  }
+  static constexpr int kRowBytes = 16 * kChunks;
 
   // Rows from `first` on, with zeros past the sequence's end.
   BERT_DEVICE void start_loading(HeadRows<T> rows, int first, int length) {
-    unrolled<kTileRows * kChunks / kTileThreads>([&](int i) {
-      const int row = static_cast<int>(threadIdx.x / kChunks) + i * (kTileThreads / kChunks);
-      const int index = static_cast<int>(threadIdx.x % kChunks);
-      copy_async<16>(chunk(row, index), rows[min(first + row, length - 1)] + 8 * index, first + row < length);
+    constexpr int kRowsAtOnce = kTileThreads / kChunks;
+    const int row = static_cast<int>(threadIdx.x / kChunks);
+    const int index = static_cast<int>(threadIdx.x % kChunks);
+    const T* from = rows[first + row] + 8 * index;
+    unrolled<kTileRows / kRowsAtOnce>([&](int i) {
+      copy_async<16>(shared_address(bytes) + offset(row, index) + i * kRowsAtOnce * kRowBytes, from,
+                     i * kRowsAtOnce < length - first - row);
+      from += kRowsAtOnce * rows.stride;
     });
   }
 
   // The 16 x 16 values at (row, 16 * step): as a left operand, as the right one transposed, and as the right one.
-  BERT_DEVICE Fragment as_left(int row, int step) { return read<false>(row + lane() % 16, 2 * step + lane() / 16); }
+  BERT_DEVICE Fragment as_left(int row, int step) { return read<false>(row, step, offset(lane() % 16, lane() / 16)); }
   BERT_DEVICE Fragment as_right_transposed(int row, int step) {
-    return read<false>(row + lane() % 8 + lane() / 16 * 8, 2 * step + lane() / 8 % 2);
+    return read<false>(row, step, offset(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2));
   }
-  BERT_DEVICE Fragment as_right(int row, int step) { return read<true>(row + lane() % 16, 2 * step + lane() / 16); }
+  BERT_DEVICE Fragment as_right(int row, int step) { return read<true>(row, step, offset(lane() % 16, lane() / 16)); }
 
-  // Writes a warp's results by way of its own rows of this tile, so that memory gets whole 16-byte chunks.
-  BERT_DEVICE void write_through(const Block (&blocks)[D / 16], const Floats<2>& row_factors, HeadRows<T> rows,
-                                 int first, int length) {
+  // Writes a warp's results by way of its own rows of this tile, from `own_row` on, so that memory gets whole 16-byte
+  // chunks. The tile starts at the sequence's row `first`.
+  BERT_DEVICE void write_through(const Block (&blocks)[D / 16], const Floats<2>& row_factors, int own_row,
+                                 HeadRows<T> rows, int first, int length) {
+    char* own = bytes + own_row * kRowBytes;
     __syncwarp();
     unrolled<D / 16 * 4>([&](int n) {
       const int i = n % 4 * 2;
-      const float factor = row_factors[Block::row_half(i)];
-      uint4* target = chunk(warp_first_row() + Block::row(Block::row_half(i)), n / 4 * 2 + Block::column_half(i));
-      reinterpret_cast<uint32_t*>(target)[lane() % 4] =
-          pack<T>(blocks[n / 4][i] * factor, blocks[n / 4][i + 1] * factor);
+      const int half = Block::row_half(i);
+      char* chunk = own + offset(Block::row(0), n / 4 * 2 + Block::column_half(i)) + 8 * half * kRowBytes;
+      reinterpret_cast<uint32_t*>(chunk)[lane() % 4] =
+          pack<T>(blocks[n / 4][i] * row_factors[half], blocks[n / 4][i + 1] * row_factors[half]);
     });
     __syncwarp();
     unrolled<16 * kChunks / 32>([&](int i) {
-      const int row = warp_first_row() + lane() / kChunks + i * (32 / kChunks);
-      if (first + row < length)
-        reinterpret_cast<uint4*>(rows[first + row])[lane() % kChunks] = *chunk(row, lane() % kChunks);
+      const int row = lane() / kChunks + i * (32 / kChunks);
+      const uint4 chunk = *reinterpret_cast<const uint4*>(own + offset(row, lane() % kChunks));
+      if (first + own_row + row < length)
+        reinterpret_cast<uint4*>(rows[first + own_row + row])[lane() % kChunks] = chunk;
     });
   }
 
-  uint4 chunks[kTileRows * kChunks];
+  char bytes[kTileRows * kRowBytes];
 
  private:
+  // The permutation repeats every 8 rows. So a lane works out few offsets, and the rest of an address is a constant.
+  static BERT_DEVICE uint32_t offset(uint32_t row, uint32_t index) {
+    return row * kRowBytes + 16 * (index ^ (kChunks >= 8 ? row % 8 : row / 2 % 4));
+  }
+
   template <bool kTranspose>
-  BERT_DEVICE Fragment read(int row, int index) {
+  BERT_DEVICE Fragment read(int row, int step, uint32_t lane_offset) {
     Fragment f;
-    const uint32_t address = shared_address(chunk(row, index));
+    const uint32_t address = shared_address(bytes) + (lane_offset ^ 32 * step) + row * kRowBytes;
     if constexpr (kTranspose) {
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(f.words[0]), "=r"(f.words[1]), "=r"(f.words[2]), "=r"(f.words[3])

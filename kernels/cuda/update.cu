@@ -1,6 +1,6 @@
 // LAMB and AdamW over all tensors at once, a block to a chunk. The norms, the clipping and the check for overflow stay
 // on the device. Every operation is exactly rounded and never fused, so that different cards give the same bits.
-#include "kernels/cuda/common.cuh"
+#include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
 namespace {
@@ -90,19 +90,22 @@ __global__ void take_step(Update op) {
   if (overflowed(op)) return;
   const UpdateChunk chunk = op.chunks.as<UpdateChunk>()[blockIdx.x];
   const float step_size = op.step_sizes.as<float>()[chunk.segment];
-  for_each_group(chunk, [&](int64_t at, int available) {
-    Floats<kWidth> weights = load<kWidth>(op.flat.master.as<float>() + at, available);
-    const Floats<kWidth> direction = load<kWidth>(op.flat.grad.as<float>() + at, available);
-    unrolled<kWidth>([&](int i) { weights[i] = __fsub_rn(weights[i], __fmul_rn(step_size, direction[i])); });
-    store(op.flat.master.as<float>() + at, weights, available);
-    if constexpr (!std::is_same_v<T, float>) store(op.flat.working.as<T>() + at, weights, available);
-  });
+  for (int done = 0; done < chunk.size; done += kThreads * kGroup) {
+    const int i = done + static_cast<int>(threadIdx.x) * kGroup;
+    const int64_t at = chunk.offset + i;
+    Floats<> weights = load_paired(op.flat.master.as<float>() + at, chunk.size - i);
+    const Floats<> direction = load_paired(op.flat.grad.as<float>() + at, chunk.size - i);
+    unrolled<kGroup>([&](int n) { weights[n] = __fsub_rn(weights[n], __fmul_rn(step_size, direction[n])); });
+    store_paired(op.flat.master.as<float>() + at, weights, chunk.size - i);
+    if constexpr (!std::is_same_v<T, float>) store(op.flat.working.as<T>() + at, swap_halves(weights), chunk.size - i);
+  }
 }
 
 template <class T>
 __global__ void narrow_weights(Tensor master, Tensor working) {
   const int64_t at = (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup;
-  store(working.as<T>() + at, load(master.as<float>() + at, master.size() - at), master.size() - at);
+  const int64_t available = master.size() - at;
+  store(working.as<T>() + at, swap_halves(load_paired(master.as<float>() + at, available)), available);
 }
 
 }  // namespace
