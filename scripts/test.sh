@@ -11,6 +11,7 @@ if [[ -n $(find_nvcc) ]]; then
   # CuTe is the independent authority on the simulator's tensor-core layouts.
   cutlass=$(fetch_wheel nvidia-cutlass==4.2.0.0)
   options+=("-DCUTLASS_INCLUDE_DIR=$cutlass/cutlass_library/source/include")
+  fetch_wheel nvidia-cuda-cuobjdump==13.2.86 >/dev/null # tests/profile reads registers and spills with it
 fi
 "$ROOT/scripts/build.sh" "${options[@]}" "$@"
 ctest --test-dir "$BUILD_DIR" --output-on-failure --no-tests=error --parallel "$(nproc)"

@@ -11,6 +11,7 @@ add_executable(unit_tests
   core/float16_test.cpp core/quantities_test.cpp dist/launcher_test.cpp train/health_test.cpp train/lease_test.cpp
   data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp dist/dist_test.cpp
   dist/gpu_choice_test.cpp kernels/attention_test.cpp kernels/dropout_test.cpp kernels/far_offsets_test.cpp
+  kernels/exact_sum_test.cpp
   kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/loss_scale_test.cpp
   optim/optimizer_test.cpp optim/schedule_test.cpp train/config_test.cpp)
 target_link_libraries(unit_tests PRIVATE bert_train bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
@@ -31,6 +32,10 @@ if(BERT_HAS_CUDA)
 
   add_subdirectory(gpusim)
   target_sources(unit_tests PRIVATE backend/cuda_backend_test.cpp)
+
+  add_executable(profile_workload profile/workload.cpp)
+  target_link_libraries(profile_workload PRIVATE bert_dataset bert_modeling bert_optim)
+  set_target_properties(profile_workload PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
   # The same program's GPU cases, on a simulated card.
   function(add_simulated_test name filter)

@@ -1,0 +1,73 @@
+"""The profiles of BERT-large in bf16 that the tests, the report and the roofline share."""
+
+from profiles import Launches, Profile, profile_workload
+
+HIDDEN = 1024
+HEADS = 16
+LAYERS = 24
+LENGTHS = (128, 512)
+MICRO_BATCH_TOKENS = 16384  # what `micro_batch_size: auto` aims for on a GPU
+SAMPLE_TOKENS = 512  # enough for counts per token: the layer's biases and gains add only 0.03 H to each
+NOTHING = "^$"
+OPTIMIZER = "^(?!.*exact_sums)"
+
+
+def sample(length: int) -> tuple[int, ...]:
+    return (length,) * (SAMPLE_TOKENS // length)
+
+
+def micro_batch(length: int) -> tuple[int, ...]:
+    return (length,) * (MICRO_BATCH_TOKENS // length)
+
+
+def layer(length: int) -> Profile:
+    return profile_workload("layer", sample(length))
+
+
+def attention_without_dropout(length: int) -> Launches:
+    return profile_workload("layer", sample(length), dropout=0, only="flash_").kernels.named("flash_")
+
+
+def ends(length: int) -> Profile:
+    return profile_workload("ends", sample(length))
+
+
+def update() -> Profile:
+    return profile_workload("update")
+
+
+def bytes_per_parameter(pattern: str) -> float:
+    """Of the kernels of update() whose names match."""
+    return update().kernels.named(pattern).distinct_bytes() / update().parameters
+
+
+def whole_pass(length: int, card: str = "sm_80") -> Profile:
+    """At a real micro-batch, with sizes but no counts."""
+    return profile_workload("pass", micro_batch(length), only=NOTHING, card=card)
+
+
+def in_hiddens(byte_count: int, tokens: int) -> float:
+    """As a multiple of H 16-bit values per token."""
+    return byte_count / (2 * HIDDEN * tokens)
+
+
+def layer_traffic(length: int) -> float:
+    """Without the partial sums, which do not grow with the tokens as the rest does."""
+    profile = layer(length)
+    moved = profile.kernels.distinct_bytes() + profile.cleared_bytes - profile.kernels.partial_sum_bytes()
+    return in_hiddens(moved, profile.tokens)
+
+
+def partial_sum_traffic() -> float:
+    """At a real micro-batch. It depends on the tokens, and not on their sequences' length."""
+    profile = profile_workload("layer", micro_batch(LENGTHS[0]), only="add_parts")
+    return in_hiddens(profile.kernels.partial_sum_bytes(), profile.tokens)
+
+
+def dropout_shares(length: int) -> dict[str, float]:
+    """Of each attention kernel's instructions."""
+    without = attention_without_dropout(length).by_name()
+    return {
+        name: 1 - without[name].total("instructions") / launches.total("instructions")
+        for name, launches in layer(length).kernels.named("flash_").by_name().items()
+    }

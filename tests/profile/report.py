@@ -1,0 +1,89 @@
+"""Prints the counted figures of docs/gpu-performance.md, for BERT-large in bf16. It needs the build with tests."""
+
+from collections.abc import Iterable, Sequence
+
+import bert_large
+from bert_large import LENGTHS, in_hiddens
+from profiles import WORKLOAD, Launches
+from resources import MAX_WARPS, SHARED_KIB, blocks_of, read_resources, resident_blocks, warps_of
+
+
+def print_table(title: str, header: list[str], rows: Sequence[Sequence[object]]) -> None:
+    print(f"\n{title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+
+
+def both(figures: Iterable[str]) -> str:
+    """At both lengths, or once if it is the same."""
+    return "; ".join(dict.fromkeys(figures))
+
+
+def access_columns(launches: Launches) -> list[str]:
+    shares = (launches.wide_share(), launches.sector_use_by_request(), launches.sector_use_by_launch())
+    return [*(f"{share:.1%}" for share in shares), str(launches.total("bank_conflicts"))]
+
+
+def layer_columns(name: str, length: int) -> list[str]:
+    profile = bert_large.layer(length)
+    launches = profile.kernels.by_name()[name]
+    moved = in_hiddens(launches.distinct_bytes(), profile.tokens)
+    return [str(len(launches)), f"{moved:.2f}", *access_columns(launches)]
+
+
+def print_traffic() -> None:
+    header = ["16-byte accesses", "sector use by request", "by launch", "bank conflicts"]
+    rows = []
+    for name in bert_large.layer(LENGTHS[0]).kernels.by_name():
+        by_length = [layer_columns(name, length) for length in LENGTHS]
+        rows.append([f"`{name}`", *map(both, zip(*by_length, strict=True))])
+    print_table("An unpruned layer, partial sums included:", ["kernel", "launches", "H values a token", *header], rows)
+    print("\nH values a token, without partial sums:", both(f"{bert_large.layer_traffic(n):.2f}" for n in LENGTHS))
+    print(f"Partial sums at a real micro-batch: {bert_large.partial_sum_traffic():.2f}")
+
+    update = bert_large.update()
+    others = Launches(bert_large.ends(LENGTHS[0]).kernels + update.kernels).by_name()
+    in_layer = bert_large.layer(LENGTHS[0]).kernels.by_name()
+    rows = [[f"`{name}`", *access_columns(launches)] for name, launches in others.items() if name not in in_layer]
+    print_table("The embeddings, the heads and the optimizer:", ["kernel", *header], rows)
+    print(f"\nThe optimizer's bytes a parameter: {bert_large.bytes_per_parameter(bert_large.OPTIMIZER):.1f}")
+    parameters = bert_large.whole_pass(LENGTHS[0]).parameters
+    for name in ("add_to_exact_sums", "round_exact_sums"):
+        each = bert_large.bytes_per_parameter(name)
+        print(f"{name}: {each:.1f} bytes a parameter, {each * parameters / 1e9:.2f} GB for all {parameters:,}")
+
+
+def print_attention() -> None:
+    rows = []
+    for length in LENGTHS:
+        shares = bert_large.dropout_shares(length)
+        for name, launches in bert_large.layer(length).kernels.named("flash_").by_name().items():
+            blocks = bert_large.SAMPLE_TOKENS * length * bert_large.HEADS / 16**2
+            per_block = [f"{launches.total(*path) / blocks:.0f}" for path in (["instructions"], ["opcodes", "mma"])]
+            overlapped = launches.total("overlapped_bytes") / launches.total("async_bytes")
+            rows.append([f"`{name}`", length, *per_block, f"{shares[name]:.1%}", f"{overlapped:.0%}"])
+    header = ["kernel", "length", "instructions per 16 x 16 scores", "`mma`", "dropout", "copies behind products"]
+    print_table("Attention:", header, rows)
+
+
+def print_resources() -> None:
+    rows = []
+    kernels = Launches(bert_large.whole_pass(LENGTHS[0]).kernels + bert_large.update().kernels)
+    for name, launches in kernels.by_name().items():
+        launch = launches[0]
+        grids = sorted(map(blocks_of, launches))
+        row = [f"`{name}`", " to ".join(map(str, dict.fromkeys([grids[0], grids[-1]]))), 32 * warps_of(launch)]
+        for card in SHARED_KIB:
+            used = read_resources(WORKLOAD)[card][launch["symbol"]]
+            occupancy = resident_blocks(launch, used.registers, card) * warps_of(launch) / MAX_WARPS
+            row.append(f"{used.registers}, {used.local_bytes}, {occupancy:.0%}")
+        rows.append(row)
+    header = ["kernel", "blocks", "threads", *(f"{card}: registers, local bytes, occupancy" for card in SHARED_KIB)]
+    print_table(f"Launches at a real micro-batch of length {LENGTHS[0]}:", header, rows)
+
+
+if __name__ == "__main__":
+    print(f"Where two figures stand together, they are for lengths {LENGTHS[0]} and {LENGTHS[1]}.")
+    print_traffic()
+    print_attention()
+    print_resources()

@@ -1,0 +1,157 @@
+// Runs one part of BERT-large in bf16, for the simulator to count. No count depends on a weight or an activation, so
+// they are all zero, and the products can be left out. The host's first wait marks the end of the set-up.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "backend/cuda_backend.h"
+#include "data/packing.h"
+#include "model/model.h"
+#include "train/learner.h"
+
+namespace bert {
+namespace {
+
+constexpr const char* kUsage = R"(Usage: profile_workload PART DROPOUT [LENGTH]...
+  layer   an unpruned layer, forward and backward, on sequences of these lengths
+  ends    the rest of a pass: the embeddings, the pruned last layer and the heads, with no filler rows
+  pass    all 24 layers. Its memory is left unwritten, so its launches can be recorded but not run
+  update  the optimizer and a reproducible run's sums, for one layer and a small vocabulary
+Prints the number of parameters.
+)";
+
+constexpr int64_t kArenaBytes = int64_t{32} << 30;  // only what is touched costs memory
+constexpr PassOptions kTraining{.dropout = true, .token_scale = 1, .sentence_scale = 1};
+
+ModelConfig config_for(const std::string& part, double dropout) {
+  return {.vocab_size = part == "ends" || part == "pass" ? 30522 : 1002,
+          .hidden_size = 1024,
+          .num_hidden_layers = part == "pass" ? 24 : 1,
+          .num_attention_heads = 16,
+          .intermediate_size = 4096,
+          .hidden_act = Activation::gelu_tanh,
+          .hidden_dropout_prob = dropout,
+          .attention_probs_dropout_prob = dropout};
+}
+
+// As in the recipe: 20 of 128, and 80 of 512.
+int32_t masked_count(int32_t length) { return length * 20 / 128; }
+
+PackedBatch make_batch(const std::vector<int32_t>& lengths, int64_t vocab_size, int64_t row_multiple) {
+  constexpr int32_t kMaskToken = 103;
+  std::mt19937 random(1);
+  Samples samples;
+  for (const int32_t length : lengths) {
+    std::vector<int32_t> tokens(length), types(length), positions, ids;
+    for (int32_t& token : tokens) token = narrow<int32_t>(1 + random() % (vocab_size - 1));
+    std::fill(types.begin() + length / 2, types.end(), 1);
+    for (int32_t i = 0; i < masked_count(length); ++i) {
+      positions.push_back(1 + 6 * i);
+      ids.push_back(std::exchange(tokens[positions.back()], kMaskToken));
+    }
+    samples.add(tokens, types, positions, ids, 0);
+  }
+  std::vector<Sample> views;
+  views.reserve(lengths.size());
+  for (int64_t i = 0; i < samples.size(); ++i) views.push_back(samples[i]);
+  PackedBatch batch;
+  pack(views, {.row_multiple = row_multiple}, batch);
+  return batch;
+}
+
+class Workload {
+ public:
+  Workload(const ModelConfig& config, const std::vector<int32_t>& lengths)
+      : parameters_(arena_, backend_, config), lengths_(lengths) {
+    const int32_t longest = lengths.empty() ? 0 : std::ranges::max(lengths);
+    limits_ = {.sequences = std::ssize(lengths), .length = longest, .predictions = masked_count(longest)};
+  }
+
+  int64_t parameter_count() const { return parameters_.table().flat_size(); }
+
+  void run_layer() {
+    const ModelConfig& config = parameters_.config();
+    const DeviceBatch room = DeviceBatch::reserve(arena_, backend_.traits(), limits_);
+    const auto gradients = LayerGradients::reserve(arena_, DType::bf16, config, room);
+    const auto saved = LayerActivations::reserve(arena_, DType::bf16, config, room.rows(), room.rows(), {});
+    const Variable input{arena_.take(DType::bf16, room.rows(), config.hidden_size), gradients.stream};
+    const EncoderLayer layer(arena_, parameters_, 0, EncoderLayer::Rows::all, input, saved, gradients);
+    const ScratchShape shape{room.rows(), config.hidden_size, config.intermediate_size, config.num_attention_heads};
+    backend_.use_scratch(arena_.take(DType::u8, backend_.scratch_bytes(shape), 1));
+    clear_memory();
+
+    std::vector<Op> ops;
+    layer.append_ops(ops, room.upload(backend_, batch(backend_.traits().row_multiple)), kTraining);
+    for (const Op& op : ops) backend_.forward(op);
+    for (auto op = ops.rbegin(); op != ops.rend(); ++op) backend_.backward(*op);
+    backend_.synchronize();
+  }
+
+  void run_model(bool whole) {
+    Model model(arena_, backend_, parameters_, {.limits = limits_});
+    whole ? backend_.synchronize() : clear_memory();
+    model.forward(batch(whole ? backend_.traits().row_multiple : 1), kTraining);
+    model.backward();
+    backend_.synchronize();
+  }
+
+  void run_update() {
+    const std::vector<OptimizedTensor> tensors = trained_tensors(parameters_.table(), true);
+    Optimizer optimizer(arena_, backend_, {}, parameters_.flat(), tensors);
+    const Tensor sums = arena_.take(DType::u64, parameter_count() + 1, 1);
+    const ExactSum exact{.gradient = parameters_.flat().grad, .sums = sums, .max_term = 1};
+    clear_memory();
+    backend_.add_exactly(exact);
+    backend_.round_sums(exact);
+    optimizer.train_only(tensors);
+    optimizer.step(1, 1e-3);
+  }
+
+ private:
+  PackedBatch batch(int64_t row_multiple) const {
+    return make_batch(lengths_, parameters_.config().vocab_size, row_multiple);
+  }
+
+  void clear_memory() {
+    backend_.zero({start_, DType::u8, arena_.used(), 1});
+    backend_.synchronize();
+  }
+
+  CudaBackend backend_{0, Precision::bf16, 3600, 0};
+  Arena arena_{backend_, kArenaBytes};
+  void* start_ = arena_.take(DType::u8, 0, 0).data;
+  ParameterStore parameters_;
+  std::vector<int32_t> lengths_;
+  BatchLimits limits_;
+};
+
+int run(const std::vector<std::string>& arguments) {
+  const std::string part = arguments.size() >= 2 ? arguments[0] : "";
+  if (part != "layer" && part != "ends" && part != "pass" && part != "update") {
+    fmt::print(stderr, "{}", kUsage);
+    return 2;
+  }
+  std::vector<int32_t> lengths;
+  for (size_t i = 2; i < arguments.size(); ++i) lengths.push_back(std::stoi(arguments[i]));
+  Workload workload(config_for(part, std::stod(arguments[1])), lengths);
+  if (part == "layer") workload.run_layer();
+  if (part == "ends" || part == "pass") workload.run_model(part == "pass");
+  if (part == "update") workload.run_update();
+  fmt::print("{}\n", workload.parameter_count());
+  return 0;
+}
+
+}  // namespace
+}  // namespace bert
+
+int main(int argc, char** argv) {
+  try {
+    return bert::run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "profile_workload: %s\n", error.what());
+    return 1;
+  }
+}
