@@ -1,5 +1,6 @@
 # Turns the CUDA back end on if the toolkit and NCCL are there. Sets BERT_HAS_CUDA.
 set(BERT_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+option(BERT_CUDNN "With the CUDA back end, also build cuDNN's attention" OFF)
 set(BERT_HAS_CUDA OFF)
 
 macro(bert_give_up_on_cuda level reason)
@@ -81,3 +82,9 @@ if(BERT_WARNINGS_AS_ERRORS)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings;-Xcompiler=-Werror>")
 endif()
 set(BERT_HAS_CUDA ON)
+
+if(BERT_CUDNN)
+  include(${CMAKE_CURRENT_LIST_DIR}/cudnn.cmake)
+else()
+  file(REMOVE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libbert_cudnn.so)  # the programs would load an earlier build's
+endif()

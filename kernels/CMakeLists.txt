@@ -16,6 +16,7 @@ if(BERT_HAS_CUDA)
             cuda/update.cu
     PUBLIC bert_core CUDA::cudart
     PRIVATE CUDA::cublasLt)
+  target_sources(bert_kernels_cuda PRIVATE cuda/cudnn_staging.cu)
   list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
   target_compile_definitions(bert_kernels_cuda INTERFACE BERT_CUDA_ARCHITECTURES="${architectures}")
   if(BERT_WARNINGS_AS_ERRORS)

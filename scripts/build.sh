@@ -7,15 +7,30 @@ source "$(dirname "$0")/common.sh"
 install_packages g++ cmake ninja-build ccache pkg-config openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev libhwy-dev \
   libyaml-cpp-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev libutf8proc-dev libxxhash-dev
 
-# NCCL is no part of the CUDA toolkit, and few distributions package it. NVIDIA's own wheel has the header and library.
+# NCCL and cuDNN are no part of the CUDA toolkit, and few distributions package them. NVIDIA's own wheels have the
+# headers and libraries.
 nvcc=$(find_nvcc)
-if [[ -n $nvcc && -z ${NCCL_ROOT:-}${NCCL_HOME:-}${BERT_NO_INSTALL:-} && $* != *NCCL_* && $* != *BERT_CUDA=OFF* ]] &&
-  ! "$nvcc" -E -x c++ -include nccl.h /dev/null >/dev/null 2>&1; then
+major=0
+if [[ -n $nvcc && -z ${BERT_NO_INSTALL:-} && $* != *BERT_CUDA=OFF* ]]; then
   major=$("$nvcc" --version | sed -n 's/.*release \([0-9]*\)\..*/\1/p')
-  if ((major >= 12)); then
-    wheel=$(fetch_wheel "nvidia-nccl-cu$major==2.28.9") ||
-      die "NCCL could not be installed. Install it and set NCCL_ROOT, or pass -DBERT_CUDA=OFF"
-    export NCCL_ROOT=$wheel/nvidia/nccl
+fi
+header_value() { "$nvcc" -E -x c++ -include "$1" -Xcompiler -dM /dev/null 2>/dev/null | sed -n "s/^#define $2 //p"; }
+
+if ((major >= 12)) && [[ -z ${NCCL_ROOT:-}${NCCL_HOME:-} && $* != *NCCL_* && -z $(header_value nccl.h NCCL_MAJOR) ]]; then
+  wheel=$(fetch_wheel "nvidia-nccl-cu$major==2.28.9") ||
+    die "NCCL could not be installed. Install it and set NCCL_ROOT, or pass -DBERT_CUDA=OFF"
+  export NCCL_ROOT=$wheel/nvidia/nccl
+fi
+if ((major >= 12)) && [[ $* == *BERT_CUDNN=ON* && $* != *BERT_CUDNN=OFF* ]]; then
+  if [[ -z ${CUDNN_ROOT:-} && $* != *CUDNN_ROOT* ]] && ! (($(header_value cudnn_version.h CUDNN_MAJOR) + 0 == 9 &&
+    $(header_value cudnn_version.h CUDNN_MINOR) + 0 >= 19)); then
+    wheel=$(fetch_wheel "nvidia-cudnn-cu$major==9.19.0.56") || die "cuDNN could not be installed. Set CUDNN_ROOT"
+    export CUDNN_ROOT=$wheel/nvidia/cudnn
+  fi
+  if [[ -z ${CUDNN_FRONTEND_ROOT:-} && $* != *CUDNN_FRONTEND_ROOT* ]]; then
+    CUDNN_FRONTEND_ROOT=$(fetch_wheel nvidia-cudnn-frontend==1.23.0) ||
+      die "cudnn-frontend could not be installed. Set CUDNN_FRONTEND_ROOT"
+    export CUDNN_FRONTEND_ROOT
   fi
 fi
 

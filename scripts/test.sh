@@ -10,7 +10,7 @@ options=(-DBERT_BUILD_TESTS=ON)
 if [[ -n $(find_nvcc) ]]; then
   # CuTe is the independent authority on the simulator's tensor-core layouts.
   cutlass=$(fetch_wheel nvidia-cutlass==4.2.0.0)
-  options+=("-DCUTLASS_INCLUDE_DIR=$cutlass/cutlass_library/source/include")
+  options+=("-DCUTLASS_INCLUDE_DIR=$cutlass/cutlass_library/source/include" -DBERT_CUDNN=ON)
   fetch_wheel nvidia-cuda-cuobjdump==13.2.86 >/dev/null # tests/profile reads registers and spills with it
 fi
 "$ROOT/scripts/build.sh" "${options[@]}" "$@"

@@ -31,6 +31,9 @@ if(BERT_HAS_CUDA)
   target_include_directories(nvtx_recorder SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
   add_subdirectory(gpusim)
+  if(BERT_CUDNN)
+    add_subdirectory(gpusim/cudnn)
+  endif()
   target_sources(unit_tests PRIVATE backend/cuda_backend_test.cpp)
 
   add_executable(profile_workload profile/workload.cpp)

@@ -10,7 +10,7 @@ namespace {
 
 void examine(const World& world, const Config& config) {
   require_same_config(world, config);
-  const Device device = open_device(world, config.device);
+  const Device device = open_device(world, config.device, config.attention_shape());
   show_rank_map(world, device);
   Measurements measured{.peak_flops = device.backend->traits().peak_flops, .on_gpus = !device.gpu.empty()};
   measured.bus_bandwidth = try_all_reduce(world, device);

@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "backend/cudnn_probe.h"
 #include "backend/gpu_traits.h"
 #include "core/errors.h"
 #include "core/progress.h"
@@ -60,11 +61,27 @@ void CudaBackend::synchronize() {
   await(idle_);
 }
 
+std::string CudaBackend::use_cudnn_attention(const AttentionShape& shape) {
+  if (traits_.dtype == DType::f32) {
+    reject("attention is cudnn, which runs in 16 bits only. Pass precision=bf16, precision=fp16 or attention=fused");
+  }
+  auto cudnn = std::make_unique<CudnnAttention>(context_);
+  probe_cudnn(*cudnn, *this, shape);
+  cudnn_ = std::move(cudnn);
+  return cudnn_->name();
+}
+
+int64_t CudaBackend::scratch_bytes(const ScratchShape& shape) const {
+  return std::max(cuda::scratch_bytes(shape, context_), cudnn_ ? CudnnAttention::scratch_bytes(shape) : 0);
+}
+
 void CudaBackend::forward(const Op& op) {
+  if (cudnn_ && std::holds_alternative<Attention>(op)) return cudnn_->forward(std::get<Attention>(op));
   std::visit([&](const auto& concrete) { cuda::forward(concrete, context_); }, op);
 }
 
 void CudaBackend::backward(const Op& op) {
+  if (cudnn_ && std::holds_alternative<Attention>(op)) return cudnn_->backward(std::get<Attention>(op));
   std::visit([&](const auto& concrete) { cuda::backward(concrete, context_); }, op);
 }
 

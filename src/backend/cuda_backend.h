@@ -1,9 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <string>
 
+#include "backend/attention_shape.h"
 #include "backend/backend.h"
 #include "backend/cuda_transfers.h"
+#include "backend/cudnn_attention.h"
 #include "backend/precision.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/matmul.h"
@@ -19,6 +23,9 @@ class CudaBackend final : public Backend {
   cudaStream_t stream() const { return stream_.get(); }
   // Called again and again during every wait. It throws to end a wait that can never finish.
   void set_health_check(std::function<void()> check) { health_check_ = std::move(check); }
+  // Hands attention over to cuDNN, and returns its name. Refuses unless it agrees with our kernel on a probe batch.
+  // Working space must be planned afterwards.
+  std::string use_cudnn_attention(const AttentionShape& shape);
 
   const DeviceTraits& traits() const override { return traits_; }
   std::shared_ptr<void> allocate(int64_t bytes) override { return cuda::allocate(bytes); }
@@ -26,7 +33,7 @@ class CudaBackend final : public Backend {
   void download(void* destination, const Tensor& source) override { transfers_.download(destination, source); }
   void zero(const Tensor& tensor) override { cuda::zero(tensor, context_); }
   void synchronize() override;
-  int64_t scratch_bytes(const ScratchShape& shape) const override { return cuda::scratch_bytes(shape, context_); }
+  int64_t scratch_bytes(const ScratchShape& shape) const override;
   void use_scratch(const Tensor& scratch) override { context_.scratch = scratch; }
   void forward(const Op& op) override;
   void backward(const Op& op) override;
@@ -49,6 +56,7 @@ class CudaBackend final : public Backend {
   cuda::Event idle_ = cuda::make_event();
   cuda::Matmul matmul_;
   CudaTransfers transfers_;
+  std::unique_ptr<CudnnAttention> cudnn_;  // null: our own attention
 };
 
 }  // namespace bert

@@ -100,7 +100,7 @@ double relative_error(const Values& got, const Values& wanted) {
 
 }  // namespace
 
-int check_ops_against_cpu(Backend& backend, int64_t head_size, Activation activation) {
+int check_ops_against_cpu(Backend& backend, int64_t head_size, Activation activation, bool attention_dropout) {
   const int64_t heads = std::max<int64_t>(2, ceil_div(64, head_size));
   const int64_t hidden = heads * head_size;
   const ModelConfig config{.vocab_size = kVocabulary,
@@ -110,6 +110,7 @@ int check_ops_against_cpu(Backend& backend, int64_t head_size, Activation activa
                            .intermediate_size = 2 * hidden,
                            .max_position_embeddings = kLimits.length,
                            .hidden_act = activation,
+                           .attention_probs_dropout_prob = attention_dropout ? 0.1 : 0,
                            .initializer_range = 1 / std::sqrt(hidden)};  // so that attention is far from uniform
   const std::vector<Result> got = take_step(backend, config);
   DeviceTraits traits = CpuBackend::default_traits(1, 0);

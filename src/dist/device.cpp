@@ -53,6 +53,8 @@ Device open_cpu(const World& world, const DeviceRequest& request) {
     if (request.precision.value_or(Precision::fp32) != Precision::fp32) {
       reject("the CPU runs fp32 only. Pass precision=fp32 or precision=auto");
     }
+    if (request.cudnn_attention)
+      reject("attention is cudnn, which needs a GPU, and the CPU trains. Pass attention=fused");
   });
   const ThreadChoice choice = choose_threads(survey_cores(world), request.threads);
   const bool has_warned = warn_once(world, choice.warning);
@@ -67,7 +69,7 @@ Device open_cpu(const World& world, const DeviceRequest& request) {
 
 }  // namespace
 
-Device open_device(const World& world, const DeviceRequest& request) {
+Device open_device(const World& world, const DeviceRequest& request, const AttentionShape& attention) {
   progress::enter("choosing the device");
   if (request.kind == DeviceRequest::Kind::cpu) return open_cpu(world, request);
   const std::vector<GpuReport> reports = survey_gpus(world);
@@ -76,7 +78,7 @@ Device open_device(const World& world, const DeviceRequest& request) {
   GpuChoice choice;
   world.together([&] { choice = choose_gpus(reports, request.precision); });
   if (!choice.warning.empty()) log::warn("{}", choice.warning);
-  Device device = open_gpu(world, choice, request.timeout_seconds);
+  Device device = open_gpu(world, choice, request, attention);
   device.is_underused = !choice.warning.empty();
   const int index = choice.index_by_rank[world.rank()];
   const Gpu& gpu = reports[world.rank()].gpus[index];

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "backend/attention_shape.h"
 #include "backend/backend.h"
 #include "backend/precision.h"
 #include "dist/communicator.h"
@@ -17,6 +18,7 @@ struct DeviceRequest {
   std::optional<Kind> kind;
   std::optional<Precision> precision;
   std::optional<int> threads;
+  bool cudnn_attention = false;
   bool reproducible = false;
   double timeout_seconds = 600;
 };
@@ -26,9 +28,10 @@ struct Device {
   std::unique_ptr<Communicator> communicator;  // destroyed first: it may use the back end
   std::string gpu;                             // which one this rank has; empty on the CPU
   bool is_underused = false;                   // a warning has said that GPUs or cores are left idle
+  bool draws_own_masks = false;                // attention's dropout differs from the CPU's
 };
 
 // All ranks settle the request together, and log the result.
-Device open_device(const World& world, const DeviceRequest& request);
+Device open_device(const World& world, const DeviceRequest& request, const AttentionShape& attention);
 
 }  // namespace bert

@@ -19,6 +19,7 @@ void find_gpus(GpuReport& report);
 std::unique_ptr<Backend> open_lone_gpu(int index, Precision precision);
 
 // All ranks call this together.
-Device open_gpu(const World& world, const GpuChoice& choice, double timeout_seconds);
+Device open_gpu(const World& world, const GpuChoice& choice, const DeviceRequest& request,
+                const AttentionShape& attention);
 
 }  // namespace bert

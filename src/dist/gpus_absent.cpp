@@ -12,7 +12,8 @@ std::unique_ptr<Backend> open_lone_gpu(int /*index*/, Precision /*precision*/) {
   fail("a GPU was chosen in a build without CUDA");
 }
 
-Device open_gpu(const World& /*world*/, const GpuChoice& /*choice*/, double /*timeout_seconds*/) {
+Device open_gpu(const World& /*world*/, const GpuChoice& /*choice*/, const DeviceRequest& /*request*/,
+                const AttentionShape& /*attention*/) {
   fail("a GPU was chosen in a build without CUDA");
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "backend/cuda_backend.h"
+#include "core/log.h"
 #include "core/progress.h"
 #include "dist/gpus.h"
 #include "dist/nccl_communicator.h"
@@ -67,20 +68,29 @@ std::unique_ptr<Backend> open_lone_gpu(int index, Precision precision) {
   return std::make_unique<CudaBackend>(index, precision, DeviceRequest().timeout_seconds);
 }
 
-Device open_gpu(const World& world, const GpuChoice& choice, double timeout_seconds) {
+Device open_gpu(const World& world, const GpuChoice& choice, const DeviceRequest& request,
+                const AttentionShape& attention) {
   constexpr double kWatchdogsLead = 10;  // it can name the rank at fault, so it gets the first word
   std::unique_ptr<CudaBackend> backend;
+  std::string cudnn;
   world.together([&] {
     try {
       backend = std::make_unique<CudaBackend>(choice.index_by_rank[world.rank()], choice.precision,
-                                              timeout_seconds + kWatchdogsLead, choice.memory_bytes);
+                                              request.timeout_seconds + kWatchdogsLead, choice.memory_bytes);
+      if (request.cudnn_attention) {
+        progress::enter("comparing cuDNN's attention with ours");
+        cudnn = backend->use_cudnn_attention(attention);
+      }
     } catch (const Error& error) {
       throw Error(error.status(), fmt::format("on {}, {}", world.host(), error.what()));
     }
   });
+  if (request.cudnn_attention) log::info("attention: {}, which agrees with our kernel on a probe batch", cudnn);
   progress::enter("connecting the GPUs");
   std::unique_ptr<Communicator> communicator = make_nccl_communicator(world, *backend);
-  return {std::move(backend), std::move(communicator)};
+  return {.backend = std::move(backend),
+          .communicator = std::move(communicator),
+          .draws_own_masks = request.cudnn_attention};
 }
 
 }  // namespace bert

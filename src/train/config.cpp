@@ -118,10 +118,14 @@ DeviceRequest read_device(const Section& top, DeviceRequest request) {
                           .value_or(std::nullopt);
   request.threads = top.integer_or_auto("threads", 1, 1024);
   request.timeout_seconds = top.number("timeout_seconds", kPositive).value_or(request.timeout_seconds);
-  if (top.choice_index("attention", {"fused", "cudnn"}) == 1) {
-    top.refuse("attention", "is cudnn, which this build does not have. Use fused");
-  }
   request.reproducible = top.flag("reproducible").value_or(request.reproducible);
+  request.cudnn_attention = top.choice_index("attention", {"fused", "cudnn"}) == 1;
+  if (request.cudnn_attention && request.reproducible) {
+    top.refuse("attention", "is cudnn, which draws its own dropout masks, but reproducible is true. Use fused");
+  }
+  if (request.cudnn_attention && request.kind == Kind::cpu) {
+    top.refuse("attention", "is cudnn, which needs a GPU, but device is cpu. Use fused");
+  }
   return request;
 }
 

@@ -42,6 +42,9 @@ struct EvalPolicy {
 
 struct Config {
   static Config load(const Path& path, const std::vector<std::string>& overrides);
+  AttentionShape attention_shape() const {
+    return {model.hidden_size, model.num_attention_heads, model.attention_probs_dropout_prob};
+  }
 
   Path output_dir = "runs/bert-large-pretraining";
   uint64_t seed = 42;

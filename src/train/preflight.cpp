@@ -12,7 +12,7 @@ void require_same_config(const World& world, const Config& config) {
       config.eval.max_sequences, config.gradient_checkpointing, config.loss_scale_growth_steps);
   settings += fmt::format(" {} {}", config.device.kind ? static_cast<int>(*config.device.kind) : -1,
                           config.device.precision ? name_of(*config.device.precision) : "auto");
-  settings += fmt::format(" {} {}", config.device.reproducible, config.self_check);
+  settings += fmt::format(" {} {} {}", config.device.reproducible, config.device.cudnn_attention, config.self_check);
   for (const PhaseConfig& phase : config.phases) {
     settings += fmt::format(" {} {} {}", phase.micro_batch_size.value_or(0), phase.reset_optimizer,
                             phase.eval_data.paths.size());

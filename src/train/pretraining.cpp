@@ -50,7 +50,7 @@ class Run {
       report_nothing_to_do();
       return;
     }
-    device_ = open_device(world_, config_.device);
+    device_ = open_device(world_, config_.device, config_.attention_shape());
     plan();
     show_rank_map(world_, device_);
     try_all_reduce(world_, device_);
