@@ -30,6 +30,7 @@ if(BERT_HAS_CUDA)
   add_library(nvtx_recorder MODULE support/nvtx_recorder.cpp)
   target_include_directories(nvtx_recorder SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
+  add_subdirectory(bench)
   add_subdirectory(gpusim)
   if(BERT_CUDNN)
     add_subdirectory(gpusim/cudnn)

@@ -1,0 +1,130 @@
+#!/usr/bin/env bash
+# Checks and times the programs on a real GPU, and writes one report. docs/gpu-check.md is the manual.
+set -euo pipefail
+ROOT=$(cd "$(dirname "$0")/.." && pwd)
+# shellcheck source=scripts/gpu_env.sh
+source "$ROOT/scripts/gpu_env.sh"
+BERT_BUILD_DIR=$(realpath -m "$BERT_BUILD_DIR")
+# shellcheck source=scripts/gpu_stages.sh
+source "$ROOT/scripts/gpu_stages.sh"
+
+usage() {
+  cat <<EOF
+Usage: scripts/gpu_check.sh [OPTION]... [STAGE]...
+Runs the stages named, or all of them, and goes on after a failure.
+
+  --report FILE     default gpu-report.txt
+  --limit SECONDS   for each stage, in place of its own
+  --shard-128 FILE  a shard for large-128, in place of random full-length rows; --shard-512 likewise
+  --small           a rehearsal for the simulator: tiny sizes, and PyTorch on the CPU
+
+PYTHON names the Python that has PyTorch, and BERT_BUILD_DIR a checkout's build.
+Exit status: 0 no stage failed; 1 one did, or ran out of time; 2 bad arguments.
+
+  stage   limit
+$(printf '  %s\n' "${STAGES[@]}")
+
+Example: scripts/gpu_check.sh --report h100.txt ops kernels
+EOF
+}
+
+die() {
+  echo "error: $*" >&2
+  exit 2
+}
+
+parse_arguments() {
+  while (($# > 0)); do
+    case $1 in
+      -h | --help) usage && exit ;;
+      --small) SMALL=1 ;;
+      --report | --limit | --shard-128 | --shard-512)
+        [[ -n ${2-} ]] || die "$1 needs a value; see --help"
+        [[ $1 != --limit || $2 =~ ^[1-9][0-9]{0,5}$ ]] || die "--limit is '$2', which is not a number of seconds"
+        [[ $1 != --shard-* || -f $2 ]] || die "$1 is $2, which is not a file"
+        case $1 in
+          --report) report=$2 ;;
+          --limit) common_limit=$2 ;;
+          --shard-128) SHARD_128=$(realpath "$2") ;;
+          --shard-512) SHARD_512=$(realpath "$2") ;;
+        esac
+        shift
+        ;;
+      *)
+        declare -F -- "stage_$1" >/dev/null || die "'$1' is neither an option nor a stage; see --help"
+        chosen+=("$1")
+        ;;
+    esac
+    shift
+  done
+}
+
+describe_machine() {
+  echo "gpu_check.sh on $(uname -n), $(date -u '+%F %R') UTC"
+  cat "$ROOT/VERSION" 2>/dev/null || git -C "$ROOT" describe --always --dirty 2>/dev/null || true
+  [[ ${LD_PRELOAD-} != *gpusim* ]] || echo "THE GPU IS SIMULATED: no time below says anything about a real one."
+  ((!SMALL)) || echo "This is a rehearsal at a small size."
+  timeout 5 nvidia-smi --query-gpu=name,driver_version,memory.total,power.limit,clocks.max.sm --format=csv 2>&1 || true
+  timeout 5 "$BERT_BUILD_DIR/bin/bert_pretrain" --version 2>&1 || true
+  bert_missing_libraries | sed "s/$/ was not found. Set PYTHON to PyTorch's Python, or add its folder to LD_LIBRARY_PATH/"
+}
+
+# timeout leads a process group of its own, so this also ends what a stage left behind.
+end_stage() {
+  [[ -z $stage_pid ]] || kill -KILL -- "-$stage_pid" 2>/dev/null || true
+  stage_pid=
+}
+
+# run_stage NAME LIMIT WHAT: adds a line to `summary`.
+run_stage() {
+  local started=$SECONDS status=0 verdict
+  printf '\n== %s: %s\n' "$1" "$3" | tee -a "$report"
+  mkdir "$work/$1"
+  # shellcheck disable=SC2016  # the inner shell expands them
+  TMPDIR=$work/$1 timeout --kill-after=2 "$2" bash -euo pipefail -c 'source "$1"; cd "$TMPDIR"; "stage_$2"' \
+    stage "$ROOT/scripts/gpu_stages.sh" "$1" >"$work/output" 2>&1 </dev/null &
+  stage_pid=$!
+  wait "$stage_pid" 2>/dev/null || status=$?
+  end_stage
+  tee -a "$report" <"$work/output"
+  rm -rf "${work:?}/$1" "$work/output"
+  if ((status == 0)); then
+    verdict=passed
+  elif ((status == SKIPPED)); then
+    verdict=skipped
+  else
+    verdict="FAILED with status $status"
+    (((status != 124 && status != 137) || SECONDS - started < $2)) || verdict="TIMED OUT"
+    exit_status=1
+  fi
+  summary+=("$(printf '%-10s %4d s  %s' "$1" $((SECONDS - started)) "$verdict")")
+  echo "${summary[-1]}" | tee -a "$report"
+}
+
+export ROOT SMALL=0 SHARD_128='' SHARD_512=''
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+[[ ${PYTHON-} != */* ]] || PYTHON=$(realpath --no-symlinks -m "$PYTHON")
+report=gpu-report.txt common_limit='' chosen=() summary=() stage_pid='' exit_status=0
+parse_arguments "$@"
+for program in bin/bert_pretrain bin/bert_doctor tests/unit_tests tests/gpu_bench; do
+  [[ -x $BERT_BUILD_DIR/$program ]] ||
+    die "$BERT_BUILD_DIR/$program is missing. With nvcc on PATH, run scripts/bundle.sh --build-only"
+done
+{ : >"$report"; } 2>/dev/null || die "the report $report cannot be written. Choose another with --report"
+work=$(mktemp -d)
+trap 'end_stage; rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+# Both lengths compile much the same kernels.
+export TORCHINDUCTOR_CACHE_DIR=${TORCHINDUCTOR_CACHE_DIR:-$work/inductor}
+
+describe_machine | tee -a "$report"
+for stage in "${STAGES[@]}"; do
+  read -r name limit what <<<"$stage"
+  if ((${#chosen[@]} == 0)) || [[ " ${chosen[*]} " == *" $name "* ]]; then
+    run_stage "$name" "${common_limit:-$limit}" "$what"
+  fi
+done
+printf '%s\n' '' '== summary' "${summary[@]}" | tee -a "$report"
+echo "The report is $report"
+exit $exit_status
