@@ -64,7 +64,8 @@ describe_machine() {
   cat "$ROOT/VERSION" 2>/dev/null || git -C "$ROOT" describe --always --dirty 2>/dev/null || true
   [[ ${LD_PRELOAD-} != *gpusim* ]] || echo "THE GPU IS SIMULATED: no time below says anything about a real one."
   ((!SMALL)) || echo "This is a rehearsal at a small size."
-  timeout 5 nvidia-smi --query-gpu=name,driver_version,memory.total,power.limit,clocks.max.sm --format=csv 2>&1 || true
+  timeout 5 nvidia-smi --query-gpu=name,driver_version,memory.total,power.limit,clocks.max.sm --format=csv 2>/dev/null ||
+    echo "nvidia-smi gave no answer"
   timeout 5 "$BERT_BUILD_DIR/bin/bert_pretrain" --version 2>&1 || true
   bert_missing_libraries | sed "s/$/ was not found. Set PYTHON to PyTorch's Python, or add its folder to LD_LIBRARY_PATH/"
 }
@@ -111,6 +112,9 @@ for program in bin/bert_pretrain bin/bert_doctor tests/unit_tests tests/gpu_benc
   [[ -x $BERT_BUILD_DIR/$program ]] ||
     die "$BERT_BUILD_DIR/$program is missing. With nvcc on PATH, run scripts/bundle.sh --build-only"
 done
+if too_old=$(LD_PRELOAD='' ldd "$BERT_BUILD_DIR/bin/bert_pretrain" 2>&1 | grep -o "GLIBC[X_0-9.]*' not found"); then
+  die "this node's system is older than the one that made the bundle: it lacks ${too_old%%\'*}. Make it on one as old"
+fi
 { : >"$report"; } 2>/dev/null || die "the report $report cannot be written. Choose another with --report"
 work=$(mktemp -d)
 trap 'end_stage; rm -rf "$work"' EXIT

@@ -6,8 +6,8 @@
 # shellcheck disable=SC2034  # gpu_check.sh reads it
 STAGES=(
   "ops        55  each op against the fp64 reference"
-  "sanitizer  50  compute-sanitizer on a small model's passes"
-  "nccl       20  bert_doctor on every GPU, with an all-reduce even on one"
+  "sanitizer  40  compute-sanitizer on a small model's passes"
+  "nccl       30  bert_doctor on every GPU, with an all-reduce even on one"
   "resume     25  a short run, and the same with a pause, bit for bit"
   "cudnn      40  cuDNN's attention against ours, and its times"
   "kernels    20  time per kernel against the measured ceilings"
@@ -27,7 +27,7 @@ skip() {
 
 # GoogleTest is content to run nothing, as it does where there is no GPU.
 run_tests() {
-  "$@" --gtest_brief=1 2>&1 | tee tests.txt
+  "$@" --gtest_brief=1 2>&1 | tee tests.txt || return
   if grep -qE 'SKIPPED|\] 0 tests' tests.txt; then
     echo "The GPU's tests did not run. bert_doctor device=cuda says why"
     return 1
@@ -58,8 +58,11 @@ stage_sanitizer() {
     skip "compute-sanitizer is not on PATH, or in the CUDA toolkit's bin"
   for tool in memcheck racecheck; do
     echo "$tool:"
-    run_tests "$sanitizer" --tool $tool --error-exitcode 1 "$tests/unit_tests" \
-      --gtest_filter='*GradientCheckpointing/cuda_*16:*SharpWeights/cuda_*16:*Updates.MatchTheReference/cuda_*16'
+    # Only our kernels, whose mangled names all hold the namespace.
+    run_tests "$sanitizer" --tool $tool --error-exitcode 1 --kernel-name kns=4bert4cuda "$tests/unit_tests" \
+      --gtest_filter='*GradientCheckpointing/cuda_*16:*SharpWeights/cuda_*16:*Updates.MatchTheReference/cuda_*16' && continue
+    ! grep -q 'Device not supported' tests.txt || skip "compute-sanitizer cannot attach to this GPU"
+    return 1
   done
 }
 
@@ -67,7 +70,7 @@ stage_nccl() {
   local gpus launcher=()
   gpus=$("$bin/bert_doctor" --count-gpus)
   if ((gpus > 1)); then launcher=(mpiexec -np "$gpus" --bind-to none); fi
-  "${launcher[@]}" "$bin/bert_doctor" device=cuda
+  "${launcher[@]}" "$bin/bert_doctor" device=cuda timeout_seconds=20 # so that a hang is explained
 }
 
 stage_resume() {

@@ -22,7 +22,7 @@ void examine(const World& world, const Config& config) {
   const std::vector<std::string> findings = find_slowness(measured);
   for (const std::string& finding : findings) log::warn("{}", finding);
   const bool is_well = findings.empty() && !device.is_underused;
-  log::info("verdict: {} {}, {}",
+  log::info("verdict: {}, {}, {}",
             world.size() == 1 ? "this one rank computes correctly"
                               : fmt::format("these {} ranks work together correctly", world.size()),
             !measured.on_gpus   ? "on the CPU"

@@ -50,12 +50,13 @@ cudnn::Problem rounded_problem(int64_t sequences, int64_t length, int64_t heads,
           .head_size = hidden / heads};
 }
 
-// Memory is planned before any graph exists. Backward sums the queries' gradient in fp32, with a few values more for
+// Memory is planned before any graph exists. Backward sums up to two gradients in fp32, with a few values more for
 // each query; the rest is for cuDNN's own tables.
 int64_t workspace_allowance(const cudnn::Problem& p) {
   constexpr int64_t kFixedBytes = 1 << 20;
   constexpr int64_t kBytesPerSequence = 4 << 10;
-  return kFixedBytes + p.sequences * (kBytesPerSequence + p.length * p.heads * (p.head_size + 4) * size_of(DType::f32));
+  return kFixedBytes +
+         p.sequences * (kBytesPerSequence + p.length * p.heads * (2 * p.head_size + 4) * size_of(DType::f32));
 }
 
 // How the scratch space is shared out.

@@ -81,7 +81,7 @@ std::vector<Result> take_step(Backend& backend, const ModelConfig& config) {
   model->forward(make_batch(backend.traits().row_multiple), {.dropout = true, .token_scale = 4, .sentence_scale = 4});
   model->backward();
   for (const ParameterEntry& entry : parameters->table().entries()) {
-    if (entry.name.ends_with("key.bias")) continue;  // zero but for rounding
+    if (entry.name.ends_with("key.bias")) continue;  // always zero
     results.push_back({"the gradient of " + entry.name, download(backend, entry.in(parameters->flat().grad))});
   }
   results.push_back({"the optimizer's update", weight_change(backend, *parameters)});

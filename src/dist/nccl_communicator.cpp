@@ -32,8 +32,8 @@ class NcclCommunicator final : public Communicator {
 
   ~NcclCommunicator() override {
     backend_.set_health_check({});
-    // Destroying waits for the collectives, which after a fault may never finish.
-    (std::uncaught_exceptions() > 0 ? ncclCommAbort : ncclCommDestroy)(communicator_);
+    // Even aborting waits for the other ranks, which may not know of the fault. The process is about to end anyway.
+    if (std::uncaught_exceptions() == 0) ncclCommDestroy(communicator_);
   }
 
   void start_sum(const Tensor& tensor) override {

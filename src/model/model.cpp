@@ -76,6 +76,7 @@ void Model::backward(const GradientListener& listener) const {
       }
     }
     runner_.backward(stage.ops, stage.name);
+    backend_.zero(layers_[i].key_bias_grad());
     if (listener) listener(layers_[i].first_parameter());
   }
   runner_.backward(stages_.front().ops, stages_.front().name);

@@ -9,7 +9,8 @@ namespace bert {
 namespace {
 
 // Left for the loader, MPI and the libraries' own buffers.
-constexpr double kUnplannedShare = 0.1;
+constexpr int64_t kUnplannedPercent = 10;
+constexpr int64_t kLeastUnplannedOnGpu = int64_t{1} << 30;  // CUDA, cuBLASLt and NCCL take as much on a small card
 
 struct Wish {
   int64_t sequences;
@@ -52,7 +53,9 @@ int64_t fit(Backend& backend, const ParameterStore& parameters, Wish wish, int64
 MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::vector<PhasePlan>& plans,
                        std::optional<int64_t> resumed_size) {
   const DeviceTraits& traits = backend.traits();
-  const auto budget = static_cast<int64_t>(static_cast<double>(traits.memory_bytes) * (1 - kUnplannedShare));
+  const int64_t unplanned =
+      std::max(traits.memory_bytes * kUnplannedPercent / 100, traits.is_host ? 0 : kLeastUnplannedOnGpu);
+  const int64_t budget = std::max<int64_t>(0, traits.memory_bytes - unplanned);
   Arena dry;
   const Learner learner(dry, backend, config);
   MemoryPlan memory{.learner_bytes = dry.used()};

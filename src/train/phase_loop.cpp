@@ -37,7 +37,6 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
   const std::vector<std::string> hosts = job.world.gather(job.world.host());
   job.world.on_root([&] {
     write_status(output_dir, RunState::running, state.phase, state.step, "");
-    remove_unfinished_checkpoints(output_dir, state.phase);
     with_retries([&] {
       reporter_.emplace(output_dir, state, plan.config.sentence_task, hosts, job.device.backend->traits().peak_flops);
     });

@@ -43,7 +43,10 @@ class Run {
   void execute() {
     // A folder that exists is leased before it is read. A new one is made only when every check has passed.
     const bool folder_exists = world_.maximum(world_.is_root() && is_folder(config_.output_dir) ? 1 : 0) == 1;
-    if (folder_exists) acquire_lease();
+    if (folder_exists) {
+      acquire_lease();
+      tidy_after_a_kill();
+    }
     progress::enter("looking for a checkpoint");
     start_ = find_start_point(world_, config_, options_.only_phase);
     if (start_.phase > last_phase_) {
@@ -81,6 +84,14 @@ class Run {
     };
     while (world_.from_root(attempt).empty()) {
     }
+  }
+
+  void tidy_after_a_kill() const {
+    world_.on_root([&] {
+      for (const PhaseConfig& phase : config_.phases) {
+        if (lease_.is_held()) remove_unfinished_checkpoints(config_.output_dir, phase.number);
+      }
+    });
   }
 
   void make_folder() {

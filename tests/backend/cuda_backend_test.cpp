@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "backend/cuda_backend.h"
 #include "core/errors.h"
 #include "dist/gpus.h"
 #include "tests/support/rig.h"
@@ -54,6 +55,13 @@ TEST_F(CudaBackendTest, GoesOnAfterRefusingAnAllocation) {
   const GatherRows op{rig.input(1, 4), rig.integers({0}), rig.output(1, 4)};
   backend->forward(op);
   EXPECT_EQ(download(*backend, op.output.value), download(*backend, op.input.value));
+}
+
+TEST_F(CudaBackendTest, GivesUpAWaitThatTakesTooLong) {
+  CudaBackend impatient(0, Precision::fp32, /*timeout_seconds=*/0);
+  const std::shared_ptr<void> memory = impatient.allocate(64 << 20);
+  for (int i = 0; i < 20; ++i) impatient.zero({memory.get(), DType::u8, 64 << 20, 1});
+  EXPECT_THAT([&] { impatient.synchronize(); }, ThrowsMessage<Error>(HasSubstr("timeout_seconds")));
 }
 
 TEST_F(CudaBackendTest, RefusesShapesPastItsLimits) {

@@ -107,7 +107,9 @@ def main() -> int:
             label = peer if contestant == peer else f"bert_pretrain, attention={contestant}"
             try:
                 is_ours = contestant != peer
-                speeds[label] = measure_ours(arguments, shard, contestant, folder) if is_ours else measure_peer(arguments)
+                speeds[label] = (
+                    measure_ours(arguments, shard, contestant, folder) if is_ours else measure_peer(arguments)
+                )
                 print(f"{label:36}{speeds[label]:10.1f} sequences/s", flush=True)
             except RuntimeError as error:
                 print(f"{label} failed: {error}", flush=True)

@@ -128,7 +128,9 @@ def main() -> None:
         optimizer.step()
         optimizer.zero_grad()
         record = {"loss": loss.item()}  # waits for the GPU
-        print(json.dumps(record | {"sequences_per_second": arguments.batch / (time.perf_counter() - start)}), flush=True)
+        print(
+            json.dumps(record | {"sequences_per_second": arguments.batch / (time.perf_counter() - start)}), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -39,5 +39,5 @@ def test_the_check_changes_no_result(job):
 def test_steps_and_layers_are_marked_and_the_rate_is_logged(job):
     profiler = {"NVTX_INJECTION64_PATH": str(BUILD / "lib" / "libnvtx_recorder.so")}
     log = job.run("--stop-after", 2, gpus="", environment=profiler)
-    assert log.count("range at depth 0: step") == 2 and log.count("range at depth 1: layer 2") >= 4
+    assert log.count("range at depth 0: step") == 2 and log.count("range at depth 2: layer 2") >= 4
     assert re.search(r"TFLOP/s per rank, \d+% of the card's peak", log)

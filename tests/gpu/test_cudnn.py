@@ -27,6 +27,15 @@ def test_without_attention_dropout_it_trains_as_the_cpu_does(tmp_path, job, card
         assert ours["grad_norm"] == pytest.approx(theirs["grad_norm"], rel=bound)
 
 
+@pytest.mark.parametrize("card", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("size", [32, 64, 128])
+def test_the_planned_workspace_is_enough_for_16_heads(job, card, size):
+    """The probe's graphs are so large that no term of the library's request hides in the fixed allowance."""
+    job.config["model"] |= {"hidden_size": 16 * size, "num_attention_heads": 16, "attention_probs_dropout_prob": 0}
+    # The fault ends the run once both graphs have been built and run.
+    assert "disagrees with our attention" in job.error(gpus=f"--card {card} --inject cudnn-output")
+
+
 def test_with_dropout_a_resume_draws_the_same_masks(tmp_path, job):
     unbroken = Job(tmp_path / "unbroken", job.config)
     unbroken.run("self_check=true", gpus="")

@@ -41,7 +41,9 @@ def test_the_bundle_runs_from_another_folder_on_its_own_libraries(tmp_path):
     with tarfile.open(tmp_path / "bundle.tar.xz") as bundle:
         bundle.extractall(tmp_path / "a node", filter="data")
     top = tmp_path / "a node/bert_pretrain"
-    libraries = dict(re.findall(r"(lib[a-z0-9-]+)\S* => (.*) \(", run_command(["ldd", top / "build/bin/bert_pretrain"])))
+    libraries = dict(
+        re.findall(r"(lib[a-z0-9-]+)\S* => (.*) \(", run_command(["ldd", top / "build/bin/bert_pretrain"]))
+    )
     assert all(libraries[name].startswith(str(top)) for name in ("libmpi", "libhdf5", "libyaml-cpp", "libdnnl"))
 
     stages = ["ops", "nccl", "resume", "cudnn", "kernels", "products"]

@@ -65,12 +65,12 @@ def test_auto_takes_the_cpu_where_there_is_no_gpu(job, gpus):
 def test_a_micro_batch_that_does_not_fit_is_told_which_would(job):
     job.config["model"]["intermediate_size"] = 8192
     job.config["phases"] = [job.config["phases"][0] | {"global_batch_size": 4096, "micro_batch_size": 4096}]
-    size = int(re.search(r"phases.1.micro_batch_size=(\d+)", job.error(gpus="--memory 128M"))[1])
+    size = int(re.search(r"phases.1.micro_batch_size=(\d+)", job.error(gpus="--memory 1120M"))[1])
     assert f"micro_batch_size={size} or less" in job.error(
-        f"phases.1.micro_batch_size={size + 1}", gpus="--memory 128M"
+        f"phases.1.micro_batch_size={size + 1}", gpus="--memory 1120M"
     )
     job.config["phases"][0] |= {"global_batch_size": size, "micro_batch_size": size, "steps": 1, "eval_data": None}
-    job.run(gpus="--memory 128M")
+    job.run(gpus="--memory 1120M")
 
 
 def test_the_real_runtime_starts_with_no_gpu_to_see(job):

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <span>
 
+#include "core/float16.h"
+#include "tests/reference/reference_backend.h"
 #include "tests/support/rig.h"
 
 namespace bert::testing {
@@ -24,6 +26,7 @@ struct Case {
   double spread = 1;
   // Changes one sequence's random values, [length, 3H].
   std::function<void(std::span<double> qkv, size_t sequence)> shape;
+  Values saved_output;  // if given, backward reads this in place of what forward wrote
 };
 
 void run(Rig& rig, const Case& c) {
@@ -47,6 +50,7 @@ void run(Rig& rig, const Case& c) {
   rig.plan_scratch({rows, hidden, 3 * hidden, c.heads, op.max_length});
   rig.backend.forward(op);
   rig.record("output", op.output.value);
+  if (!c.saved_output.empty()) upload(rig.backend, op.output.value, c.saved_output);
   rig.backend.backward(op);
   rig.record("qkv gradient", op.qkv.grad);
 }
@@ -100,7 +104,19 @@ TEST_P(Attending, SeesNoKeyPastTheEnd) {
 
 TEST_P(Attending, OnALongSequence) { expect_right(GetParam(), {{530, 3}, 1, 32, 0.1}); }
 
-TEST_P(Attending, WithSharpWeights) { expect_right(GetParam(), {{70, 9}, 3, 32, 0.1, 2.5}); }
+// Backward subtracts output * output.grad, and sharp weights make the rest cancel. So that a 16-bit output's own
+// rounding is not what is measured, both sides then get the same one, in as few bits as their other inputs.
+TEST_P(Attending, WithSharpWeights) {
+  Case sharp{{70, 9}, 3, 32, 0.1, 2.5};
+  if (GetParam().open()->traits().dtype == DType::f32) return expect_right(GetParam(), sharp);
+  ReferenceBackend reference;
+  Rig rig(reference);
+  run(rig, sharp);
+  for (const double value : rig.results().at("output").values) {
+    sharp.saved_output.push_back(from_bfloat16(to_bfloat16(static_cast<float>(value))));
+  }
+  expect_right(GetParam(), sharp);
+}
 
 }  // namespace
 }  // namespace bert::testing

@@ -68,7 +68,7 @@ TEST_P(FarOffsets, Embed) {
                    .type_table = rig.parameter(1, kHidden),
                    .norm = rig.norm(rig.blank(1, kHidden)),
                    .output = rig.output(1, kHidden)};
-    rig.plan_scratch({1, kHidden, kHidden, 1, 1});
+    rig.plan_scratch({1, kHidden, kHidden, 16, 1});
     rig.backend.forward(op);
     rig.backend.backward(op);
     return download(rig.backend, words.grad);
@@ -96,7 +96,8 @@ TEST_P(FarOffsets, Update) {
                         .beta1 = 0.5,
                         .beta2 = 0.5,
                         .one_minus_beta1 = 0.5,
-                        .one_minus_beta2 = 0.5});
+                        .one_minus_beta2 = 0.5,
+                        .epsilon = 1e-6F});
     return download(rig.backend, flat.working);
   });
 }

@@ -50,7 +50,7 @@ void run_embed(Rig& rig, int64_t hidden, double dropout) {
                  .dropout = Dropout::with_probability(dropout, 0),
                  .output = rig.output(rows, hidden)};
   rig.backend.zero(op.output.grad.row_range(offsets.back(), 3));
-  rig.plan_scratch({rows, hidden, hidden, 1, 40});
+  rig.plan_scratch({rows, hidden, hidden, hidden, 40});
   rig.backend.forward(op);
   rig.record("output", op.output.value);
   rig.backend.backward(op);
@@ -121,7 +121,7 @@ void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
     op.row_keys = rig.keys(rows);
     op.residual = {rig.input(rows, hidden).value, op.output.grad};
   }
-  rig.plan_scratch({rows, hidden, hidden, 1, 1});
+  rig.plan_scratch({rows, hidden, hidden, hidden, 1});
   rig.backend.forward(op);
   rig.record("output", op.output.value);
   rig.backend.backward(op);

@@ -116,7 +116,7 @@ TEST_P(ModelGradients, MatchFiniteDifferencesWithDropoutOn) {
       const auto first = gradient.begin() + entry.offset;
       const double predicted = std::inner_product(direction.begin(), direction.end(), first, 0.0);
       const double norm = std::sqrt(std::inner_product(first, first + entry.size(), first, 0.0));
-      // Softmax ignores a shift of every score, so the key bias's gradient is zero but for rounding.
+      // Softmax ignores a shift of every score, so the key bias's gradient is zero.
       const bool is_key_bias = entry.name.ends_with("key.bias");
       if (!is_key_bias) {
         EXPECT_GT(norm, 1e-4) << entry.name;

@@ -80,7 +80,7 @@ def test_weights_that_overflow_in_the_last_update_are_not_saved(job):
 def test_a_climbing_loss_is_warned_of_and_the_best_checkpoint_stays(job):
     job.config["phases"] = [job.config["phases"][0] | {"steps": 30, "schedule": "constant"}]
     job.config |= {"checkpoint": {"every_steps": 5, "keep": 1}, "eval": {"every_steps": 5, "max_sequences": 100}}
-    assert "climbing" not in job.run("--stop-after", 10)
+    assert "is climbing" not in job.run("--stop-after", 10)
     assert "the loss is climbing" in job.run("phases.1.learning_rate=1", "--accept-changes")
     assert job.saved_steps(1) == [10, 30]
 

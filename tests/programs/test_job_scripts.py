@@ -31,7 +31,7 @@ class Scheduler:
         (self.folder / "nodes").write_text("localhost\nlocalhost\n")
         self.config = job.command()[1]
         self.jobs = 0
-        launch = 'echo "$@" > launch; while [[ $1 != */bert_pretrain ]]; do shift; done\n'
+        launch = 'echo "$*" > launch; while [[ $1 != */bert_pretrain ]]; do shift; done\n'
         launch += f'exec {shutil.which("mpiexec")} -np $RANKS "$@"'
         stand_ins = {
             "qstat": QSTAT,

@@ -220,7 +220,10 @@ void run_backward(const Attention& op) {
         add(op.qkv.grad, q.first_row + k, 2 * q.hidden + c, grad * q.weights[k]);
       }
     }
-    const double mean = dot(q.weights, weight_grads);
+    double mean = 0;  // of weight_grads, by the weights
+    for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
+      mean += get(op.output.value, q.row, c) * get(op.output.grad, q.row, c);
+    }
     for (int64_t k = 0; k < std::ssize(q.weights); ++k) {
       const double score_grad = q.scale * q.weights[k] * (weight_grads[k] - mean);
       for (int64_t c = q.column; c < q.column + q.head_size; ++c) {

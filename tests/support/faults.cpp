@@ -55,8 +55,8 @@ extern "C" {
 ssize_t write(int file, const void* data, size_t bytes) {
   return strikes("write", file) ? -1 : REAL(write)(file, data, bytes);
 }
-ssize_t pread64(int file, void* data, size_t bytes, off64_t offset) {
-  return strikes("pread", file) ? -1 : REAL(pread64)(file, data, bytes, offset);
+ssize_t pread(int file, void* data, size_t bytes, off_t offset) {
+  return strikes("pread", file) ? -1 : REAL(pread)(file, data, bytes, offset);
 }
 int fsync(int file) { return strikes("fsync", file) ? -1 : REAL(fsync)(file); }
 int close(int file) {

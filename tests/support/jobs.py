@@ -175,8 +175,7 @@ def assert_agree(job, other, losses=1e-5, weights=1e-4):
     _, phase, step = other.status()
     ours = job.weights(phase, step)
     for name, expected in other.weights(phase, step).items():
-        if not name.endswith("key.bias"):  # its gradient is zero but for rounding, which Adam blows up
-            assert np.linalg.norm(ours[name] - expected) <= weights * np.linalg.norm(expected), name
+        assert np.linalg.norm(ours[name] - expected) <= weights * np.linalg.norm(expected), name
 
 
 def assert_same_run(job, unbroken):

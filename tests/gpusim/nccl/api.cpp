@@ -191,6 +191,8 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   if (comm == nullptr) return ncclSuccess;
   return communicator_call(comm, [&] {
     comm->closed = comm->aborted = true;
+    // The manual requires every rank to call it, and the real one waits for those that do not.
+    if (comm->member.size > 1) MPI_Barrier(MPI_COMM_WORLD);
     return ncclSuccess;
   });
 }
