@@ -12,7 +12,8 @@ namespace bert {
 // What must be known before MPI starts, since that may already hang.
 struct JobSetup {
   double timeout_seconds = 600;
-  Path shared_folder;  // for the watchdog's notes; may be empty
+  Path shared_folder;           // for the watchdog's notes; may be empty
+  bool needs_mpi_alone = true;  // if not, a lone process spares itself the third of a second that MPI takes to start
 };
 
 // A group of options for login nodes. With any of them the program is one process, and never starts MPI.

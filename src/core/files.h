@@ -22,6 +22,7 @@ class Checksum {
   std::shared_ptr<void> state_;
 };
 
+uint64_t hash_of(std::string_view bytes);
 std::string checksum_of(std::string_view bytes);
 std::string checksum_of_file(const Path& path);
 

@@ -12,6 +12,8 @@ namespace bert {
 // A text file as UTF-8 with LF line ends, whether it was saved with a BOM, as UTF-16, or with CRLF or CR.
 std::string read_text(const Path& path, int64_t max_bytes);
 
+// The wide encoding that the first bytes announce, or null. Text without a BOM is taken to start with ASCII.
+const char* wide_encoding(std::string_view bytes);
 bool is_utf8(std::string_view bytes);
 
 // Without their line ends. A final line end opens no further line.

@@ -69,6 +69,12 @@ Device open_cpu(const World& world, const DeviceRequest& request) {
 
 }  // namespace
 
+int count_threads(const World& world, std::optional<int> requested) {
+  const ThreadChoice choice = choose_threads(survey_cores(world), requested);
+  warn_once(world, choice.warning);
+  return choice.threads;
+}
+
 Device open_device(const World& world, const DeviceRequest& request, const AttentionShape& attention) {
   progress::enter("choosing the device");
   if (request.kind == DeviceRequest::Kind::cpu) return open_cpu(world, request);

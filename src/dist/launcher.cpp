@@ -41,6 +41,7 @@ Launcher::Launcher(const Environment& environment, std::string mpi_library) : mp
     return true;
   };
   for (const Kind& kind : kKinds) {
+    is_present_ |= environment(kind.size) != nullptr || environment(kind.rank) != nullptr;
     if (exceeds(kind.size, 1) || exceeds(kind.rank, 0)) {
       remedy_ = kind.remedy;
       cannot_connect_ = evidence_.starts_with("SLURM") && mpi_library_.starts_with("Open MPI") &&

@@ -20,6 +20,8 @@ class Launcher {
   // `mpi_library` is this program's, for messages.
   Launcher(const Environment& environment, std::string mpi_library);
 
+  // Whether any MPI launcher started this process, even as its only one.
+  bool is_present() const { return is_present_; }
   // Under srun with no PMI server, Open MPI would abort with an error of its own before check() could run.
   bool cannot_connect() const { return cannot_connect_; }
   void check(int ranks, const LaunchRules& rules) const;
@@ -28,6 +30,7 @@ class Launcher {
   std::string mpi_library_;
   std::string evidence_;  // such as "PMI_SIZE=4"; empty if nothing says that there are several copies
   std::string remedy_;
+  bool is_present_ = false;
   bool cannot_connect_ = false;
 };
 
