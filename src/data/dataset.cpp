@@ -1,69 +1,125 @@
 #include "data/dataset.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
-#include "core/tensor.h"
-
+#include "core/errors.h"
 #include "core/progress.h"
+#include "data/pairing.h"
+#include "data/row_shard.h"
+#include "data/token_shard.h"
 
 namespace bert {
 
-int64_t Dataset::rows_per_block(const ShardHeader& header) {
-  // h5py chooses its chunks by halving too, so blocks end where chunks do and little is inflated twice.
-  const int64_t most = std::clamp<int64_t>((3 << 20) / header.width, 1, 16384);
-  int64_t rows = header.rows;
-  while (rows > most) rows = ceil_div(rows, 2);
-  return rows;
+void Dataset::require_drawable(const Shard& shard, const Sampling& sampling) const {
+  const std::string path = shard.path.string();
+  const Path own = shard.path.parent_path() / kTokenizerFolder;
+  const std::string remedy = fmt::format("Set tokenizer to {}", is_folder(own) ? own.string() : "the one that made it");
+  if (sampling.tokenizer == nullptr) reject("{} is masked as it is read, which takes a tokenizer. {}", path, remedy);
+  if (shard.header.layout != ShardLayout::tokens) {
+    if (task_ == SentenceTask::none) return;
+    reject("{} holds single segments with no labels. Set the phase's sentence_task to none", path);
+  }
+  const TokenizerStamp stamp = stamp_of(*sampling.tokenizer);
+  const std::string tokenizer = sampling.tokenizer->path.string();
+  if (shard.header.stamp.fingerprint != stamp.fingerprint) {
+    reject("{} was made with another vocabulary than {}. {}, or run bert_data encode again", path, tokenizer, remedy);
+  }
+  if (shard.header.stamp.rules != stamp.rules) {
+    reject("{} was made from text that was {}, but {} says {}. {}, or run bert_data encode again", path,
+           shard.header.stamp.rules, tokenizer, stamp.rules, remedy);
+  }
+  if (limits_.length < shortest_sequence(task_)) {
+    reject("sequence_length is {}, which leaves no room for the text of {}. Raise it to at least {}", limits_.length,
+           path, shortest_sequence(task_));
+  }
+  if (task_ != SentenceTask::none && limits_.type_vocab_size < 2) {
+    reject("pairs from {} need a type_vocab_size of 2. Raise it, or set the phase's sentence_task to none", path);
+  }
 }
 
-Dataset::Dataset(std::vector<Shard> shards, const RowLimits& limits) : shards_(std::move(shards)), limits_(limits) {
+Dataset::Dataset(std::vector<Shard> shards, const RowLimits& limits, const Sampling& sampling)
+    : shards_(std::move(shards)), limits_(limits), task_(limits.sentence_task ? sampling.task : SentenceTask::none) {
   for (size_t shard = 0; shard < shards_.size(); ++shard) {
     const ShardHeader& header = shards_[shard].header;
-    const int64_t step = rows_per_block(header);
-    for (int64_t first = 0; first < header.rows; first += step) {
-      blocks_.push_back({shard, first, std::min(step, header.rows - first)});
+    if (!is_premasked(header.layout)) {
+      require_drawable(shards_[shard], sampling);
+      if (!mask_rules_) mask_rules_.emplace(*sampling.tokenizer, sampling.masking);
     }
+    const bool is_text = header.layout == ShardLayout::tokens;
+    BlockCounts before;
+    for (const BlockCounts& counts : header.blocks) {
+      blocks_.push_back({shard, before, counts, is_text ? samples_in(counts, task_, limits.length) : counts.sequences});
+      rows_ += blocks_.back().samples;
+      before += counts;
+    }
+    if (is_text) text_ += before;
   }
 }
 
 std::vector<int64_t> Dataset::block_sizes() const {
   std::vector<int64_t> sizes(blocks_.size());
-  std::ranges::transform(blocks_, sizes.begin(), &Block::rows);
+  std::ranges::transform(blocks_, sizes.begin(), &Block::samples);
   return sizes;
 }
 
-Samples Dataset::read_block(int64_t block) const {
+Samples Dataset::read_block(int64_t block, uint64_t epoch_key) const {
   progress::tick();
-  const auto [shard, first_row, rows] = blocks_.at(block);
-  return read_nvidia_rows(shards_[shard].path, shards_[shard].header, first_row, rows, limits_);
-}
-
-int64_t Dataset::rows() const {
-  int64_t rows = 0;
-  for (const Shard& shard : shards_) rows += shard.header.rows;
-  return rows;
+  const auto& [shard, before, counts, size] = blocks_.at(block);
+  const auto& [path, header] = shards_[shard];
+  const auto refuse_change = [&path = path] {
+    reject("{} has changed since the run started. Put the original back", path.string());
+  };
+  // A packed shard's header takes a pass over all its rows, so there the file's size and the block's stand in for it.
+  const bool is_packed = header.layout == ShardLayout::packed;
+  if (is_packed ? InputFile(path).size() != header.file_bytes : read_shard_header(path, limits_) != header) {
+    refuse_change();
+  }
+  const Hdf5File file(path);
+  const RowRange rows{file, header.layout, before.rows, counts.rows};
+  if (!mask_rules_ || is_premasked(header.layout)) {
+    Samples samples = read_premasked_rows(rows, limits_);
+    if (samples.size() != size) refuse_change();
+    return samples;
+  }
+  // The sample order takes the epoch key's first children, and never gets this far.
+  const uint64_t key = child_key(child_key(epoch_key, uint64_t{1} << 62), block);
+  RowLimits limits = limits_;
+  limits.vocab_size = std::ssize(mask_rules_->roles);
+  if (header.layout == ShardLayout::tokens) {
+    return draw_samples(read_token_block(file, before, counts, limits.vocab_size), task_, limits.length, *mask_rules_,
+                        key);
+  }
+  Masker masker(*mask_rules_, key);
+  return read_unmasked_rows(rows, limits, &masker);
 }
 
 int64_t Dataset::max_length() const {
   int64_t length = 0;
-  for (const Shard& shard : shards_) length = std::max(length, shard.header.width);
+  for (const Shard& shard : shards_)
+    length = std::max(length, shard.header.width > 0 ? shard.header.width : limits_.length);
   return std::min(length, limits_.length);
 }
 
 int64_t Dataset::max_predictions() const {
+  const int64_t length = max_length();
   int64_t predictions = 0;
-  for (const Shard& shard : shards_) predictions = std::max(predictions, shard.header.predictions);
-  return std::min(predictions, max_length());
+  for (const auto& [path, header] : shards_) {
+    predictions = std::max(predictions, header.layout == ShardLayout::padded ? header.predictions
+                                        : is_premasked(header.layout)        ? limits_.ragged_predictions()
+                                                                             : Masker::predictions(length));
+  }
+  return std::min(predictions, length);
 }
 
 std::string Dataset::fingerprint() const {
   std::string listing;
   for (const auto& [path, header] : shards_) {
-    listing += fmt::format("{}/{}/{}/", path.filename().string(), header.file_bytes, header.rows);
+    listing += fmt::format("{}/{}/{}/", path.filename().string(), header.file_bytes, header.total().sequences);
   }
-  return fmt::format("{} files, {} rows, {}", shards_.size(), rows(), checksum_of(listing));
+  std::string text = fmt::format("{} files, {} rows, {}", shards_.size(), rows(), checksum_of(listing));
+  if (!mask_rules_) return text;
+  return fmt::format("{}, sentence_task {}, masking {}", text, kSentenceTaskNames.at(static_cast<size_t>(task_)),
+                     kMaskingNames.at(static_cast<size_t>(mask_rules_->masking)));
 }
 
 std::vector<int64_t> Dataset::blocks_to_check() const {
@@ -71,7 +127,7 @@ std::vector<int64_t> Dataset::blocks_to_check() const {
   for (int64_t index = 0; index < std::ssize(blocks_); ++index) {
     const Block& block = blocks_[index];
     const bool too_wide = shards_[block.shard].header.width > limits_.length;
-    if (index == 0 || (block.first_row == 0 && too_wide)) chosen.push_back(index);
+    if (index == 0 || (block.before.rows == 0 && too_wide)) chosen.push_back(index);
   }
   return chosen;
 }

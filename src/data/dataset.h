@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "data/nvidia_shard.h"
+#include "data/masker.h"
+#include "data/token_block.h"
 
 namespace bert {
 
@@ -14,31 +16,38 @@ class BlockSource {
   virtual ~BlockSource() = default;
 
   virtual std::vector<int64_t> block_sizes() const = 0;
+  // Whether a block's samples depend on the epoch's key.
+  virtual bool is_drawn_afresh() const { return false; }
   // May be called from any thread.
-  virtual Samples read_block(int64_t block) const = 0;
+  virtual Samples read_block(int64_t block, uint64_t epoch_key) const = 0;
 };
 
-struct Shard {
-  Path path;
-  ShardHeader header;
+// For shards that are not pre-masked.
+struct Sampling {
+  const TokenizerFiles* tokenizer = nullptr;  // used only by the constructor
+  SentenceTask task = SentenceTask::nsp;
+  Masking masking = Masking::token;
 };
 
+// Shards of any layouts, as one source.
 class Dataset final : public BlockSource {
  public:
-  // From the shape alone, so that the same rows give the same order however the file is compressed.
-  static int64_t rows_per_block(const ShardHeader& header);
-
-  Dataset(std::vector<Shard> shards, const RowLimits& limits);
+  // Refuses shards that these settings cannot draw from.
+  Dataset(std::vector<Shard> shards, const RowLimits& limits, const Sampling& sampling = {});
 
   std::vector<int64_t> block_sizes() const override;
-  Samples read_block(int64_t block) const override;
+  bool is_drawn_afresh() const override { return mask_rules_.has_value(); }
+  Samples read_block(int64_t block, uint64_t epoch_key) const override;
 
   const std::vector<Shard>& shards() const { return shards_; }
-  int64_t rows() const;
+  // The samples of an epoch.
+  int64_t rows() const { return rows_; }
+  // Of the token shards alone.
+  const BlockCounts& text() const { return text_; }
   // Upper bounds for one sample.
   int64_t max_length() const;
   int64_t max_predictions() const;
-  // Of the files' base names, sizes and row counts, so that a moved folder keeps it.
+  // Of the files' base names, sizes and counts, so that a moved folder keeps it; and of how samples are drawn.
   std::string fingerprint() const;
   // What start-up reads: the first block, and the first of every shard whose rows may be too long.
   std::vector<int64_t> blocks_to_check() const;
@@ -46,13 +55,20 @@ class Dataset final : public BlockSource {
  private:
   struct Block {
     size_t shard;
-    int64_t first_row;
-    int64_t rows;
+    BlockCounts before;  // in its shard
+    BlockCounts counts;
+    int64_t samples;
   };
+
+  void require_drawable(const Shard& shard, const Sampling& sampling) const;
 
   std::vector<Shard> shards_;
   RowLimits limits_;
+  SentenceTask task_;
+  std::optional<MaskRules> mask_rules_;
   std::vector<Block> blocks_;
+  int64_t rows_ = 0;
+  BlockCounts text_;
 };
 
 }  // namespace bert

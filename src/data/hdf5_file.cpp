@@ -1,54 +1,14 @@
 #include "data/hdf5_file.h"
 
-#include <hdf5.h>
-
-#include <algorithm>
 #include <array>
-#include <mutex>
 
 #include "core/errors.h"
+#include "data/hdf5_library.h"
 
 namespace bert {
 namespace {
 
-// Most builds of HDF5 are not thread-safe, and those that are keep their error settings per thread.
-class LibraryLock {
- public:
-  LibraryLock() : lock_(mutex()) { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
-
- private:
-  static std::mutex& mutex() {
-    static std::mutex shared;
-    return shared;
-  }
-  std::lock_guard<std::mutex> lock_;
-};
-
-// Any kind of HDF5 identifier.
-class Handle {
- public:
-  explicit Handle(hid_t id) : id_(id) {}
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  ~Handle() {
-    if (id_ >= 0) H5Idec_ref(id_);
-  }
-  operator hid_t() const { return id_; }
-
- private:
-  hid_t id_;
-};
-
-// The innermost cause of the call that just failed.
-std::string last_cause() {
-  std::string cause = "no cause given";
-  const auto take_first = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
-    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
-    return 0;
-  };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take_first, &cause);
-  return cause.substr(0, cause.find('\n'));
-}
+using namespace hdf5;
 
 hid_t open_dataset(hid_t file, const char* name, const Path& path) {
   const hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
@@ -56,10 +16,14 @@ hid_t open_dataset(hid_t file, const char* name, const Path& path) {
   return dataset;
 }
 
-std::vector<hsize_t> extents_of(hid_t space) {
-  std::vector<hsize_t> extents(std::max(0, H5Sget_simple_extent_ndims(space)));
-  H5Sget_simple_extent_dims(space, extents.data(), nullptr);
-  return extents;
+// h5py stores booleans as an enumeration.
+bool is_integer(hid_t type) { return H5Tget_class(type) == H5T_INTEGER || H5Tget_class(type) == H5T_ENUM; }
+
+bool is_ragged_type(hid_t type) { return H5Tget_class(type) == H5T_VLEN && is_integer(Handle(H5Tget_super(type))); }
+
+[[noreturn]] void damaged(const Path& path, const char* name, int64_t first, int64_t count) {
+  reject("{}: rows {} to {} of {} are damaged ({}). Copy or make the shard again", path.string(), first,
+         first + count - 1, name, last_cause());
 }
 
 void require_readable_filters(hid_t dataset, const char* name, const Path& path) {
@@ -87,9 +51,7 @@ std::string Hdf5File::library_version() {
 Hdf5File::Hdf5File(const Path& path) : path_(path) {
   const InputFile readable(path);  // gives the plainer message for a missing or forbidden file
   const LibraryLock lock;
-  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  H5Pset_file_locking(access, false, true);  // many cluster file systems have no flock
-  file_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
+  file_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, Handle(access_without_locks()));
   if (file_ < 0) {
     reject("{} is truncated or is not an HDF5 file ({}). Copy the shard again, or leave it out", path.string(),
            last_cause());
@@ -106,42 +68,89 @@ bool Hdf5File::has(const char* dataset) const {
   return H5Lexists(file_, dataset, H5P_DEFAULT) > 0;
 }
 
-std::vector<int64_t> Hdf5File::shape(const char* dataset) const {
+bool Hdf5File::is_ragged(const char* dataset) const {
+  const LibraryLock lock;
+  return is_ragged_type(Handle(H5Dget_type(Handle(open_dataset(file_, dataset, path_)))));
+}
+
+std::vector<int64_t> Hdf5File::shape(const char* dataset, bool ragged) const {
   const LibraryLock lock;
   const Handle data(open_dataset(file_, dataset, path_));
-  // h5py stores booleans as an enumeration.
-  const H5T_class_t kind = H5Tget_class(Handle(H5Dget_type(data)));
-  if (kind != H5T_INTEGER && kind != H5T_ENUM) {
-    reject("{}: {} does not hold plain integers. Write it as a fixed-width int32 array", path_.string(), dataset);
+  const Handle type(H5Dget_type(data));
+  if (ragged ? !is_ragged_type(type) : !is_integer(type)) {
+    reject("{}: {} does not hold {}", path_.string(), dataset,
+           ragged ? "variable-length rows of integers, as input_ids does. Write it so"
+                  : "plain integers. Write it as a fixed-width int32 array");
   }
   require_readable_filters(data, dataset, path_);
   const std::vector<hsize_t> extents = extents_of(Handle(H5Dget_space(data)));
   return {extents.begin(), extents.end()};
 }
 
-std::vector<int32_t> Hdf5File::read_rows(const char* dataset, int64_t first, int64_t count) const {
+std::string Hdf5File::attribute(const char* name) const {
+  const LibraryLock lock;
+  if (H5Aexists(file_, name) <= 0) return "";
+  const Handle attribute(H5Aopen(file_, name, H5P_DEFAULT));
+  const Handle type(H5Aget_type(attribute));
+  if (H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) != 1) return "";
+  if (H5Tget_class(type) != H5T_STRING) {
+    int64_t number = 0;
+    return H5Aread(attribute, H5T_NATIVE_INT64, &number) < 0 ? "" : std::to_string(number);
+  }
+  std::string text(H5Tget_size(type), '\0');
+  if (H5Tis_variable_str(type) <= 0) return H5Aread(attribute, type, text.data()) < 0 ? "" : text.c_str();
+  char* held = nullptr;
+  text = H5Aread(attribute, type, static_cast<void*>(&held)) < 0 || held == nullptr ? "" : held;
+  H5free_memory(held);
+  return text;
+}
+
+template <class Integer>
+std::vector<Integer> Hdf5File::read_rows(const char* dataset, int64_t first, int64_t count) const {
   const LibraryLock lock;
   const Handle data(open_dataset(file_, dataset, path_));
   const Handle file_space(H5Dget_space(data));
-  std::vector<hsize_t> extents = extents_of(file_space);
-  std::vector<hsize_t> start(extents.size(), 0);
-  start.at(0) = first;
-  extents.at(0) = count;
-  H5Sselect_hyperslab(file_space, H5S_SELECT_SET, start.data(), nullptr, extents.data(), nullptr);
-  const Handle memory_space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
+  const Handle memory_space(select_rows(file_space, first, count));
 
   // Read in the file's own type and convert afterwards: converting while reading inflates a large chunk many times.
   const Handle stored_type(H5Dget_type(data));
+  const hid_t wanted_type = sizeof(Integer) == 4 ? H5T_NATIVE_INT32 : H5T_NATIVE_INT64;
   const size_t values = H5Sget_simple_extent_npoints(memory_space);
-  std::vector<int32_t> rows(values * ((H5Tget_size(stored_type) + 3) / 4));
+  std::vector<Integer> rows(values * ((H5Tget_size(stored_type) + sizeof(Integer) - 1) / sizeof(Integer)));
   if (values == 0) return rows;
   if (H5Dread(data, stored_type, memory_space, file_space, H5P_DEFAULT, rows.data()) < 0 ||
-      H5Tconvert(stored_type, H5T_NATIVE_INT32, values, rows.data(), nullptr, H5P_DEFAULT) < 0) {
-    reject("{}: rows {} to {} of {} are damaged ({}). Copy or make the shard again", path_.string(), first,
-           first + count - 1, dataset, last_cause());
+      H5Tconvert(stored_type, wanted_type, values, rows.data(), nullptr, H5P_DEFAULT) < 0) {
+    damaged(path_, dataset, first, count);
   }
   rows.resize(values);
   return rows;
+}
+template std::vector<int32_t> Hdf5File::read_rows(const char*, int64_t, int64_t) const;
+template std::vector<int64_t> Hdf5File::read_rows(const char*, int64_t, int64_t) const;
+
+Table Hdf5File::read_table(const char* dataset, int64_t first, int64_t count) const {
+  Table table{.starts = std::vector<size_t>(count + 1)};
+  if (count == 0) return table;
+  if (!is_ragged(dataset)) {
+    table.values = read_rows(dataset, first, count);
+    for (int64_t row = 0; row <= count; ++row) table.starts[row] = row * (table.values.size() / count);
+    return table;
+  }
+  const LibraryLock lock;
+  const Handle data(open_dataset(file_, dataset, path_));
+  const Handle file_space(H5Dget_space(data));
+  const Handle memory_space(select_rows(file_space, first, count));
+  std::vector<hvl_t> rows(H5Sget_simple_extent_npoints(memory_space));
+  const Handle type(H5Tvlen_create(H5T_NATIVE_INT32));
+  if (H5Dread(data, type, memory_space, file_space, H5P_DEFAULT, rows.data()) < 0)
+    damaged(path_, dataset, first, count);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const auto* values = static_cast<const int32_t*>(rows[row].p);
+    table.values.insert(table.values.end(), values, values + rows[row].len);
+    table.starts.at(row + 1) = table.values.size();
+    H5free_memory(rows[row].p);
+  }
+  return table;
 }
 
 }  // namespace bert

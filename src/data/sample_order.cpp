@@ -28,7 +28,8 @@ SampleOrder::Window SampleOrder::window_at(int64_t position) const {
     window = {.first_position = window.end_position(),
               .first_turn = first,
               .blocks = {blocks.begin() + first, blocks.begin() + end},
-              .key = child_key(epoch_key, index + 1)};
+              .key = child_key(epoch_key, index + 1),
+              .epoch_key = epoch_key};
     for (const int64_t block : window.blocks) window.size += block_sizes_[block];
   }
   return window;

@@ -18,6 +18,7 @@ class SampleOrder {
     int64_t first_turn = 0;  // of blocks[0] in the epoch's list
     std::vector<int64_t> blocks;
     uint64_t key = 0;
+    uint64_t epoch_key = 0;
 
     int64_t end_position() const { return first_position + size; }
     // Blocks are dealt to the ranks in turn.

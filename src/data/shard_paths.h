@@ -9,7 +9,7 @@ namespace bert {
 
 // A phase's train_data or eval_data.
 struct DataSource {
-  enum class Use { training, evaluation };
+  enum class Use { training, evaluation, inspection };
 
   std::vector<Path> paths;  // files, folders or globs
   Use use = Use::training;

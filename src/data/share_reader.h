@@ -31,14 +31,17 @@ class ShareReader {
   bool read_ahead();
 
  private:
+  // A block, and the key of the epoch's samples in it.
+  using Draw = std::pair<int64_t, uint64_t>;
   struct Loaded {
     Samples samples;
     std::exception_ptr fault;
   };
 
   void enter_next_window();
-  const Loaded& load(int64_t block);
-  std::vector<int64_t> my_blocks(const SampleOrder::Window& window) const;
+  Draw draw_of(const SampleOrder::Window& window, size_t index) const;
+  const Loaded& load(Draw draw);
+  std::vector<Draw> my_blocks(const SampleOrder::Window& window) const;
 
   const BlockSource& source_;
   ReadingPlan plan_;
@@ -46,8 +49,8 @@ class ShareReader {
   int64_t position_;
   SampleOrder::Window window_;
   std::vector<SampleOrder::Row> rows_;
-  std::vector<int64_t> wanted_;  // this rank's blocks in this window and the next
-  std::map<int64_t, Loaded> loaded_;
+  std::vector<Draw> wanted_;  // this rank's blocks in this window and the next
+  std::map<Draw, Loaded> loaded_;
 };
 
 }  // namespace bert

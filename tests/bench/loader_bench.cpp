@@ -1,4 +1,4 @@
-// The loader alone, on one core: inflating, checking, shuffling, planning and packing.
+// The loader alone, on one core: inflating, checking, pairing, masking, shuffling, planning and packing.
 #include <benchmark/benchmark.h>
 
 #include <cstdio>
@@ -41,18 +41,30 @@ void load_epoch(benchmark::State& state, const Dataset& dataset) {
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
-  if (argc != 2) {
-    std::fputs("usage: loader_bench SHARDS [--benchmark_...]\nitems_per_second counts sequences.\n", stderr);
+  if (argc < 2 || argc > 4) {
+    std::fputs(
+        "usage: loader_bench SHARDS [TOKENIZER [SEQUENCE_LENGTH]] [--benchmark_...]\n"
+        "The tokenizer and the length, by default 128, are for shards that are not pre-masked.\n"
+        "items_per_second counts sequences.\n",
+        stderr);
     return 2;
   }
   try {
-    const bert::RowLimits limits{.vocab_size = 1 << 26, .type_vocab_size = 2, .length = 1 << 20};
+    const int64_t length = argc == 2 ? 4096 : argc == 3 ? 128 : std::stoll(argv[3]);
+    const bert::RowLimits limits{.vocab_size = 1 << 26, .type_vocab_size = 2, .length = length};
     std::vector<bert::Shard> shards;
     for (const bert::Path& path : bert::find_shards({.paths = {argv[1]}, .place = "SHARDS"})) {
-      shards.push_back({path, bert::read_nvidia_header(path, limits)});
+      shards.push_back({path, bert::read_shard_header(path, limits)});
     }
-    const bert::Dataset dataset(shards, limits);
-    benchmark::RegisterBenchmark("loader", bert::load_epoch, dataset)->Unit(benchmark::kMillisecond)->UseRealTime();
+    const auto tokenizer =
+        argc == 2 ? nullptr : std::make_unique<bert::TokenizerFiles>(bert::TokenizerFiles::load(argv[2]));
+    for (size_t masking = 0; masking < (tokenizer ? bert::kMaskingNames.size() : 1); ++masking) {
+      const bert::Dataset dataset(shards, limits,
+                                  {.tokenizer = tokenizer.get(), .masking = static_cast<bert::Masking>(masking)});
+      benchmark::RegisterBenchmark(tokenizer ? bert::kMaskingNames.at(masking) : "loader", bert::load_epoch, dataset)
+          ->Unit(benchmark::kMillisecond)
+          ->UseRealTime();
+    }
     benchmark::RunSpecifiedBenchmarks();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

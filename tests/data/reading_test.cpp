@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "core/random.h"
 #include "data/prefetcher.h"
+#include "data/row_shard.h"
 
 namespace bert {
 namespace {
@@ -19,7 +20,7 @@ struct TaggedBlocks final : BlockSource {
   explicit TaggedBlocks(std::vector<int64_t> sizes, int64_t broken = -1) : sizes(std::move(sizes)), broken(broken) {}
 
   std::vector<int64_t> block_sizes() const override { return sizes; }
-  Samples read_block(int64_t block) const override {
+  Samples read_block(int64_t block, uint64_t /*epoch_key*/) const override {
     if (block == broken) reject("block {} is broken", block);
     Samples samples;
     for (int32_t row = 0; row < sizes[block]; ++row) {
@@ -102,7 +103,7 @@ TEST(Reading, ALateStepReadsOnlyItsOwnWindow) {
 TEST(Reading, AtFullScaleARankReadsAtMostTwiceItsShare) {
   constexpr int64_t kBatch = 65'536;
   constexpr int64_t kSteps = 30;
-  const int64_t block_rows = Dataset::rows_per_block({.rows = 180'000, .width = 128});
+  const int64_t block_rows = rows_per_block(180'000, 128);
   ASSERT_EQ(block_rows, 11'250);  // the height of h5py's tallest chunks
   for (const int rank : {0, 31, 63}) {
     const TaggedBlocks source(std::vector<int64_t>(256 * 16, block_rows));
@@ -121,7 +122,7 @@ TEST(Reading, AtFullScaleARankReadsAtMostTwiceItsShare) {
 TEST(Reading, TwoWindowsFitInTwoGibibytesEvenOnOneRank) {
   for (const auto& [width, predictions] : {std::pair{128, 20}, {512, 80}}) {
     for (const int64_t rows : {6144, 16'384, 180'000, 5'000'000}) {
-      const int64_t block = Dataset::rows_per_block({rows, width}) * Sample::record_words(width, predictions) * 4;
+      const int64_t block = rows_per_block(rows, width) * Sample::record_words(width, predictions) * 4;
       EXPECT_LT(2 * SampleOrder::kWindowBlocks * block, int64_t{5} << 28);
     }
   }

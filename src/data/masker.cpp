@@ -1,0 +1,82 @@
+#include "data/masker.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace bert {
+
+MaskRules::MaskRules(const TokenizerFiles& tokenizer, Masking masking) : masking(masking), roles(tokenizer.vocab_size) {
+  tokenizer.require_complete();
+  const Vocabulary& vocabulary = tokenizer.vocabulary;
+  cls = vocabulary.special.cls.value_or(0);
+  sep = vocabulary.special.sep.value_or(0);
+  mask = vocabulary.special.mask.value_or(0);
+  for (int32_t id = 0; id < std::ssize(roles); ++id) {
+    roles[id] = masking == Masking::token || vocabulary.starts_word(id) ? Role::word_start : Role::continuation;
+  }
+  for (const int32_t id : {cls, sep, mask, vocabulary.special.pad.value_or(mask)}) roles[id] = Role::special;
+}
+
+int32_t Masker::predictions(int64_t length) {
+  // Halves go to the even number, as in Python.
+  return std::max(1, static_cast<int32_t>(std::nearbyint(static_cast<double>(length) * 0.15)));
+}
+
+void Masker::find_words(std::span<const int32_t> tokens, std::span<const int32_t> spared) {
+  words_.clear();
+  for (int32_t at = 0; at < std::ssize(tokens); ++at) {
+    const MaskRules::Role role = rules_.roles[tokens[at]];
+    if (role == MaskRules::Role::special || (!spared.empty() && spared[at] != 0)) continue;
+    if (role == MaskRules::Role::continuation && !words_.empty() && words_.back().end == at) {
+      ++words_.back().end;
+    } else {
+      words_.push_back({at, at + 1});
+    }
+  }
+}
+
+// Tries the words in a random order, each as the start of a run, until `count` tokens are taken or none is left.
+void Masker::choose_positions(int32_t count) {
+  order_.resize(words_.size());
+  std::iota(order_.begin(), order_.end(), 0);
+  is_taken_.assign(words_.size(), 0);
+  for (size_t tried = 0; tried < order_.size() && count > 0; ++tried) {
+    std::swap(order_[tried], order_[tried + dice_.below(order_.size() - tried)]);
+    const size_t first = order_[tried];
+    // ALBERT's runs of 1, 2 or 3 words, with chances as 1/n. A run is shortened to fit, and dropped if it overlaps.
+    const int32_t draw = rules_.masking == Masking::ngram ? dice_.below(11) : 0;
+    const size_t most = std::min(words_.size(), first + (draw < 6 ? 1 : draw < 9 ? 2 : 3));
+    size_t end = first;
+    while (end < most && words_[end].end - words_[first].begin <= count &&
+           (end == first || words_[end].begin == words_[end - 1].end)) {
+      ++end;
+    }
+    const auto run = std::span(is_taken_).subspan(first, end - first);
+    if (run.empty() || std::ranges::count(run, 1) > 0) continue;
+    std::ranges::fill(run, 1);
+    count -= words_[end - 1].end - words_[first].begin;
+  }
+  positions_.clear();
+  for (size_t word = 0; word < words_.size(); ++word) {
+    for (int32_t at = words_[word].begin; is_taken_[word] != 0 && at < words_[word].end; ++at) positions_.push_back(at);
+  }
+}
+
+void Masker::add(std::vector<int32_t>& tokens, size_t first_segment, int32_t label, Samples& samples,
+                 std::span<const int32_t> spared) {
+  find_words(tokens, spared);
+  choose_positions(predictions(std::ssize(tokens)));
+  true_ids_.clear();
+  for (const int32_t at : positions_) {
+    true_ids_.push_back(tokens[at]);
+    const int32_t fate = dice_.below(10);
+    if (fate < 8) tokens[at] = rules_.mask;
+    if (fate == 9) tokens[at] = dice_.below(rules_.roles.size());
+  }
+  types_.assign(first_segment, 0);
+  types_.resize(tokens.size(), 1);
+  samples.add(tokens, types_, positions_, true_ids_, label);
+}
+
+}  // namespace bert

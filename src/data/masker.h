@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "data/samples.h"
+#include "data/sampling.h"
+#include "text/tokenizer_files.h"
+
+namespace bert {
+
+// What masking needs to know of a vocabulary.
+struct MaskRules {
+  enum class Role : uint8_t { special, word_start, continuation };
+
+  MaskRules(const TokenizerFiles& tokenizer, Masking masking);
+
+  Masking masking;
+  int32_t cls, sep, mask;
+  std::vector<Role> roles;  // by id. With token masking, every token is a word
+};
+
+// Chooses 15% of a sequence's tokens. Each becomes [MASK] (80%), stays (10%) or becomes any token (10%).
+class Masker {
+ public:
+  // For a length that includes the special tokens.
+  static int32_t predictions(int64_t length);
+
+  Masker(const MaskRules& rules, uint64_t key) : rules_(rules), dice_(key) {}
+
+  const MaskRules& rules() const { return rules_; }
+  // Masks `tokens` and adds the sample. A token is spared where `spared`, if given, is not 0.
+  void add(std::vector<int32_t>& tokens, size_t first_segment, int32_t label, Samples& samples,
+           std::span<const int32_t> spared = {});
+
+ private:
+  struct Word {
+    int32_t begin;
+    int32_t end;
+  };
+
+  void find_words(std::span<const int32_t> tokens, std::span<const int32_t> spared);
+  void choose_positions(int32_t count);
+
+  const MaskRules& rules_;
+  Dice dice_;
+  std::vector<Word> words_;
+  std::vector<int32_t> order_;     // of words_
+  std::vector<uint8_t> is_taken_;  // by word
+  std::vector<int32_t> positions_;
+  std::vector<int32_t> true_ids_;
+  std::vector<int32_t> types_;
+};
+
+}  // namespace bert

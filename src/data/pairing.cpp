@@ -1,0 +1,147 @@
+#include "data/pairing.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/shuffle.h"
+
+namespace bert {
+namespace {
+
+using Segment = std::span<const int32_t>;
+
+struct Pair {
+  Segment first;
+  Segment second;  // empty without a sentence task
+  int32_t label = 0;
+};
+
+int32_t room_in(int64_t length, SentenceTask task) {
+  return static_cast<int32_t>(length) - (task == SentenceTask::none ? 2 : 3);
+}
+
+// Otherwise only the middle of a sentence that is longer than a sequence would ever be seen.
+void cut_long_sentences(TokenBlock& block, int32_t room) {
+  std::vector<int32_t> offsets = {0};
+  offsets.reserve(block.sentence_offsets.size());
+  for (int32_t document = 1, sentence = 0; document <= block.documents(); ++document) {
+    for (; sentence < block.document_offsets[document]; ++sentence) {
+      const int32_t start = block.sentence_offsets[sentence];
+      const int64_t size = block.sentence_offsets[sentence + 1] - start;
+      const int64_t parts = size <= room ? 1 : (size + room - 1) / room;
+      for (int64_t part = 1; part <= parts; ++part)
+        offsets.push_back(start + static_cast<int32_t>(size * part / parts));
+    }
+    block.document_offsets[document] = static_cast<int32_t>(offsets.size()) - 1;
+  }
+  block.sentence_offsets = std::move(offsets);
+}
+
+class Pairer {
+ public:
+  Pairer(const TokenBlock& block, SentenceTask task, int32_t room, uint64_t key)
+      : block_(block), task_(task), room_(room), dice_(key) {}
+
+  void add_pass(std::vector<Pair>& pairs) {
+    for (int32_t document = 0; document < block_.documents(); ++document) {
+      // One document in ten gives short sequences, as fine-tuning will.
+      const int32_t target = dice_.one_in(10) ? dice_.between(std::min(2, room_), room_) : room_;
+      const int32_t last = block_.document_offsets[document + 1];
+      for (int32_t next = block_.document_offsets[document]; next < last;) {
+        pairs.push_back(take_pair(document, next, gather(next, last, target), target));
+      }
+    }
+  }
+
+  // Takes a token at a time from the longer segment, at its front or its back.
+  void truncate(Pair& pair) {
+    while (std::ssize(pair.first) + std::ssize(pair.second) > room_) {
+      Segment& longer = pair.first.size() > pair.second.size() ? pair.first : pair.second;
+      longer = longer.subspan(dice_.below(2), longer.size() - 1);
+    }
+  }
+
+ private:
+  // The end of the fewest sentences from `first` that have `target` tokens: at least one, and none from `last` on.
+  int32_t gather(int32_t first, int32_t last, int64_t target) const {
+    int32_t end = first + 1;
+    while (end < last && block_.sentence_offsets[end] - block_.sentence_offsets[first] < target) ++end;
+    return end;
+  }
+
+  // From sentences `next` to `end` - 1. It moves `next` past those that it has used.
+  Pair take_pair(int32_t document, int32_t& next, int32_t end, int32_t target) {
+    const int32_t first = next;
+    if (task_ == SentenceTask::none) {
+      // A sentence that does not fit starts the next sequence, so no token is lost.
+      next = std::ssize(block_.tokens_of(first, end)) > room_ ? end - 1 : end;
+      return {block_.tokens_of(first, next)};
+    }
+    const int32_t cut = end - first > 1 ? dice_.between(first + 1, end - 1) : end;
+    const Segment head = block_.tokens_of(first, cut);
+    const bool is_negative = cut == end || dice_.one_in(2);
+    if (cut < end && (!is_negative || task_ == SentenceTask::sop)) {
+      next = end;
+      const Segment tail = block_.tokens_of(cut, end);
+      return is_negative ? Pair{tail, head, 1} : Pair{head, tail, 0};
+    }
+    next = cut;
+    int32_t other = dice_.below(block_.documents() - 1);
+    if (other >= document) ++other;
+    const int32_t last = block_.document_offsets[other + 1];
+    const int32_t start = dice_.between(block_.document_offsets[other], last - 1);
+    return {head, block_.tokens_of(start, gather(start, last, target - std::ssize(head))), 1};
+  }
+
+  const TokenBlock& block_;
+  SentenceTask task_;
+  int32_t room_;
+  Dice dice_;
+};
+
+}  // namespace
+
+int64_t samples_in(const BlockCounts& block, SentenceTask task, int64_t length) {
+  // A negative NSP pair uses up only its first segment. A document's end adds about half a sequence.
+  const int64_t quarters = task == SentenceTask::nsp ? 3 : 4;
+  const int64_t room = room_in(length, task);
+  const int64_t estimate = 4 * block.tokens / (quarters * room) + block.rows / 2;
+  return std::max(block.rows, std::min(estimate, block.sequences + block.tokens / room));
+}
+
+Samples draw_samples(TokenBlock block, SentenceTask task, int64_t length, const MaskRules& rules, uint64_t key) {
+  const int64_t count = samples_in(block.counts(), task, length);
+  const int32_t room = room_in(length, task);
+  cut_long_sentences(block, room);
+  Pairer pairer(block, task, room, child_key(key, 0));
+  // Whole passes, and of the last a random part.
+  std::vector<Pair> pairs;
+  for (uint64_t pass = 0; std::ssize(pairs) < count; ++pass) {
+    std::vector<Pair> more;
+    pairer.add_pass(more);
+    shuffle(more, child_key(child_key(key, 1), pass));
+    pairs.insert(pairs.end(), more.begin(), more.begin() + std::min(std::ssize(more), count - std::ssize(pairs)));
+  }
+
+  Samples samples;
+  int64_t words = 0;
+  for (Pair& pair : pairs) {
+    pairer.truncate(pair);
+    const int64_t size = std::ssize(pair.first) + std::ssize(pair.second) + 3;
+    words += Sample::record_words(size, Masker::predictions(size));
+  }
+  samples.reserve(words);
+  Masker masker(rules, child_key(key, 2));
+  std::vector<int32_t> tokens;
+  for (const Pair& pair : pairs) {
+    tokens.assign(1, rules.cls);
+    for (const Segment segment : {pair.first, pair.second}) {
+      tokens.insert(tokens.end(), segment.begin(), segment.end());
+      if (!segment.empty()) tokens.push_back(rules.sep);
+    }
+    masker.add(tokens, pair.first.size() + 2, pair.label, samples);
+  }
+  return samples;
+}
+
+}  // namespace bert
