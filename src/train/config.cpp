@@ -73,10 +73,18 @@ PhaseConfig read_phase(const Section& section, int number) {
     phase.schedule.steps = *section.integer("steps", 1, kMaxSteps);
   }
   phase.reset_optimizer = section.flag("reset_optimizer").value_or(phase.reset_optimizer);
-  section.choice_index("masking", {"token", "whole_word", "ngram"});  // pre-masked shards bring their own masks
-  phase.sentence_task =
-      section.choice<bool>("sentence_task", {{"auto", true}, {"nsp", true}, {"sop", true}, {"none", false}})
-          .value_or(true);
+  phase.masking =
+      section
+          .choice<Masking>("masking",
+                           {{"token", Masking::token}, {"whole_word", Masking::whole_word}, {"ngram", Masking::ngram}})
+          .value_or(phase.masking);
+  phase.pairing =
+      section
+          .choice<std::optional<SentenceTask>>(
+              "sentence_task",
+              {{"auto", {}}, {"nsp", SentenceTask::nsp}, {"sop", SentenceTask::sop}, {"none", SentenceTask::none}})
+          .value_or(std::nullopt);
+  phase.sentence_task = phase.pairing != SentenceTask::none;
   return phase;
 }
 

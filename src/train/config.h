@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "data/sampling.h"
 #include "data/shard_paths.h"
 #include "dist/device.h"
 #include "model/model_config.h"
@@ -26,6 +27,9 @@ struct PhaseConfig {
   Schedule schedule;
   bool reset_optimizer = true;
   bool sentence_task = true;
+  // These two matter only for shards that are not pre-masked.
+  std::optional<SentenceTask> pairing;  // absent: auto
+  Masking masking = Masking::token;
 };
 
 // An interval of 0 means never.

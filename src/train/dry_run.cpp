@@ -53,7 +53,7 @@ Machine imagine_machine(const Config& config, const DryRunOptions& options) {
 
 // Judged from the first block's rows.
 double flops_per_sequence(const ModelConfig& model, const Dataset& data) {
-  const Samples samples = data.read_block(0);
+  const Samples samples = data.read_block(0, 0);
   WorkCounts work{.sequences = static_cast<double>(samples.size())};
   for (int64_t i = 0; i < samples.size(); ++i) {
     const double length = samples[i].length();
