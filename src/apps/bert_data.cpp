@@ -1,0 +1,139 @@
+#include "apps/program.h"
+#include "corpus/commands.h"
+
+namespace bert {
+namespace {
+
+struct Arguments {
+  Conversion conversion;
+  TokenizerChoice tokenizer;
+  VocabOptions vocab;
+  EncodeOptions encode;
+  InspectOptions inspect;
+  Path file = "-";
+};
+
+// An option whose value is the place of its word among `names`.
+template <class Enum, class Target, size_t Count>
+void add_choice(CLI::App& command, const char* option, Target& target, const std::array<const char*, Count>& names,
+                const std::string& help) {
+  const auto choose = [&target, names](const std::string& word) {
+    target = static_cast<Enum>(std::ranges::find(names, word) - names.begin());
+  };
+  command.add_option_function<std::string>(option, choose, help)
+      ->check(CLI::IsMember(std::vector<std::string>(names.begin(), names.end())));
+}
+
+CLI::Option* add_path(CLI::App& command, const char* option, Path& target, const char* help) {
+  // CLI11 would read a path as it reads words, and stop at a space.
+  return command
+      .add_option_function<std::string>(
+          option, [&target](const std::string& text) { target = text; }, help)
+      ->type_name("PATH");
+}
+
+void declare_case(CLI::App& command, CaseOptions& options) {
+  command.add_flag_callback(
+      "--cased", [&] { options.lower_case = false; }, "Keep capitals");
+  CLI::Option* keep = command.add_flag_callback(
+      "--keep-accents", [&] { options.strip_accents = false; }, "Whatever the case");
+  command
+      .add_flag_callback(
+          "--strip-accents", [&] { options.strip_accents = true; }, "Whatever the case")
+      ->excludes(keep);
+}
+
+CLI::Option* declare_tokenizer(CLI::App& command, TokenizerChoice& choice) {
+  return add_path(command, "--tokenizer", choice.path,
+                  "A vocab.txt, SentencePiece model, tokenizer.json, or their folder");
+}
+
+void declare_conversion(CLI::App& command, Conversion& conversion) {
+  command.add_option("INPUT", conversion.paths, "Files, folders or globs of text: plain, gzip or zstd")->required();
+  add_path(command, "--output", conversion.output, "The folder to write")->required();
+  command.add_flag("--overwrite", conversion.overwrite, "Replace an earlier run's files, once the new ones are whole");
+  std::string layouts = "Without it, each file is judged by its start";
+  for (size_t i = 0; i < kLayoutNames.size(); ++i)
+    layouts += fmt::format("\n{}: {}", kLayoutNames.at(i), kLayoutMeanings.at(i));
+  add_choice<TextLayout>(command, "--layout", conversion.input.layout, kLayoutNames, layouts);
+  command.add_option("--text-field", conversion.input.text_field, "The key of the text in JSON Lines")
+      ->capture_default_str();
+  command.add_option("--threads", conversion.threads, "For each rank; by default its share of the cores")
+      ->check(CLI::Range(1, 1024));
+}
+
+void declare(CLI::App& app, Arguments& arguments) {
+  const auto add_command = [&](const char* name, const char* help, const char* example) -> CLI::App& {
+    return *app.add_subcommand(name, help)->fallthrough()->footer(fmt::format("Example:\n  {}", example));
+  };
+  CLI::App& vocab =
+      add_command("vocab", "Train a vocabulary on text", "bert_data vocab texts/ --output tokenizer --size 30522");
+  declare_conversion(vocab, arguments.conversion);
+  vocab.add_option("--size", arguments.vocab.size, "The number of tokens")->required()->check(CLI::Range(8, 500'000));
+  add_choice<TokenizerKind>(vocab, "--type", arguments.vocab.kind, std::array{"wordpiece", "sentencepiece"},
+                            "BERT's, which is the default, or ALBERT's");
+
+  CLI::App& encode = add_command("encode", "Turn text into shards, once for all phases",
+                                 "bert_data encode texts/ --tokenizer tokenizer --output shards --holdout 0.01");
+  declare_conversion(encode, arguments.conversion);
+  declare_tokenizer(encode, arguments.tokenizer)->required();
+  encode.add_option("--shards", arguments.encode.most_shards, "The most shards for training; by default 256")
+      ->check(CLI::Range(1, 10'000));
+  encode.add_option("--holdout", arguments.encode.holdout_share, "The share of the documents to keep for evaluation")
+      ->check(CLI::Range(0.0, 0.9));
+
+  CLI::App& tokenize = add_command("tokenize", "Print a line of ids for each line of text, without [CLS] or [SEP]",
+                                   "echo 'Hello, world' | bert_data tokenize --tokenizer vocab.txt");
+  add_path(tokenize, "FILE", arguments.file, "By default, standard input");
+  declare_tokenizer(tokenize, arguments.tokenizer)->required();
+  for (CLI::App* command : {&vocab, &encode, &tokenize}) declare_case(*command, arguments.tokenizer.options);
+
+  CLI::App& inspect = add_command("inspect", "Report on shards of any layout: counts, lengths, faults and samples",
+                                  "bert_data inspect shards --sequence-length 512");
+  InspectOptions& options = arguments.inspect;
+  add_path(inspect, "PATH", options.path, "A shard, or a folder or glob of them")->required();
+  declare_tokenizer(inspect, arguments.tokenizer);
+  inspect.add_flag("--quick", options.is_quick, "Read only 32 blocks, evenly spread");
+  inspect.add_option("--sequence-length", options.sequence_length, "Of the sequences drawn from token shards")
+      ->check(CLI::Range(5, 1 << 20))
+      ->capture_default_str();
+  add_choice<SentenceTask>(inspect, "--sentence-task", options.task, kSentenceTaskNames, "Likewise; by default nsp");
+  add_choice<Masking>(inspect, "--masking", options.masking, kMaskingNames, "Likewise; by default token");
+  app.require_subcommand(0, 1);
+}
+
+void run(const World& world, const std::string& command, const Arguments& arguments) {
+  if (command == "encode") return run_encode(world, arguments.conversion, arguments.tokenizer, arguments.encode);
+  world.together([&] {
+    if (world.size() > 1) reject("{} runs one process. Start it without mpiexec", command);
+  });
+  if (command == "vocab") run_vocab(world, arguments.conversion, arguments.tokenizer.options, arguments.vocab);
+  if (command == "tokenize") run_tokenize(arguments.tokenizer, arguments.file);
+  if (command == "inspect") run_inspect(world, arguments.tokenizer, arguments.inspect);
+}
+
+}  // namespace
+}  // namespace bert
+
+int main(int argc, char** argv) {
+  CLI::App app("From text to a vocabulary and training shards.", "bert_data");
+  bert::Arguments arguments;
+  bert::declare(app, arguments);
+  app.footer(
+      "Example:\n  bert_data vocab texts/ --output tokenizer --size 30522\n"
+      "  bert_data encode texts/ --tokenizer tokenizer --output shards --holdout 0.01\n\n"
+      "Exit status: 0 done; 2 bad arguments, text or shards; 4 a rank hung or was lost; 1 anything else.");
+  std::string command;
+  const auto prepare = [&] {
+    if (app.get_subcommands().empty()) bert::reject("no command was given. Use vocab, encode, tokenize or inspect");
+    command = app.get_subcommands()[0]->get_name();
+    if (std::isnan(arguments.encode.holdout_share))
+      bert::reject("--holdout is not a number. Give a share, such as 0.01");
+    bert::JobSetup setup{.needs_mpi_alone = false};
+    // Standard input and SentencePiece's trainer may be silent for any time.
+    if (command != "encode") setup.timeout_seconds = 1e9;
+    return setup;
+  };
+  return bert::run_program(app, argc, argv, prepare,
+                           [&](const bert::World& world, bert::Watchdog&) { bert::run(world, command, arguments); });
+}

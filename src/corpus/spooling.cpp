@@ -1,0 +1,141 @@
+#include "corpus/spooling.h"
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+#include <sstream>
+
+#include "corpus/exchange.h"
+#include "corpus/team.h"
+
+namespace bert {
+namespace {
+
+struct Task {
+  FilePart part;
+  int64_t bytes = 0;
+  int64_t number = 0;
+};
+
+std::string divide_files(const std::vector<Path>& files, int ranks) {
+  std::vector<int64_t> sizes(files.size());
+  std::ranges::transform(files, sizes.begin(), [](const Path& file) { return InputFile(file).size(); });
+  const int64_t part_bytes =
+      std::clamp<int64_t>(std::reduce(sizes.begin(), sizes.end()) / ranks / 4, 16 << 10, 64 << 20);
+  std::string listing;
+  for (size_t i = 0; i < files.size(); ++i) {
+    for (const auto& [path, begin, end] : LineReader::divide(files[i], part_bytes)) {
+      listing += fmt::format("{} {} {} {}{}", begin, end, std::min(end, sizes[i]) - begin, path.string(), '\0');
+    }
+  }
+  return listing;
+}
+
+// Rank 0 divides the files, and every rank learns of all the parts.
+std::vector<Task> list_tasks(const World& world, const std::vector<Path>& files) {
+  std::istringstream listing(world.from_root([&] { return divide_files(files, world.size()); }));
+  std::vector<Task> tasks;
+  std::string path;
+  for (Task task; std::getline((listing >> task.part.begin >> task.part.end >> task.bytes).ignore(), path, '\0');
+       ++task.number) {
+    task.part.path = path;
+    tasks.push_back(task);
+  }
+  return tasks;
+}
+
+// A part that threads take chunks from in turn.
+class OpenPart {
+ public:
+  OpenPart(const TextInput& input, const Task& task) : number(task.number), input_(input), part_(task.part) {}
+
+  // Returns the chunk's number, or -1 after the last.
+  int64_t next(TextChunk& chunk, Worker& worker) {
+    const std::lock_guard lock(mutex_);
+    worker.position = number << 32 | chunks_;
+    // It stays set if reading fails.
+    if (std::exchange(has_ended_, true)) return -1;
+    if (!reader_) reader_ = std::make_unique<TextReader>(input_, part_);
+    if (!reader_->next(chunk)) return -1;
+    has_ended_ = false;
+    worker.count_done(reader_->bytes_read() - std::exchange(counted_bytes_, reader_->bytes_read()));
+    return chunks_++;
+  }
+
+  const TextReader& reader() const { return *reader_; }
+
+  const int64_t number;
+
+ private:
+  const TextInput& input_;
+  FilePart part_;
+  std::mutex mutex_;
+  std::unique_ptr<TextReader> reader_;
+  int64_t chunks_ = 0;
+  int64_t counted_bytes_ = 0;
+  bool has_ended_ = false;
+};
+
+// Each thread gets a part of its own while there are any. After that it joins another's, so that even a single
+// compressed file keeps them all busy.
+class Dealer {
+ public:
+  Dealer(const TextInput& input, std::vector<Task> tasks) : input_(input), tasks_(std::move(tasks)) {}
+
+  std::shared_ptr<OpenPart> after(const std::shared_ptr<OpenPart>& finished) {
+    const std::lock_guard lock(mutex_);
+    std::erase(open_, finished);
+    if (turn_++ < tasks_.size()) return open_.emplace_back(std::make_shared<OpenPart>(input_, tasks_[turn_ - 1]));
+    return open_.empty() ? nullptr : open_[turn_ % open_.size()];
+  }
+
+ private:
+  const TextInput& input_;
+  std::vector<Task> tasks_;
+  std::mutex mutex_;
+  size_t turn_ = 0;
+  std::vector<std::shared_ptr<OpenPart>> open_;
+};
+
+}  // namespace
+
+Spool spool_text(const World& world, int threads, TextInput input, const Tokenizer& tokenizer, const Path& folder) {
+  std::vector<Task> own;
+  std::vector<int64_t> loads(world.size());
+  const std::vector<Task> tasks = list_tasks(world, input.files);
+  input.files.clear();
+  for (const Task& task : tasks) {
+    if (task.part.begin == 0) input.files.push_back(task.part.path);
+    const auto lightest = std::ranges::min_element(loads);
+    *lightest += task.bytes;
+    if (lightest - loads.begin() == world.rank()) own.push_back(task);
+  }
+
+  Spool spool{folder, tokenizer.size() <= 1 << 16};
+  Dealer dealer(input, std::move(own));
+  std::mutex mutex;  // guards the next two
+  std::vector<SpoolEntry> entries;
+  InputReport report;
+  run_team(world, threads, "encoding", std::reduce(loads.begin(), loads.end()), [&](Worker& worker) {
+    SpoolWriter writer(spool, int64_t{worker.index} * world.size() + world.rank());
+    BulkEncoder encoder(tokenizer);
+    TextChunk chunk;
+    for (std::shared_ptr<OpenPart> part; !worker.must_stop() && (part = dealer.after(part));) {
+      for (int64_t number = 0; !worker.must_stop() && (number = part->next(chunk, worker)) >= 0;) {
+        InputReport met;
+        part->reader().split(chunk, met);
+        const SpoolEntry entry = writer.add(part->number, number, encoder.encode(chunk.text));
+        const std::lock_guard lock(mutex);
+        entries.push_back(entry);
+        report.add(met);
+      }
+    }
+  });
+  InputReport whole;
+  for (const std::string& text : world.gather(report.serialize())) whole.add(InputReport::parse(text));
+  whole.log();
+  spool.set_entries(gather_all(world, entries));
+  return spool;
+}
+
+}  // namespace bert

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "corpus/spool.h"
+#include "dist/world.h"
+#include "text/text_reader.h"
+
+namespace bert {
+
+// Encodes all the input into `folder`, on every rank's threads, and logs what was read. Only rank 0 needs to have
+// found the input's files.
+Spool spool_text(const World& world, int threads, TextInput input, const Tokenizer& tokenizer, const Path& folder);
+
+}  // namespace bert

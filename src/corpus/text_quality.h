@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace bert {
+
+// How many different values there are, in fixed memory. It is exact until half the slots are full; from then on it
+// keeps only the hashes below a falling limit, and scales their count. The order of arrival does not matter.
+class DistinctCounter {
+ public:
+  explicit DistinctCounter(size_t slots) : slots_(slots) {}
+
+  void add(uint64_t hash) {
+    if (hash <= limit_) insert(hash | 1);
+  }
+  double count() const;
+  // The limit, and then the hashes.
+  std::vector<uint64_t> state() const;
+  void add_state(std::span<const uint64_t> state);
+
+ private:
+  void insert(uint64_t hash);
+  void lower_limit(uint64_t limit);
+
+  std::vector<uint64_t> slots_;  // a power of two; 0 is free
+  size_t used_ = 0;
+  uint64_t limit_ = ~uint64_t{0};
+};
+
+// The two signs of text that will not train well: unknown tokens, and repeats.
+class TextQuality {
+ public:
+  // The more slots, the more exact the share of repeats.
+  TextQuality(std::optional<int32_t> unk_id, size_t slots) : unk_id_(unk_id), distinct_(slots) {}
+
+  void add_tokens(std::span<const int32_t> tokens);
+  // A sentence or a sequence.
+  void add_unit(std::span<const int32_t> tokens);
+  std::string serialize() const;
+  void add_serialized(const std::string& text);
+
+  double unknown_share() const;
+  double duplicate_share() const;
+  void warn(const char* units) const;
+
+ private:
+  std::optional<int32_t> unk_id_;
+  uint64_t tokens_ = 0;
+  uint64_t unknown_ = 0;
+  uint64_t units_ = 0;
+  DistinctCounter distinct_;
+};
+
+}  // namespace bert

@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+
+#include <cstdio>
+
+#include "core/log.h"
+#include "corpus/commands.h"
+#include "text/bulk_encoder.h"
+#include "text/unicode.h"
+
+namespace bert {
+
+TokenizerFiles TokenizerChoice::load() const {
+  TokenizerFiles files = TokenizerFiles::load(path, options);
+  for (const std::string& warning : files.warnings) log::warn("{}", warning);
+  return files;
+}
+
+void run_tokenize(const TokenizerChoice& choice, const Path& file) {
+  const Tokenizer tokenizer(choice.load());
+  BulkEncoder encoder(tokenizer);
+  if (file != "-" && is_file(file)) require_utf8_text(file);
+  InputReport report;
+  LineReader reader({file});
+  std::string text;
+  for (TextChunk chunk; reader.next(chunk);) {
+    report.note_invalid(file, unicode::repair_utf8(chunk.text).invalid_bytes);
+    const auto [ids, line_ends] = encoder.encode(chunk.text);
+    text.clear();
+    size_t at = 0;
+    for (const size_t end : line_ends) {
+      for (const char* separator = ""; at < end; separator = " ") {
+        const fmt::format_int digits(ids[at++]);
+        text.append(separator).append(digits.data(), digits.size());
+      }
+      text += '\n';
+    }
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+      fail("cannot write the ids to standard output. Check the free space and quota where it goes");
+    }
+  }
+  report.log();
+}
+
+}  // namespace bert

@@ -1,0 +1,105 @@
+#include <deque>
+#include <future>
+
+#include "core/log.h"
+#include "core/text.h"
+#include "corpus/commands.h"
+#include "corpus/output_folder.h"
+#include "corpus/team.h"
+#include "dist/device.h"
+#include "text/sentencepiece_trainer.h"
+#include "text/wordpiece_trainer.h"
+
+namespace bert {
+namespace {
+
+// Threads `prepare` each chunk, and `collect` gets the results in the text's order. So what a full table forgets does
+// not depend on the number of threads.
+template <class Prepare, class Collect>
+void read_in_order(const World& world, const TextInput& input, int threads, const Prepare& prepare,
+                   const Collect& collect) {
+  int64_t bytes = 0;
+  for (const Path& file : input.files) bytes += InputFile(file).size();
+  InputReport report;
+  run_team(world, 1, "reading", bytes, [&](Worker& worker) {
+    using Result = std::pair<decltype(prepare(std::string_view())), InputReport>;
+    std::deque<std::future<Result>> pending;
+    const auto collect_down_to = [&](size_t count) {
+      for (; pending.size() > count; pending.pop_front()) {
+        Result result = pending.front().get();
+        collect(std::move(result.first));
+        report.add(result.second);
+      }
+    };
+    for (const Path& file : input.files) {
+      const auto reader = std::make_shared<TextReader>(input, FilePart{file}, 1 << 20);
+      int64_t counted = 0;
+      for (TextChunk chunk; reader->next(chunk); collect_down_to(threads - 1)) {
+        pending.push_back(std::async([&prepare, reader, own = std::exchange(chunk, {})]() mutable {
+          InputReport met;
+          reader->split(own, met);
+          return Result(prepare(own.text), std::move(met));
+        }));
+        worker.count_done(reader->bytes_read() - std::exchange(counted, reader->bytes_read()));
+      }
+    }
+    collect_down_to(0);
+  });
+  report.log();
+}
+
+void require_text(bool has_text) {
+  if (!has_text) reject("the input holds no text. Check the paths, and --text-field for JSON Lines");
+}
+
+std::string make_wordpiece(const World& world, const TextInput& input, int threads, const TextRules& rules,
+                           int64_t size) {
+  WordCounts counts;
+  read_in_order(
+      world, input, threads, [&](std::string_view text) { return count_words(text, rules); },
+      [&](std::vector<WordCount> words) { counts.add(std::move(words)); });
+  std::vector<WordCount> words = counts.take_sorted();
+  require_text(!words.empty());
+  log::info("merging the letters of {} different words", words.size());
+  return join(train_wordpiece(std::move(words), size), "\n") + "\n";
+}
+
+std::string make_sentencepiece(const World& world, const TextInput& input, int threads, const TextRules& rules,
+                               int64_t size) {
+  SentencePieceTrainer trainer;
+  read_in_order(
+      world, input, threads, [&](std::string_view text) { return SentencePieceTrainer::prepare(text, rules); },
+      [&](std::vector<std::string> sentences) { trainer.add(std::move(sentences)); });
+  require_text(!trainer.is_empty());
+  log::info("SentencePiece is training, which may take some minutes");
+  return std::move(trainer).train(size);
+}
+
+}  // namespace
+
+void run_vocab(const World& world, const Conversion& conversion, const CaseOptions& casing,
+               const VocabOptions& options) {
+  TextInput input = conversion.input;
+  input.find_files(conversion.paths, conversion.output);
+  // Any of these, left from another tokenizer, would change how this one loads.
+  const auto is_ours = [](const std::string& name) {
+    return name == "vocab.txt" || name == "spiece.model" || name == "tokenizer.json" ||
+           name == "tokenizer_config.json" || name == "special_tokens_map.json" || name == "added_tokens.json";
+  };
+  const OutputFolder folder(conversion.output, is_ours, conversion.overwrite);
+  const bool lower_case = casing.lower_case.value_or(true);
+  const TextRules rules{options.kind, lower_case, casing.strip_accents.value_or(lower_case)};
+  const bool is_bert = options.kind == TokenizerKind::wordpiece;
+  const auto make = is_bert ? make_wordpiece : make_sentencepiece;
+  folder.write({{is_bert ? "vocab.txt" : "spiece.model",
+                 make(world, input, count_threads(world, conversion.threads), rules, options.size)}});
+  const TokenizerFiles files = TokenizerFiles::load(folder.work_folder(), {rules.lower_case, rules.strip_accents});
+  folder.write(files.contents);
+  folder.publish();
+  if (files.vocab_size < options.size) {
+    log::warn("the text has only enough for {} tokens, and --size is {}", files.vocab_size, options.size);
+  }
+  log::info("wrote {} tokens to {}: {}", files.vocab_size, conversion.output.string(), rules.describe());
+}
+
+}  // namespace bert
