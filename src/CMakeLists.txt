@@ -37,14 +37,28 @@ else()
 endif()
 
 bert_library(bert_text
-  SOURCES text/tokenizer_files.cpp
-  PUBLIC bert_core)
+  SOURCES text/bulk_encoder.cpp text/byte_stream.cpp text/file_search.cpp text/json_lines.cpp text/line_reader.cpp
+          text/normalizer.cpp text/sentencepiece_trainer.cpp text/sentences.cpp text/spiece_model.cpp
+          text/text_layout.cpp text/text_reader.cpp text/tokenizer.cpp text/tokenizer_files.cpp text/tokenizer_json.cpp
+          text/unicode.cpp text/vocabulary.cpp text/word_counts.cpp text/word_finder.cpp text/wordpiece_trainer.cpp
+  PUBLIC bert_core
+  PRIVATE hwy::hwy SentencePieceTrainer Utf8proc ZLIB::ZLIB Zstd)
+target_compile_definitions(bert_text PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)
+set_source_files_properties(text/spiece_model.cpp text/tokenizer_files.cpp text/tokenizer_json.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 bert_library(bert_dataset
-  SOURCES data/dataset.cpp data/hdf5_file.cpp data/nvidia_shard.cpp data/packing.cpp data/prefetcher.cpp
-          data/sample_order.cpp data/samples.cpp data/shard_paths.cpp data/share_reader.cpp data/step_plan.cpp
-  PUBLIC bert_core Threads::Threads
+  SOURCES data/dataset.cpp data/hdf5_file.cpp data/hdf5_writer.cpp data/masker.cpp data/packing.cpp data/pairing.cpp
+          data/prefetcher.cpp data/row_shard.cpp data/sample_order.cpp data/samples.cpp data/shard.cpp
+          data/shard_paths.cpp data/share_reader.cpp data/step_plan.cpp data/token_shard.cpp
+  PUBLIC bert_text Threads::Threads
   PRIVATE HDF5::HDF5)
+
+bert_library(bert_corpus
+  SOURCES corpus/encode.cpp corpus/inspect.cpp corpus/output_folder.cpp corpus/sample_statistics.cpp
+          corpus/shard_plan.cpp corpus/spool.cpp corpus/spooling.cpp corpus/team.cpp corpus/text_quality.cpp
+          corpus/tokenize.cpp corpus/vocab.cpp
+  PUBLIC bert_dataset bert_dist)
 
 bert_library(bert_checks
   SOURCES checks/job_checks.cpp checks/op_check.cpp checks/verdict.cpp
@@ -61,15 +75,15 @@ bert_library(bert_train
 
 bert_library(bert_apps
   SOURCES apps/program.cpp
-  PUBLIC bert_train CLI11::CLI11)
+  PUBLIC bert_corpus bert_train CLI11::CLI11)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
 
-foreach(program bert_doctor bert_pretrain)
+foreach(program bert_data bert_doctor bert_pretrain)
   add_executable(${program} apps/${program}.cpp)
   target_link_libraries(${program} PRIVATE bert_apps)
 endforeach()
 
 # No step's time is spent in these, and their JSON and option parsing compiles in half the time.
-foreach(target bert_apps bert_checks bert_core bert_dist bert_doctor bert_pretrain bert_text bert_train)
+foreach(target bert_apps bert_checks bert_core bert_data bert_dist bert_doctor bert_pretrain bert_train)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
