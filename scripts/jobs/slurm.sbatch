@@ -39,5 +39,6 @@ case $("$PROGRAM" --version) in
   *) launcher+=(--mpi=pmi2) ;;
 esac
 
+# shellcheck disable=SC2317  # train_and_chain calls it
 requeue() { scontrol requeue "$SLURM_JOB_ID"; }
 train_and_chain requeue "${launcher[@]}" "$PROGRAM" "$CONFIG" "${@:2}" --expect-ranks "$ranks" --deadline "$deadline"

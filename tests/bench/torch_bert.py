@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Trains BERT in plain PyTorch, at its fastest, and prints each step's loss and speed as a line of JSON.
 
-It uses bf16 autocast, scaled_dot_product_attention, a head on the masked rows only, torch.compile and fused AdamW, which
-is cheaper than LAMB. It needs no other package, but h5py to read a shard. gpu_against_pytorch.py runs it.
+It uses bf16 autocast, scaled_dot_product_attention, a head on the masked rows only, torch.compile and fused AdamW,
+which is cheaper than LAMB. It needs no other package, but h5py to read a shard. gpu_against_pytorch.py runs it.
 """
 
 import argparse
