@@ -6,7 +6,11 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages git clang-format clang-tidy libomp-dev shellcheck
+# From version 21, clang-tidy skips the libraries' headers, and takes a quarter of the time.
+suffix=''
+if command -v clang-tidy-22 >/dev/null || apt-cache show clang-tidy-22 >/dev/null 2>&1; then suffix=-22; fi
+install_packages git clang-format "clang-tidy$suffix" "libomp$suffix-dev" shellcheck
+export TIDY=clang-tidy$suffix
 use_test_python
 cd "$ROOT"
 
@@ -36,10 +40,10 @@ source_of() {
 tidy() {
   local stamp headers
   mapfile -t headers < <(g++ -std=c++20 -MM -MG -I. -Isrc -Itests/gpusim "$1" 2>/dev/null | tr ' ' '\n' | sort -u)
-  stamp=$CACHE_DIR/tidy/$({ clang-tidy --version | grep version; cat .clang-tidy "$1" "${headers[@]}" 2>/dev/null; } |
+  stamp=$CACHE_DIR/tidy/$({ "$TIDY" --version | grep version; cat .clang-tidy "$1" "${headers[@]}" 2>/dev/null; } |
     sha256sum | cut -c-32)
   [[ -e $stamp ]] && return
-  clang-tidy -p "$BUILD_DIR" --quiet --extra-arg=-Wno-unknown-warning-option "$1" \
+  "$TIDY" -p "$BUILD_DIR" --quiet --extra-arg=-Wno-{unknown-warning-option,deprecated-declarations} "$1" \
     2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
 }
 export -f tidy

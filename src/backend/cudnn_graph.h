@@ -23,7 +23,7 @@ struct Problem {
   int64_t head_size = 0;
   float dropout = 0;
 
-  auto operator<=>(const Problem&) const = default;  // NOLINT(modernize-use-nullptr): a false finding
+  auto operator<=>(const Problem&) const = default;
 };
 
 // A graph's tensors. The values are their ids in cuDNN.

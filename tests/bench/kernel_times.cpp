@@ -191,6 +191,7 @@ PackedBatch make_batch(const BatchLimits& limits, int64_t vocabulary, int64_t ro
                 0);
   }
   std::vector<Sample> views;
+  views.reserve(limits.sequences);
   for (int64_t i = 0; i < limits.sequences; ++i) views.push_back(samples[i]);
   PackedBatch batch;
   pack(views, {.row_multiple = row_multiple}, batch);

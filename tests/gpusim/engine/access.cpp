@@ -41,7 +41,8 @@ class Gate {
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
       misaligned |= static_cast<uint32_t>(access_.address[lane] % kSize != 0) << lane;
     }
-    if ((misaligned &= access_.lanes) == 0) return;
+    misaligned &= access_.lanes;
+    if (misaligned == 0) return;
     const int lane = std::countr_zero(misaligned);
     fault(lane, "misaligned access", fmt::format("address {:#x}", access_.address[lane]));
   }

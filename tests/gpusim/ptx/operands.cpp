@@ -129,6 +129,7 @@ void Decoder::set_result(const Operand& operand, Reg value) {
 void Decoder::map_operands(Handler handler, Type result, std::span<const Type> arguments) {
   if (operand_count() != arguments.size() + 1) reject();
   std::vector<Reg> sources;
+  sources.reserve(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) sources.push_back(source(i + 1, arguments[i]));
   const Reg value = builder.temporary(result.bytes == 8);
   emit(handler, {value}, sources);

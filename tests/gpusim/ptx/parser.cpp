@@ -18,7 +18,7 @@ bool is_space(std::string_view token) {
 int64_t parse_integer(Lexer& lexer) {
   const bool negative = lexer.accept("-");
   if (!is_number(lexer.peek())) fail("PTX line {}: expected a number but found '{}'", lexer.line(), lexer.peek());
-  const uint64_t value = std::strtoull(lexer.next().data(), nullptr, 0);
+  const uint64_t value = std::strtoull(std::string(lexer.next()).c_str(), nullptr, 0);
   return static_cast<int64_t>(negative ? 0 - value : value);
 }
 
