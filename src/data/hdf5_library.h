@@ -1,4 +1,4 @@
-// What the reader and the writer of HDF5 files share. No other file includes it.
+// What the reader and the writer of HDF5 files share.
 #pragma once
 
 #include <hdf5.h>

@@ -1,5 +1,7 @@
 #include "text/bulk_encoder.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <cctype>
@@ -8,8 +10,7 @@
 namespace bert {
 namespace {
 
-constexpr int kShortSetBits = 16;
-constexpr int kLongSetBits = 14;
+constexpr size_t kPrefetchWords = 32;
 
 template <size_t Words>
 using Key = std::array<uint64_t, Words>;
@@ -39,6 +40,14 @@ Key<Words> key_of(std::string_view word) {
   return key;
 }
 
+// The array's own == would call memcmp.
+template <size_t Words>
+bool are_equal(const Key<Words>& a, const Key<Words>& b) {
+  uint64_t difference = 0;
+  for (size_t i = 0; i < Words; ++i) difference |= a[i] ^ b[i];
+  return difference == 0;
+}
+
 // The index of the first entry of the key's set.
 template <size_t Words>
 size_t set_of(const Key<Words>& key, int bits) {
@@ -59,9 +68,10 @@ BulkEncoder::BulkEncoder(const Tokenizer& tokenizer)
       // An added token that is sought in the normalised text must not be cut first.
       splits_at_spaces_(!has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return byte <= ' '; })),
       finder_(tokenizer.vocabulary().rules.kind == TokenizerKind::wordpiece &&
-              !has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return std::ispunct(byte) != 0; })),
-      short_words_(2 << kShortSetBits),
-      long_words_(2 << kLongSetBits) {}
+              !has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return std::ispunct(byte) != 0; })) {
+  madvise(cache_.get(), sizeof(Cache), MADV_HUGEPAGE);
+  std::memset(cache_.get(), 0, sizeof(Cache));
+}
 
 void BulkEncoder::make_room(size_t ids, size_t lines) {
   if (id_count_ + ids > ids_.size()) ids_.resize(2 * (id_count_ + ids));
@@ -87,22 +97,22 @@ void BulkEncoder::encode_lines(std::string_view text) {
 // For a word that is not the first of its short set. A word moves to the front when it is met for the second time,
 // so that the many that come only once do not push out the common ones.
 void BulkEncoder::encode_missed(std::string_view word) {
-  const auto recall = [&]<size_t Words>(std::vector<Entry<Words>>& entries, int bits) {
+  const auto recall = [&]<size_t Words>(Entry<Words>* entries, int bits) {
     if (word.size() >= sizeof(Key<Words>)) return false;
     const Key<Words> key = key_of<Words>(word);
     Entry<Words>* set = &entries[set_of(key, bits)];
-    if (set[1].key == key) std::swap(set[0], set[1]);
-    if (set[0].key != key) return false;
+    if (are_equal(set[1].key, key)) std::swap(set[0], set[1]);
+    if (!are_equal(set[0].key, key)) return false;
     make_room(set[0].ids.size(), 0);
     std::ranges::copy(set[0].ids, &ids_[id_count_]);
     id_count_ += set[0].count;
     return true;
   };
-  if (recall(short_words_, kShortSetBits) || recall(long_words_, kLongSetBits)) return;
+  if (recall(cache_->short_words.data(), kShortSetBits) || recall(cache_->long_words.data(), kLongSetBits)) return;
 
   const size_t first = id_count_;
   encode_uncached(word);
-  const auto remember = [&]<size_t Words>(std::vector<Entry<Words>>& entries, int bits) {
+  const auto remember = [&]<size_t Words>(Entry<Words>* entries, int bits) {
     Entry<Words> entry{.count = static_cast<int32_t>(id_count_ - first)};
     if (word.size() >= sizeof(entry.key) || entry.count > std::ssize(entry.ids)) return false;
     entry.key = key_of<Words>(word);
@@ -111,40 +121,57 @@ void BulkEncoder::encode_missed(std::string_view word) {
     set[set[0].key.back() == 0 ? 0 : 1] = entry;
     return true;
   };
-  if (!remember(short_words_, kShortSetBits)) remember(long_words_, kLongSetBits);
+  if (!remember(cache_->short_words.data(), kShortSetBits)) remember(cache_->long_words.data(), kLongSetBits);
+}
+
+// Knowing every word's entry beforehand lets many be fetched from memory at once.
+void BulkEncoder::prepare_lookups(std::string_view text, const char* readable_end) {
+  const uint32_t* const begins = finder_.begins();
+  const uint32_t* const ends = finder_.ends();
+  const size_t count = finder_.size();
+  if (lookups_.size() < count + kPrefetchWords) lookups_.resize(count + kPrefetchWords);
+  Lookup* const lookups = lookups_.data();
+  const auto last_readable = readable_end - text.data() - 16;
+  for (size_t word = 0; word < count; ++word) {
+    // Near the text's end, the key of a long word sends it the slow way.
+    const Key<2> key = begins[word] <= last_readable ? short_key(text.data() + begins[word], ends[word] - begins[word])
+                                                     : Key<2>{0, uint64_t{16} << 56};
+    lookups[word] = {key, set_of(key, kShortSetBits)};
+  }
+}
+
+// Nearly every word is served here, with no branch but the miss. Returns the first word that is not.
+size_t BulkEncoder::encode_cached(size_t word) {
+  const size_t count = finder_.size();
+  make_room(4 * (count - word), count - word);
+  const Lookup* const lookups = lookups_.data();
+  const ShortEntry* const entries = cache_->short_words.data();
+  int32_t* const ids = ids_.data();
+  uint32_t* const line_ends = line_ends_.data();
+  size_t id_count = id_count_;
+  size_t line_count = line_count_;
+  for (; word < count; ++word) {
+    __builtin_prefetch(entries + lookups[word + kPrefetchWords].set);
+    const ShortEntry& entry = entries[lookups[word].set];
+    if (!are_equal(entry.key, lookups[word].key)) break;
+    const bool ends_line = entry.key[0] == '\n';
+    const int32_t added = entry.count;
+    std::memcpy(ids + id_count, reinterpret_cast<const char*>(&entry) + sizeof(entry.key), 16);
+    line_ends[line_count] = id_count;
+    line_count += ends_line ? 1 : 0;
+    id_count += added;
+  }
+  id_count_ = id_count;
+  line_count_ = line_count;
+  return word;
 }
 
 void BulkEncoder::encode_words(std::string_view text, const char* readable_end) {
-  while (!text.empty()) {
-    const char* const start = text.data();
-    text.remove_prefix(finder_.scan(text));
-    const uint32_t* const begins = finder_.begins();
-    const uint32_t* const ends = finder_.ends();
-    const size_t count = finder_.size();
-    size_t readable = count;
-    while (readable > 0 && readable_end - (start + begins[readable - 1]) < 16) --readable;
-
-    for (size_t word = 0; word < count; ++word) {
-      make_room(4 * (count - word), count - word);
-      // Nearly every word is served by this loop, whose only branch is the miss.
-      const ShortEntry* const entries = short_words_.data();
-      int32_t* const ids = ids_.data();
-      uint32_t* const line_ends = line_ends_.data();
-      size_t id_count = id_count_;
-      size_t line_count = line_count_;
-      for (; word < readable; ++word) {
-        const Key<2> key = short_key(start + begins[word], ends[word] - begins[word]);
-        const ShortEntry& entry = entries[set_of(key, kShortSetBits)];
-        if (((entry.key[0] ^ key[0]) | (entry.key[1] ^ key[1])) != 0) break;
-        std::memcpy(ids + id_count, reinterpret_cast<const char*>(&entry) + sizeof(key), 16);
-        line_ends[line_count] = id_count;
-        line_count += key[0] == '\n' ? 1 : 0;
-        id_count += entry.count;
-      }
-      id_count_ = id_count;
-      line_count_ = line_count;
-      if (word == count) break;
-      const std::string_view missed(start + begins[word], ends[word] - begins[word]);
+  for (size_t scanned = 0; !text.empty(); text.remove_prefix(scanned)) {
+    scanned = finder_.scan(text);
+    prepare_lookups(text, readable_end);
+    for (size_t word = 0; (word = encode_cached(word)) < finder_.size(); ++word) {
+      const std::string_view missed = finder_.word(text, word);
       if (missed == "\n") line_ends_[line_count_++] = id_count_;
       encode_missed(missed);
     }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -35,9 +36,22 @@ class BulkEncoder {
   };
   using ShortEntry = Entry<2>;
   using LongEntry = Entry<4>;
+  static constexpr int kShortSetBits = 16;
+  static constexpr int kLongSetBits = 14;
+  // Aligned for huge pages: otherwise most look-ups would also miss the page table's cache.
+  struct alignas(2 << 20) Cache {
+    std::array<ShortEntry, 2 << kShortSetBits> short_words;
+    std::array<LongEntry, 2 << kLongSetBits> long_words;
+  };
+  struct Lookup {
+    std::array<uint64_t, 2> key;
+    size_t set;
+  };
 
   void encode_lines(std::string_view text);
   void encode_words(std::string_view text, const char* readable_end);
+  void prepare_lookups(std::string_view text, const char* readable_end);
+  size_t encode_cached(size_t word);
   void encode_missed(std::string_view word);
   void encode_uncached(std::string_view text);
   void make_room(size_t ids, size_t lines);
@@ -46,9 +60,9 @@ class BulkEncoder {
   Tokenizer::Workspace work_;
   bool splits_at_spaces_;
   WordFinder finder_;
-  std::vector<ShortEntry> short_words_;
-  std::vector<LongEntry> long_words_;
-  std::vector<int32_t> ids_;  // these two only grow, and the counts say how much is used
+  std::unique_ptr<Cache> cache_ = std::make_unique_for_overwrite<Cache>();
+  std::vector<Lookup> lookups_;  // for the finder's words
+  std::vector<int32_t> ids_;     // these two only grow, and the counts say how much is used
   std::vector<uint32_t> line_ends_;
   size_t id_count_ = 0;
   size_t line_count_ = 0;

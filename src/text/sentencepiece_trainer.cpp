@@ -53,10 +53,17 @@ void SentencePieceTrainer::add(std::vector<std::string> sentences) {
 
 std::string SentencePieceTrainer::train(int64_t size) && {
   // ALBERT's ids for the special tokens. The number of threads is fixed because the sums' order follows from it.
-  const std::string arguments = fmt::format(
-      "--model_type=unigram --vocab_size={} --hard_vocab_limit=false --character_coverage=0.99995 --pad_id=0 "
-      "--unk_id=1 --bos_id=-1 --eos_id=-1 --control_symbols=[CLS],[SEP],[MASK] --num_threads=16 --minloglevel=2",
-      size);
+  const std::unordered_map<std::string, std::string> arguments = {{"model_type", "unigram"},
+                                                                  {"vocab_size", std::to_string(size)},
+                                                                  {"hard_vocab_limit", "false"},
+                                                                  {"character_coverage", "0.99995"},
+                                                                  {"pad_id", "0"},
+                                                                  {"unk_id", "1"},
+                                                                  {"bos_id", "-1"},
+                                                                  {"eos_id", "-1"},
+                                                                  {"control_symbols", "[CLS],[SEP],[MASK]"},
+                                                                  {"num_threads", "16"},
+                                                                  {"minloglevel", "2"}};
   Feeder feeder(sample_);
   std::string model;
   const auto status = sentencepiece::SentencePieceTrainer::Train(arguments, &feeder, &model);

@@ -2,56 +2,58 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 
-#include "core/text.h"
 #include "text/unicode.h"
 
 namespace bert {
 namespace {
 
-constexpr std::u32string_view kSpacedStops = U".!?…؟۔।॥։።‼";  // white space must follow
-constexpr std::u32string_view kCjkStops = U"。！？｡";
-constexpr std::u32string_view kClosers = U"\"')]”’»」』）】》";
+constexpr size_t kNone = std::string_view::npos;
 
-// Sorted. These end no sentence, although a capital or a digit often follows them.
-constexpr std::array<std::string_view, 53> kAbbreviations = {
-    "al",  "approx", "apr",    "aug", "ave",  "capt", "cf",  "ch",  "co",  "col", "corp", "dec",  "dept", "dr",
-    "eq",  "esq",    "feb",    "fig", "figs", "ft",   "gen", "gov", "hon", "inc", "jan",  "jr",   "jul",  "jun",
-    "lt",  "ltd",    "messrs", "mr",  "mrs",  "ms",   "mt",  "nov", "nr",  "oct", "pp",   "prof", "ref",  "rep",
-    "rev", "sec",    "sen",    "sep", "sept", "sgt",  "sr",  "st",  "viz", "vol", "vs"};
-static_assert(std::ranges::is_sorted(kAbbreviations));
+enum class Sign { other, stop, cjk_stop, closer };  // white space must follow a plain stop
 
-// The first bytes of the stops.
-constexpr auto kMayStop = [] {
-  std::array<bool, 256> table{};
-  for (const std::u32string_view stops : {kSpacedStops, kCjkStops}) {
-    for (const char32_t code : stops)
-      table[code < 0x80 ? code : code < 0x800 ? 0xC0 | code >> 6 : 0xE0 | code >> 12] = true;
-  }
-  return table;
-}();
-
-bool is_one_of(char32_t code, std::u32string_view codes) { return codes.find(code) != std::u32string_view::npos; }
-bool is_capital(char byte) { return byte >= 'A' && byte <= 'Z'; }
-bool is_letter(char byte) { return is_capital(byte) || (byte >= 'a' && byte <= 'z'); }
-bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
-
-// For the text before a full stop.
-bool ends_with_abbreviation(std::string_view before, char32_t next) {
-  size_t letters = 0;
-  while (letters < before.size() && letters < 7 && is_letter(before[before.size() - 1 - letters])) ++letters;
-  const std::string_view word = before.substr(before.size() - letters);
-  before.remove_suffix(letters);
-  if (letters == 0) {  // the number of a list's item
-    return before.size() < 16 && !trim(before).empty() && std::ranges::all_of(trim(before), is_digit);
-  }
-  if (!before.empty() && (static_cast<unsigned char>(before.back()) >= 0x80 || before.back() == '\'')) return false;
-  if (letters == 1) return before.empty() || !is_digit(before.back());  // an initial, or the end of "e.g."
-  if (word == "No" || word == "no") return next < 0x80 && is_digit(static_cast<char>(next));
-  return std::ranges::binary_search(kAbbreviations, std::string_view(to_lower(word)));
+Sign sign_of(char32_t code) {
+  if (code == '.' || code == '!' || code == '?') return Sign::stop;
+  if (code == '"' || code == '\'' || code == ')' || code == ']') return Sign::closer;
+  if (code < 0x80) return Sign::other;
+  if (std::u32string_view(U"…؟۔।॥։።‼").find(code) != kNone) return Sign::stop;
+  if (std::u32string_view(U"。！？｡").find(code) != kNone) return Sign::cjk_stop;
+  return std::u32string_view(U"”’»」』）】》").find(code) != kNone ? Sign::closer : Sign::other;
 }
 
-size_t skip_while(std::string_view text, size_t at, bool (*holds)(char32_t)) {
+// Up to eight ASCII letters, in lower case, as one number.
+constexpr uint64_t packed(std::string_view word) {
+  uint64_t number = 0;
+  for (const char letter : word) number = number << 8 | static_cast<unsigned char>(letter | 0x20);
+  return number;
+}
+
+// These end no sentence, although a capital or a digit often follows them.
+constexpr auto kAbbreviations = [] {
+  constexpr std::array kWords = {"al",  "approx", "apr",  "aug", "ave", "capt", "cf",   "ch",   "co",     "col", "corp",
+                                 "dec", "dept",   "dr",   "eq",  "esq", "feb",  "fig",  "figs", "ft",     "gen", "gov",
+                                 "hon", "inc",    "jan",  "jr",  "jul", "jun",  "lt",   "ltd",  "messrs", "mr",  "mrs",
+                                 "ms",  "mt",     "nov",  "nr",  "oct", "pp",   "prof", "ref",  "rep",    "rev", "sec",
+                                 "sen", "sep",    "sept", "sgt", "sr",  "st",   "viz",  "vol",  "vs"};
+  std::array<uint64_t, kWords.size()> numbers{};
+  std::ranges::transform(kWords, numbers.begin(), packed);
+  return numbers;
+}();
+
+bool is_capital(char32_t code) { return code < 0x80 ? code >= 'A' && code <= 'Z' : unicode::is_upper(code); }
+bool is_small(char32_t code) { return code < 0x80 ? code >= 'a' && code <= 'z' : unicode::is_lower(code); }
+bool is_letter(char byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; }
+bool is_digit(char32_t code) { return code >= '0' && code <= '9'; }
+bool is_visible_ascii(char32_t code) { return code > ' ' && code <= '~'; }
+
+bool has_trait(char32_t code, int traits) {
+  return code == ' ' || (!is_visible_ascii(code) && (unicode::traits_of(code) & traits) != 0);
+}
+
+template <class Holds>
+size_t skip_while(std::string_view text, size_t at, const Holds& holds) {
   while (at < text.size()) {
     const auto [code, bytes] = unicode::decode(text.substr(at));
     if (!holds(code)) break;
@@ -60,68 +62,100 @@ size_t skip_while(std::string_view text, size_t at, bool (*holds)(char32_t)) {
   return at;
 }
 
-bool is_unseen(char32_t code) { return (unicode::traits_of(code) & (unicode::kSpace | unicode::kDropped)) != 0; }
-bool is_stop_or_closer(char32_t code) {
-  return code != ' ' && (is_one_of(code, kSpacedStops) || is_one_of(code, kCjkStops) || is_one_of(code, kClosers));
+// Passes over ASCII that is no stop, eight bytes at a time.
+size_t skip_plain(std::string_view text, size_t at) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  for (uint64_t bytes = 0; at + 8 <= text.size(); at += 8) {
+    std::memcpy(&bytes, &text[at], 8);
+    // A byte that equals the stop becomes zero, and then borrows.
+    const uint64_t found =
+        bytes | ((bytes ^ '.' * kOnes) - kOnes) | ((bytes ^ '!' * kOnes) - kOnes) | ((bytes ^ '?' * kOnes) - kOnes);
+    if ((found & 0x80 * kOnes) != 0) return at + std::countr_zero(found & 0x80 * kOnes) / 8;
+  }
+  return at;
 }
 
-// Where the first sentence ends, or npos if the text ends inside it. In cased text no sentence starts in lower case.
-size_t find_sentence_end(std::string_view text, bool is_cased) {
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (!kMayStop[static_cast<unsigned char>(text[at])]) continue;
-    const char32_t stop = unicode::decode(text.substr(at)).code;
-    if (!is_one_of(stop, kSpacedStops) && !is_one_of(stop, kCjkStops)) continue;
-    const size_t end = skip_while(text, at, is_stop_or_closer);
-    if (is_one_of(stop, kCjkStops)) return end;
-    const size_t next = skip_while(text, end, is_unseen);
-    const char32_t first = next < text.size() ? unicode::decode(text.substr(next)).code : 0;
-    const bool is_apart = next > end || next == text.size();
-    if (is_apart && !(is_cased && unicode::is_lower(first)) && first != ',' && first != '.' &&
-        !(stop == '.' && ends_with_abbreviation(text.substr(0, at), first))) {
-      return end;
+// For the sentence so far, before a full stop.
+bool ends_with_abbreviation(std::string_view before, char32_t next) {
+  size_t letters = 0;
+  while (letters < before.size() && letters < 8 && is_letter(before[before.size() - 1 - letters])) ++letters;
+  const uint64_t word = packed(before.substr(before.size() - letters));
+  before.remove_suffix(letters);
+  if (letters == 0) {  // the number of a list's item
+    const size_t first = std::min(before.find_first_not_of(" \t"), before.size());
+    return first < before.size() && before.size() - first <= 2 && skip_while(before, first, is_digit) == before.size();
+  }
+  const char32_t earlier = before.empty() ? ' ' : static_cast<unsigned char>(before.back());
+  if (earlier >= 0x80 || earlier == '\'' || is_digit(earlier)) return false;
+  if (letters == 1) return true;  // an initial, or the end of "e.g."
+  return word == packed("no") ? is_digit(next) : std::ranges::find(kAbbreviations, word) != kAbbreviations.end();
+}
+
+// The ends of a line's sentences, in turn.
+class SentenceEnds {
+ public:
+  explicit SentenceEnds(std::string_view line, size_t from = 0) : line_(line), at_(from) {}
+
+  // kNone if the line ends inside a sentence.
+  size_t next() {
+    while ((at_ = skip_plain(line_, at_)) < line_.size()) {
+      const auto [code, bytes] = unicode::decode(line_.substr(at_));
+      const Sign sign = sign_of(code);
+      const size_t stop = at_;
+      at_ += bytes;
+      if (sign != Sign::stop && sign != Sign::cjk_stop) continue;
+      at_ = skip_while(line_, at_, [](char32_t following) { return sign_of(following) != Sign::other; });
+      if (sign == Sign::cjk_stop || ends_sentence(stop)) return start_ = at_;
     }
-    at = end - 1;
+    return kNone;
   }
-  return std::string_view::npos;
-}
 
-bool has_capital(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto [code, bytes] = unicode::decode(text.substr(at));
-    if (code < 0x80 ? is_capital(text[at]) : unicode::is_upper(code)) return true;
-    at += bytes;
+ private:
+  bool ends_sentence(size_t stop) {
+    const size_t next =
+        skip_while(line_, at_, [](char32_t code) { return has_trait(code, unicode::kSpace | unicode::kDropped); });
+    const char32_t first = next < line_.size() ? unicode::decode(line_.substr(next)).code : 0;
+    if ((next == at_ && next < line_.size()) || first == ',' || first == '.' || (is_small(first) && is_cased()))
+      return false;
+    return line_[stop] != '.' || !ends_with_abbreviation(line_.substr(start_, stop - start_), first);
   }
-  return false;
-}
+
+  // Text with no capital at all has been lower-cased, and its sentences start as they may.
+  bool is_cased() {
+    if (first_capital_ == kNone) first_capital_ = skip_while(line_, 0, [](char32_t code) { return !is_capital(code); });
+    return first_capital_ < line_.size();
+  }
+
+  std::string_view line_;
+  size_t at_;
+  size_t start_ = 0;  // of this sentence
+  size_t first_capital_ = kNone;
+};
 
 }  // namespace
 
 bool is_blank(std::string_view text) {
-  if (const size_t first = text.find_first_not_of(' ');
-      first < text.size() && text[first] > ' ' && text[first] <= '~') {
-    return false;
-  }
-  const auto leaves_no_token = [](char32_t code) {
-    return (unicode::traits_of(code) & (unicode::kSpace | unicode::kDropped | unicode::kMark)) != 0;
-  };
-  return skip_while(text, 0, leaves_no_token) == text.size();
+  constexpr int kLeavesNoToken = unicode::kSpace | unicode::kDropped | unicode::kMark;
+  return skip_while(text, 0, [](char32_t code) { return has_trait(code, kLeavesNoToken); }) == text.size();
 }
 
 void append_sentences(std::string_view line, std::string& text) {
-  const bool is_cased = has_capital(line);
-  for (size_t end = 0; (end = find_sentence_end(line, is_cased)) < line.size() && !is_blank(line.substr(end));) {
-    text.append(line.substr(0, end)) += '\n';
-    line.remove_prefix(end);
+  size_t start = 0;
+  SentenceEnds ends(line);
+  for (size_t end = 0; (end = ends.next()) < line.size() && !is_blank(line.substr(end)); start = end) {
+    text.append(line.substr(start, end - start)) += '\n';
   }
-  text += line;
+  text += line.substr(start);
 }
 
 bool looks_wrapped(std::string_view line) {
-  line = trim(line);
-  if (line.size() > 200) return false;
-  // The last word decides, with enough before it to tell a year from a list's number.
-  line.remove_prefix(line.size() - std::min<size_t>(line.size(), 24));
-  for (size_t end = 0; (end = find_sentence_end(line, false)) != std::string_view::npos; line.remove_prefix(end)) {
+  constexpr size_t kLongestWrapped = 200;
+  constexpr size_t kEndingBytes = 9;  // a stop and two closing quotes
+  while (!line.empty() && static_cast<unsigned char>(line.back()) <= ' ') line.remove_suffix(1);
+  if (line.size() > kLongestWrapped) return false;
+  if (!line.empty() && is_visible_ascii(line.back()) && sign_of(line.back()) == Sign::other) return true;
+  SentenceEnds ends(line, line.size() - std::min(line.size(), kEndingBytes));
+  for (size_t end = 0; (end = ends.next()) != kNone;) {
     if (is_blank(line.substr(end))) return false;
   }
   return true;

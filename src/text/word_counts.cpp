@@ -11,9 +11,7 @@ std::vector<WordCount> count_words(std::string_view text, const TextRules& rules
   std::unordered_map<std::string_view, int64_t> spellings(text.size() / 16);
   for (WordFinder finder(true); !text.empty();) {
     const size_t scanned = finder.scan(text);
-    for (size_t i = 0; i < finder.size(); ++i) {
-      ++spellings[text.substr(finder.begins()[i], finder.ends()[i] - finder.begins()[i])];
-    }
+    for (size_t i = 0; i < finder.size(); ++i) ++spellings[finder.word(text, i)];
     text.remove_prefix(scanned);
   }
   std::vector<WordCount> words;

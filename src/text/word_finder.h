@@ -17,7 +17,10 @@ class WordFinder {
   size_t scan(std::string_view text);
 
   size_t size() const { return count_; }
-  // Offsets in the text that was scanned.
+  // These three refer to the text that was scanned.
+  std::string_view word(std::string_view text, size_t i) const {
+    return text.substr(begins_[i], ends_[i] - begins_[i]);
+  }
   const uint32_t* begins() const { return begins_.data(); }
   const uint32_t* ends() const { return ends_.data(); }
 
