@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes data/sample: an invented field guide, its vocabulary, and shards of it in NVIDIA's layout.
+"""Writes data/sample: an invented field guide as text, and as shards in NVIDIA's layout with their vocabulary.
 
 Every animal has its own home, food, call and coat, and a document is about one animal. So a masked word follows from
 its neighbours and from the rest of the passage, which a tiny model can learn in a minute.
@@ -66,6 +66,10 @@ def write_documents(rng: random.Random, count: int) -> list[list[str]]:
     return documents
 
 
+def as_prose(document: list[str]) -> str:
+    return " ".join(sentence.replace(" ,", ",").replace(" .", ".").capitalize() for sentence in document)
+
+
 def sentence_pairs(
     rng: random.Random, documents: list[Document], length: int
 ) -> Iterator[tuple[Sentence, Sentence, int]]:
@@ -127,6 +131,7 @@ def main() -> None:
     ids = {word: index for index, word in enumerate(vocabulary)}
     output.mkdir(parents=True, exist_ok=True)
     (output / "vocab.txt").write_text("\n".join(vocabulary) + "\n")
+    (output / "field_guide.txt").write_text("\n".join(map(as_prose, texts["training_0"][:600])) + "\n")
     for name, documents in texts.items():
         encoded = [[[ids[word] for word in line.split()] for line in document] for document in documents]
         for length in (32, 64):

@@ -1,26 +1,56 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, trains both phases of a tiny BERT on the sample in data/, and shows the result.
+# scripts/quickstart.sh [TEXT...]: installs what is missing and builds. Then it makes a vocabulary and shards from the
+# text, or from the sample in data/, trains both phases of a tiny BERT, and shows the result. TEXT is files, folders or
+# globs; options such as --cased and --layout go to bert_data.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-(($# == 0)) || die "this release trains on HDF5 shards, not on text. docs/pretraining.md shows how to use your own"
+if [[ ${1:-} == --help || ${1:-} == -h ]]; then
+  sed -n '2,4s/^# //p' "$0"
+  exit
+fi
+if (($# == 0)); then
+  set -- "$ROOT/data/sample/field_guide.txt"
+  vocab_size=400
+  output=runs/quickstart
+else
+  vocab_size=4096
+  # Other text gets another folder, and the same text resumes its run.
+  output=runs/quickstart-$({ printf '%s\n' "$PWD" "$@" && { ls -lLR --full-time -- "$@" 2>/dev/null || true; }; } | sha256sum | cut -c-8)
+fi
 "$ROOT/scripts/build.sh"
+bin=$(realpath "$BUILD_DIR")/bin
+
+"$bin/bert_data" vocab "$@" --output "$ROOT/$output/tokenizer" --size $vocab_size --overwrite
+"$bin/bert_data" encode "$@" --tokenizer "$ROOT/$output/tokenizer" --output "$ROOT/$output/shards" --holdout 0.05 --overwrite
 cd "$ROOT"
+report=$("$bin/bert_data" inspect "$output/shards" --quick --sequence-length 32)
+echo "$report"
+
+read -r documents lone < <(sed -n 's/^documents: \([0-9]*\), of which \([0-9]*\) .*/\1 \2/p' <<<"$report")
+task=auto
+if ((2 * lone > documents)); then
+  echo "Most documents have one sentence, so only the masked words are trained."
+  task=none
+fi
+settings=("output_dir=$output" "tokenizer=$output/tokenizer")
+for phase in 1 2; do
+  settings+=("phases.$phase."{train,eval}"_data=$output/shards" "phases.$phase.sentence_task=$task")
+done
 
 allow_local_ranks
-output=runs/bert-tiny
-gpus=$("$BUILD_DIR/bin/bert_pretrain" --count-gpus)
+gpus=$("$bin/bert_pretrain" --count-gpus)
 if ((gpus == 0)) && nvidia-smi -L 2>/dev/null | grep -q GPU; then
   echo "warning: this machine's GPU cannot be used, so the CPU trains. For the reason, run:" >&2
-  echo "  $BUILD_DIR/bin/bert_pretrain configs/bert-tiny.yaml device=cuda" >&2
+  echo "  $bin/bert_pretrain configs/bert-tiny.yaml device=cuda" >&2
 fi
-mpiexec -np $((gpus > 0 ? gpus : 2)) --bind-to none "$BUILD_DIR/bin/bert_pretrain" configs/bert-tiny.yaml \
-  output_dir=$output "device=$( ((gpus > 0)) && echo cuda || echo cpu)"
+mpiexec -np $((gpus > 0 ? gpus : 2)) --bind-to none "$bin/bert_pretrain" configs/bert-tiny.yaml "${settings[@]}" \
+  "device=$( ((gpus > 0)) && echo cuda || echo cpu)"
 
 echo
 echo "Masked words of held-out text:"
 sed -n 's/.*evaluation at \(phase [0-9]* step [0-9]*\) .*mlm_loss: \([^ ]*\) .*mlm_accuracy: \([^ ]*\).*/  \1: loss \2, accuracy \3/p' \
-  $output/logs/phase-*.txt
+  "$output"/logs/phase-*.txt
 echo "The model, which transformers' from_pretrained loads as it is:"
-echo "  $ROOT/$(printf '%s\n' $output/checkpoints/phase-2/global_step_* | sort -V | tail -n 1)"
+echo "  $ROOT/$(printf '%s\n' "$output"/checkpoints/phase-2/global_step_* | sort -V | tail -n 1)"
