@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "core/errors.h"
 #include "core/log.h"
 #include "corpus/commands.h"
 #include "text/bulk_encoder.h"

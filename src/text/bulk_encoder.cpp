@@ -94,34 +94,51 @@ void BulkEncoder::encode_lines(std::string_view text) {
   encode_uncached(text);
 }
 
-// For a word that is not the first of its short set. A word moves to the front when it is met for the second time,
-// so that the many that come only once do not push out the common ones.
-void BulkEncoder::encode_missed(std::string_view word) {
-  const auto recall = [&]<size_t Words>(Entry<Words>* entries, int bits) {
-    if (word.size() >= sizeof(Key<Words>)) return false;
-    const Key<Words> key = key_of<Words>(word);
-    Entry<Words>* set = &entries[set_of(key, bits)];
-    if (are_equal(set[1].key, key)) std::swap(set[0], set[1]);
-    if (!are_equal(set[0].key, key)) return false;
-    make_room(set[0].ids.size(), 0);
-    std::ranges::copy(set[0].ids, &ids_[id_count_]);
-    id_count_ += set[0].count;
-    return true;
+// A word moves to the front of its set when it is met for the second time, so that the many that come only once do
+// not push out the common ones.
+template <size_t Words>
+bool BulkEncoder::recall(Entry<Words>* set, const std::array<uint64_t, Words>& key) {
+  if (are_equal(set[1].key, key)) std::swap(set[0], set[1]);
+  if (!are_equal(set[0].key, key)) return false;
+  make_room(set->ids.size(), 0);
+  std::ranges::copy(set->ids, &ids_[id_count_]);
+  id_count_ += set->count;
+  return true;
+}
+
+// With the ids from `first` on.
+template <size_t Words>
+bool BulkEncoder::remember(Entry<Words>* set, const std::array<uint64_t, Words>& key, size_t first) {
+  if (id_count_ - first > set->ids.size()) return false;
+  Entry<Words>& entry = set[set[0].key.back() == 0 ? 0 : 1];
+  entry.key = key;
+  entry.count = static_cast<int32_t>(id_count_ - first);
+  std::copy_n(ids_.data() + first, entry.count, entry.ids.begin());
+  return true;
+}
+
+// For a word that is not the first of its short set. Reading the long words' table waits for memory, so a short word
+// with too many ids for its own table leaves a sign there that it is worth the wait.
+void BulkEncoder::encode_missed(std::string_view word, const Lookup& lookup) {
+  ShortEntry* const short_set = &cache_->short_words[lookup.set];
+  const Key<2> sign = {lookup.key[0], lookup.key[1] | uint64_t{1} << 63};
+  const bool is_short = lookup.key[1] >> 56 < sizeof(Key<2>);
+  if (is_short && recall(short_set, lookup.key)) return;
+  const auto in_long_table = [&](const auto& use) {
+    if (word.size() >= sizeof(Key<4>)) return false;
+    const Key<4> key = key_of<4>(word);
+    return use(&cache_->long_words[set_of(key, kLongSetBits)], key);
   };
-  if (recall(cache_->short_words.data(), kShortSetBits) || recall(cache_->long_words.data(), kLongSetBits)) return;
+  if ((!is_short || recall(short_set, sign)) &&
+      in_long_table([&](auto* set, const auto& key) { return recall(set, key); }))
+    return;
 
   const size_t first = id_count_;
   encode_uncached(word);
-  const auto remember = [&]<size_t Words>(Entry<Words>* entries, int bits) {
-    Entry<Words> entry{.count = static_cast<int32_t>(id_count_ - first)};
-    if (word.size() >= sizeof(entry.key) || entry.count > std::ssize(entry.ids)) return false;
-    entry.key = key_of<Words>(word);
-    std::copy_n(ids_.data() + first, entry.count, entry.ids.begin());
-    Entry<Words>* set = &entries[set_of(entry.key, bits)];
-    set[set[0].key.back() == 0 ? 0 : 1] = entry;
-    return true;
-  };
-  if (!remember(cache_->short_words.data(), kShortSetBits)) remember(cache_->long_words.data(), kLongSetBits);
+  if (is_short && remember(short_set, lookup.key, first)) return;
+  if (in_long_table([&](auto* set, const auto& key) { return remember(set, key, first); }) && is_short) {
+    remember(short_set, sign, id_count_);
+  }
 }
 
 // Knowing every word's entry beforehand lets many be fetched from memory at once.
@@ -173,7 +190,7 @@ void BulkEncoder::encode_words(std::string_view text, const char* readable_end) 
     for (size_t word = 0; (word = encode_cached(word)) < finder_.size(); ++word) {
       const std::string_view missed = finder_.word(text, word);
       if (missed == "\n") line_ends_[line_count_++] = id_count_;
-      encode_missed(missed);
+      encode_missed(missed, lookups_[word]);
     }
   }
 }

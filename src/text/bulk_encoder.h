@@ -52,7 +52,11 @@ class BulkEncoder {
   void encode_words(std::string_view text, const char* readable_end);
   void prepare_lookups(std::string_view text, const char* readable_end);
   size_t encode_cached(size_t word);
-  void encode_missed(std::string_view word);
+  void encode_missed(std::string_view word, const Lookup& lookup);
+  template <size_t Words>
+  bool recall(Entry<Words>* set, const std::array<uint64_t, Words>& key);
+  template <size_t Words>
+  bool remember(Entry<Words>* set, const std::array<uint64_t, Words>& key, size_t first);
   void encode_uncached(std::string_view text);
   void make_room(size_t ids, size_t lines);
 

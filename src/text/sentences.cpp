@@ -12,15 +12,25 @@ namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 
-enum class Sign { other, stop, cjk_stop, closer };  // white space must follow a plain stop
+enum class Sign : uint8_t { other, stop, cjk_stop, closer };  // white space must follow a plain stop
 
-Sign sign_of(char32_t code) {
-  if (code == '.' || code == '!' || code == '?') return Sign::stop;
-  if (code == '"' || code == '\'' || code == ')' || code == ']') return Sign::closer;
-  if (code < 0x80) return Sign::other;
+Sign sign_beyond_ascii(char32_t code) {
   if (std::u32string_view(U"…؟۔।॥։።‼").find(code) != kNone) return Sign::stop;
   if (std::u32string_view(U"。！？｡").find(code) != kNone) return Sign::cjk_stop;
   return std::u32string_view(U"”’»」』）】》").find(code) != kNone ? Sign::closer : Sign::other;
+}
+
+Sign sign_of(char32_t code) {
+  static constexpr auto kAscii = [] {
+    std::array<Sign, 0x80> signs{};
+    signs['.'] = signs['!'] = signs['?'] = Sign::stop;
+    signs['"'] = signs['\''] = signs[')'] = signs[']'] = Sign::closer;
+    return signs;
+  }();
+  if (code < 0x80) return kAscii[code];
+  // Latin, Greek, Cyrillic and CJK letters lie outside these ranges.
+  const bool may_be_one = code == U'»' || (code >= U'։' && code <= U'】') || code >= U'！';
+  return may_be_one ? sign_beyond_ascii(code) : Sign::other;
 }
 
 // Up to eight ASCII letters, in lower case, as one number.
@@ -30,6 +40,15 @@ constexpr uint64_t packed(std::string_view word) {
   return number;
 }
 
+constexpr size_t kAbbreviationSlots = 1021;
+
+// In a hash table: the word's slot, or else a free one.
+constexpr size_t slot_in(const std::array<uint64_t, kAbbreviationSlots>& table, uint64_t word) {
+  size_t slot = word % table.size();
+  while (table[slot] != 0 && table[slot] != word) slot = (slot + 1) % table.size();
+  return slot;
+}
+
 // These end no sentence, although a capital or a digit often follows them.
 constexpr auto kAbbreviations = [] {
   constexpr std::array kWords = {"al",  "approx", "apr",  "aug", "ave", "capt", "cf",   "ch",   "co",     "col", "corp",
@@ -37,9 +56,9 @@ constexpr auto kAbbreviations = [] {
                                  "hon", "inc",    "jan",  "jr",  "jul", "jun",  "lt",   "ltd",  "messrs", "mr",  "mrs",
                                  "ms",  "mt",     "nov",  "nr",  "oct", "pp",   "prof", "ref",  "rep",    "rev", "sec",
                                  "sen", "sep",    "sept", "sgt", "sr",  "st",   "viz",  "vol",  "vs"};
-  std::array<uint64_t, kWords.size()> numbers{};
-  std::ranges::transform(kWords, numbers.begin(), packed);
-  return numbers;
+  std::array<uint64_t, kAbbreviationSlots> table{};
+  for (const char* word : kWords) table[slot_in(table, packed(word))] = packed(word);
+  return table;
 }();
 
 bool is_capital(char32_t code) { return code < 0x80 ? code >= 'A' && code <= 'Z' : unicode::is_upper(code); }
@@ -88,7 +107,7 @@ bool ends_with_abbreviation(std::string_view before, char32_t next) {
   const char32_t earlier = before.empty() ? ' ' : static_cast<unsigned char>(before.back());
   if (earlier >= 0x80 || earlier == '\'' || is_digit(earlier)) return false;
   if (letters == 1) return true;  // an initial, or the end of "e.g."
-  return word == packed("no") ? is_digit(next) : std::ranges::find(kAbbreviations, word) != kAbbreviations.end();
+  return word == packed("no") ? is_digit(next) : kAbbreviations[slot_in(kAbbreviations, word)] != 0;
 }
 
 // The ends of a line's sentences, in turn.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/errors.h"
 #include "text/unicode.h"
 
 namespace bert {
@@ -9,10 +10,11 @@ namespace {
 
 constexpr double kUnknownPenalty = 10;  // SentencePiece's, below the rarest piece
 
-Trie with_room_for(std::span<const std::string> strings) {
-  size_t bytes = 0;
-  for (const std::string& text : strings) bytes += text.size();
-  return Trie(bytes);
+template <class IdOf>
+Trie trie_of(std::span<const std::string> strings, const IdOf& id_of) {
+  std::vector<Trie::Item> items(strings.size());
+  for (size_t i = 0; i < items.size(); ++i) items[i] = {strings[i], id_of(i)};
+  return Trie(std::move(items));
 }
 
 size_t count_letters(std::string_view text) {
@@ -33,8 +35,7 @@ Tokenizer::AddedTokens::AddedTokens(const Vocabulary& vocabulary, bool normalize
     ids.push_back(added.id);
     first_bytes_.set(static_cast<unsigned char>(spelling[0]));
   }
-  trie_ = with_room_for(spellings_);
-  for (size_t i = 0; i < ids.size(); ++i) trie_.add(spellings_[i], ids[i]);
+  trie_ = trie_of(spellings_, [&](size_t i) { return ids[i]; });
 }
 
 Token Tokenizer::AddedTokens::find(std::string_view text) const {
@@ -50,11 +51,10 @@ Token Tokenizer::AddedTokens::find(std::string_view text) const {
 
 Tokenizer::Tokenizer(TokenizerFiles files)
     : files_(std::move(files)),
-      pieces_(with_room_for(vocabulary().tokens)),
+      pieces_(trie_of(std::span(vocabulary().tokens).first(vocabulary().piece_count), narrow<int32_t, size_t>)),
       literal_(vocabulary(), false),
       normalized_(vocabulary(), true) {
   files_.require_complete();
-  for (int32_t id = 0; std::cmp_less(id, vocabulary().piece_count); ++id) pieces_.add(token(id), id);
   continuation_ = pieces_.walk("##");
   if (!vocabulary().scores.empty()) unknown_score_ = std::ranges::min(vocabulary().scores) - kUnknownPenalty;
 }

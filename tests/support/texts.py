@@ -8,8 +8,7 @@ from jobs import BUILD, run_command
 PROGRAM = BUILD / "bin" / "bert_data"
 
 # Written for these tests. Each line stresses a script or a rule of the normaliser.
-SCRIPTS = (
-    """\
+SCRIPTS_TEXT = """\
 Hacía Über 東京 don't
 The quick brown fox isn't ``quoted'' or (bracketed), at 1,024.50 km/h & 5% off: e-mail a_b@c.d!
 Él comió piñas en São Paulo; Œuvres complètes, naïveté, Straße, ẞ, ǅ, ﬁn, İstanbul ve ıŞIK.
@@ -27,9 +26,8 @@ e\u0301 a\u0323\u0307 a\u0307\u0323 \u0301alone x\U0001d16d\U0001d165y soft\u00a
 👩\u200d👩\u200d👧 🇫🇷 ❤\ufe0f ™ ½ x² € … — ‘single’ “double” ▁ ▁▁a a▁b \ufeff \ufffd \ue000
 bell\x07 tab\tform\x0cfeed next\x85line para\u2029graph nul\x00 ¨ ˘x
 a [MASK] b[SEP]c [mask] [UNK] <unk> <PAD> <pad>[CLS] [MAS K] ##ing
-""".split("\n")[:-1]
-    + ["", "  ", "a" * 100, "a" * 101, "é" * 100, "ж" * 101, "supercalifragilistic" * 2]
-)
+"""
+SCRIPTS = SCRIPTS_TEXT.split("\n") + ["  ", "a" * 100, "a" * 101, "é" * 100, "ж" * 101, "supercalifragilistic" * 2]
 
 
 def bert_data(*arguments, ranks=None, **options):
