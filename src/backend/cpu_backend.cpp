@@ -1,10 +1,9 @@
 #include "backend/cpu_backend.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "core/errors.h"
+#include "core/memory.h"
 #include "core/text.h"
 
 namespace bert {
@@ -23,12 +22,10 @@ CpuBackend::CpuBackend(int threads, DeviceTraits traits, bool reproducible) : tr
 }
 
 std::shared_ptr<void> CpuBackend::allocate(int64_t bytes) {
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) {
+  std::shared_ptr<void> memory = map_memory(bytes);
+  if (!memory)
     reject("the system refused {} of memory. Lower micro_batch_size, or raise `ulimit -v`", format_bytes(bytes));
-  }
-  madvise(memory, bytes, MADV_HUGEPAGE);  // only a hint: it spares the products many page-table misses
-  return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+  return memory;
 }
 
 void CpuBackend::upload(const Tensor& destination, const void* source) {

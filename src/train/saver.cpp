@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/log.h"
+#include "core/memory.h"
 #include "core/progress.h"
 #include "core/stopwatch.h"
 
@@ -63,14 +64,15 @@ void Saver::save_in_background(const TrainerState& state) {
   prepare(state);
   world_.on_root([&] {
     const int64_t size = live_.weights.size();
-    if (!copy_ && live_.bytes() <= spare_bytes_) copy_.reset(new (std::nothrow) float[3 * size]);
+    if (!copy_ && live_.bytes() <= spare_bytes_) copy_ = map_memory(live_.bytes());
     if (!copy_) {
       write_seconds_ = write(live_, state);
       return;
     }
     LearnedValues copied = live_;
     copied.device = nullptr;
-    for (float* next = copy_.get(); Tensor * tensor : {&copied.weights, &copied.first_moment, &copied.second_moment}) {
+    for (auto* next = static_cast<float*>(copy_.get());
+         Tensor * tensor : {&copied.weights, &copied.first_moment, &copied.second_moment}) {
       backend_.download(next, *tensor);
       tensor->data = std::exchange(next, next + size);
     }

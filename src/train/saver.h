@@ -34,7 +34,7 @@ class Saver {
   LearnedValues live_;
   int64_t spare_bytes_;
   double write_seconds_;
-  std::unique_ptr<float[]> copy_;
+  std::shared_ptr<void> copy_;
   std::future<double> writing_;  // last, so that it is waited for before the copy goes
 };
 

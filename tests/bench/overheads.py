@@ -28,22 +28,21 @@ def seconds_of(step):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shard", type=Path, help="one shard of length 128 in NVIDIA's layout")
-    parser.add_argument("--minutes", type=float, default=2.6, help="of the run with checkpoints")
+    parser.add_argument("--saves", type=int, default=5, help="one every four steps")
     parser.add_argument("--folder", type=Path, help="on the disk to be measured")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         shard = arguments.shard.resolve()
-        steps = train(
-            Path(name, "plain"), shard, "checkpoint.every_minutes=1", f"--time-limit={60 * arguments.minutes}s"
-        )
+        steps = train(Path(name, "plain"), shard, "checkpoint.every_steps=4", f"--stop-after={4 * arguments.saves + 3}")
         exact = train(Path(name, "exact"), shard, "reproducible=true", "--stop-after=5")
-    speed = statistics.median(step["tokens_per_second"] for step in steps)
     # A save stops the training for its copy, and its writing then slows the next step or two.
     saves = [index for index, step in enumerate(steps) if step["save_seconds"] > 0]
+    speed = statistics.median(steps[index + offset]["tokens_per_second"] for index in saves for offset in (-1, 2))
     stopped = sum(steps[index]["save_seconds"] for index in saves)
     slowed = sum(seconds_of(step) * (1 - step["tokens_per_second"] / speed) for i in saves for step in steps[i : i + 2])
-    print(f"{len(saves)} saves: each stops training for {stopped / len(saves):.2f} s", end=" ")
-    print(f"and slows it by {slowed / len(saves):.2f} s, {(stopped + slowed) / len(saves) / 60:.1%} of a minute")
+    print("seconds stopped by each save:", *(f"{steps[index]['save_seconds']:.2f}" for index in saves))
+    print(f"seconds lost to each one's writing: {slowed / len(saves):.2f}")
+    print(f"at a save a minute: {(stopped + slowed) / len(saves) / 60:.1%} lost")
     print(f"reproducible: {1 - statistics.median(step['tokens_per_second'] for step in exact) / speed:.1%} slower")
 
 

@@ -1,4 +1,4 @@
-"""Prints the counted figures of docs/gpu-performance.md, for BERT-large in bf16. It needs the build with tests."""
+"""Prints the counted figures of docs/performance.md, for BERT-large in bf16. It needs the build with tests."""
 
 from collections.abc import Iterable, Sequence
 

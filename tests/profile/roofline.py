@@ -1,4 +1,4 @@
-"""Prints the estimates of docs/gpu-performance.md: counted work, divided by rates that are assumed. Nothing is timed.
+"""Prints the estimates of docs/performance.md: counted work, divided by rates that are assumed. Nothing is timed.
 
 Launches run one after another. Each takes as long as its arithmetic or its traffic, whichever is slower, and no byte
 stays in the cache from one launch to the next.

@@ -1,4 +1,4 @@
-"""What decides the kernels' speed, at BERT-large's width in bf16. docs/gpu-performance.md has the figures."""
+"""What decides the kernels' speed, at BERT-large's width in bf16. docs/performance.md has the figures."""
 
 import bert_large
 import pytest
