@@ -18,10 +18,14 @@ bert_library(bert_optim
   SOURCES optim/optimizer.cpp optim/schedule.cpp
   PUBLIC bert_backend)
 
+bert_library(bert_world
+  SOURCES dist/host.cpp dist/launcher.cpp dist/threads.cpp dist/watchdog.cpp dist/world.cpp
+  PUBLIC bert_core Threads::Threads
+  PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX)
+
 bert_library(bert_dist
-  SOURCES dist/device.cpp dist/gpu_choice.cpp dist/host.cpp dist/launcher.cpp dist/mpi_communicator.cpp
-          dist/threads.cpp dist/watchdog.cpp dist/world.cpp
-  PUBLIC bert_backend
+  SOURCES dist/device.cpp dist/gpu_choice.cpp dist/mpi_communicator.cpp
+  PUBLIC bert_backend bert_world
   PRIVATE MPI::MPI_CXX)
 
 # Compiled in every build, so that it cannot rot unseen on machines that have CUDA.
@@ -58,7 +62,7 @@ bert_library(bert_corpus
   SOURCES corpus/encode.cpp corpus/inspect.cpp corpus/output_folder.cpp corpus/sample_statistics.cpp
           corpus/shard_plan.cpp corpus/spool.cpp corpus/spooling.cpp corpus/team.cpp corpus/text_quality.cpp
           corpus/tokenize.cpp corpus/vocab.cpp
-  PUBLIC bert_dataset bert_dist)
+  PUBLIC bert_dataset bert_world)
 
 bert_library(bert_checks
   SOURCES checks/job_checks.cpp checks/op_check.cpp checks/verdict.cpp
@@ -75,15 +79,18 @@ bert_library(bert_train
 
 bert_library(bert_apps
   SOURCES apps/program.cpp
-  PUBLIC bert_corpus bert_train CLI11::CLI11)
+  PUBLIC bert_dataset bert_world CLI11::CLI11)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
 
-foreach(program bert_data bert_doctor bert_pretrain)
+foreach(program bert_doctor bert_pretrain)
   add_executable(${program} apps/${program}.cpp)
-  target_link_libraries(${program} PRIVATE bert_apps)
+  target_link_libraries(${program} PRIVATE bert_apps bert_train)
 endforeach()
+# It never uses a GPU, and loading NVIDIA's libraries takes as long as encoding 20 MB.
+add_executable(bert_data apps/bert_data.cpp)
+target_link_libraries(bert_data PRIVATE bert_apps bert_corpus bert_without_gpus)
 
 # No step's time is spent in these, and their JSON and option parsing compiles in half the time.
-foreach(target bert_apps bert_checks bert_core bert_data bert_dist bert_doctor bert_pretrain bert_train)
+foreach(target bert_apps bert_checks bert_core bert_data bert_dist bert_doctor bert_pretrain bert_train bert_world)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

@@ -10,7 +10,7 @@
 #include "corpus/team.h"
 #include "corpus/text_quality.h"
 #include "data/token_shard.h"
-#include "dist/device.h"
+#include "dist/threads.h"
 
 namespace bert {
 namespace {
@@ -123,7 +123,7 @@ void run_encode(const World& world, const Conversion& conversion, const Tokenize
   log::info("{} has {} tokens; the text is {}", choice.path.string(), tokenizer->size(),
             tokenizer->vocabulary().rules.describe());
 
-  const int threads = count_threads(world, conversion.threads);
+  const int threads = settle_threads(world, conversion.threads).threads;
   const Spool spool =
       spool_text(world, threads, std::move(input), *tokenizer, OutputFolder::work_folder_of(conversion.output));
   const auto plan = from_bytes<PlannedShard>(

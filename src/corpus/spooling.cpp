@@ -4,6 +4,7 @@
 #include <mutex>
 #include <numeric>
 #include <sstream>
+#include <utility>
 
 #include "corpus/exchange.h"
 #include "corpus/team.h"

@@ -1,6 +1,7 @@
 #include "corpus/text_quality.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/files.h"
 #include "core/log.h"

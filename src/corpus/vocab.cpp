@@ -1,12 +1,13 @@
 #include <deque>
 #include <future>
+#include <utility>
 
 #include "core/log.h"
 #include "core/text.h"
 #include "corpus/commands.h"
 #include "corpus/output_folder.h"
 #include "corpus/team.h"
-#include "dist/device.h"
+#include "dist/threads.h"
 #include "text/sentencepiece_trainer.h"
 #include "text/wordpiece_trainer.h"
 
@@ -92,7 +93,7 @@ void run_vocab(const World& world, const Conversion& conversion, const CaseOptio
   const bool is_bert = options.kind == TokenizerKind::wordpiece;
   const auto make = is_bert ? make_wordpiece : make_sentencepiece;
   folder.write({{is_bert ? "vocab.txt" : "spiece.model",
-                 make(world, input, count_threads(world, conversion.threads), rules, options.size)}});
+                 make(world, input, settle_threads(world, conversion.threads).threads, rules, options.size)}});
   const TokenizerFiles files = TokenizerFiles::load(folder.work_folder(), {rules.lower_case, rules.strip_accents});
   folder.write(files.contents);
   folder.publish();

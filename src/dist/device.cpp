@@ -1,11 +1,6 @@
 #include "dist/device.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <iterator>
-#include <sstream>
 
 #include "backend/cpu_backend.h"
 #include "core/log.h"
@@ -26,28 +21,6 @@ std::vector<GpuReport> survey_gpus(const World& world) {
   return reports;
 }
 
-CoreLayout survey_cores(const World& world) {
-  CoreLayout layout{.local_rank = world.local_rank(),
-                    .allowed = static_cast<int>(host::allowed_cores().size()),
-                    .quota = host::core_quota()};
-  for (const std::string& list : world.gather_on_host(fmt::format("{}", fmt::join(host::bound_cores(), " ")))) {
-    std::istringstream stream(list);
-    layout.bound.emplace_back(std::istream_iterator<int>(stream), std::istream_iterator<int>());
-  }
-  const char* variable = std::getenv("OMP_NUM_THREADS");
-  if (variable != nullptr && std::atoi(variable) > 0) layout.omp_num_threads = std::atoi(variable);
-  return layout;
-}
-
-// One line for the job, however many ranks have something to say.
-bool warn_once(const World& world, const std::string& warning) {
-  const auto warnings =
-      world.gather(warning.empty() ? "" : fmt::format("rank {} on {} {}", world.rank(), world.host(), warning));
-  const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
-  if (first != warnings.end()) log::warn("{}", *first);
-  return first != warnings.end();
-}
-
 Device open_cpu(const World& world, const DeviceRequest& request) {
   world.together([&] {
     if (request.precision.value_or(Precision::fp32) != Precision::fp32) {
@@ -56,24 +29,17 @@ Device open_cpu(const World& world, const DeviceRequest& request) {
     if (request.cudnn_attention)
       reject("attention is cudnn, which needs a GPU, and the CPU trains. Pass attention=fused");
   });
-  const ThreadChoice choice = choose_threads(survey_cores(world), request.threads);
-  const bool has_warned = warn_once(world, choice.warning);
+  const ThreadChoice choice = settle_threads(world, request.threads);
   // Every rank must plan the same passes, so the smallest host decides.
   const DeviceTraits traits =
       CpuBackend::default_traits(request.reproducible ? 1 : narrow<int>(world.minimum(choice.threads)),
                                  world.minimum(host::memory_bytes() / world.local_size()));
   log::info("ranks: {} | device: {} | threads per rank: {}", world.size(), traits.description, choice.threads);
   return {std::make_unique<CpuBackend>(choice.threads, traits, request.reproducible), make_mpi_communicator(world), "",
-          has_warned};
+          !choice.warning.empty()};
 }
 
 }  // namespace
-
-int count_threads(const World& world, std::optional<int> requested) {
-  const ThreadChoice choice = choose_threads(survey_cores(world), requested);
-  warn_once(world, choice.warning);
-  return choice.threads;
-}
 
 Device open_device(const World& world, const DeviceRequest& request, const AttentionShape& attention) {
   progress::enter("choosing the device");

@@ -31,9 +31,6 @@ struct Device {
   bool draws_own_masks = false;                // attention's dropout differs from the CPU's
 };
 
-// All ranks call this together. It warns if cores are left idle.
-int count_threads(const World& world, std::optional<int> requested);
-
 // All ranks settle the request together, and log the result.
 Device open_device(const World& world, const DeviceRequest& request, const AttentionShape& attention);
 

@@ -2,7 +2,7 @@
 
 namespace bert {
 
-std::string gpu_library_versions() { return "CUDA: not in this build\nNCCL: not in this build"; }
+std::string gpu_library_versions() { return "CUDA: not in this program\nNCCL: not in this program"; }
 
 void find_gpus(GpuReport& report) {
   report.problem = "this build has no CUDA back end. Put nvcc on PATH and run scripts/build.sh";

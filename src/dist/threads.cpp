@@ -1,10 +1,32 @@
 #include "dist/threads.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <iterator>
+#include <sstream>
+
+#include "core/log.h"
+#include "dist/world.h"
 
 namespace bert {
+namespace {
+
+CoreLayout survey_cores(const World& world) {
+  CoreLayout layout{.local_rank = world.local_rank(),
+                    .allowed = static_cast<int>(host::allowed_cores().size()),
+                    .quota = host::core_quota()};
+  for (const std::string& list : world.gather_on_host(fmt::format("{}", fmt::join(host::bound_cores(), " ")))) {
+    std::istringstream stream(list);
+    layout.bound.emplace_back(std::istream_iterator<int>(stream), std::istream_iterator<int>());
+  }
+  const char* variable = std::getenv("OMP_NUM_THREADS");
+  if (variable != nullptr && std::atoi(variable) > 0) layout.omp_num_threads = std::atoi(variable);
+  return layout;
+}
+
+}  // namespace
 
 ThreadChoice choose_threads(const CoreLayout& layout, std::optional<int> requested) {
   const host::Cores& mine = layout.bound[layout.local_rank];
@@ -28,6 +50,16 @@ ThreadChoice choose_threads(const CoreLayout& layout, std::optional<int> request
     choice.warning = fmt::format("uses {} of its {} cores because of OMP_NUM_THREADS. Unset it, or set threads={}",
                                  choice.threads, usable, usable);
   }
+  return choice;
+}
+
+ThreadChoice settle_threads(const World& world, std::optional<int> requested) {
+  ThreadChoice choice = choose_threads(survey_cores(world), requested);
+  // One line for the job, however many ranks have something to say.
+  const auto warnings = world.gather(
+      choice.warning.empty() ? "" : fmt::format("rank {} on {} {}", world.rank(), world.host(), choice.warning));
+  const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
+  if (first != warnings.end()) log::warn("{}", choice.warning = *first);
   return choice;
 }
 

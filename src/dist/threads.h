@@ -8,6 +8,8 @@
 
 namespace bert {
 
+class World;
+
 // One host, as one of its ranks sees it.
 struct CoreLayout {
   std::vector<host::Cores> bound;  // by local rank
@@ -24,5 +26,8 @@ struct ThreadChoice {
 
 // `requested` is the config's value. Without one, each core is shared among the ranks bound to it.
 ThreadChoice choose_threads(const CoreLayout& layout, std::optional<int> requested);
+
+// All ranks call this together. The warning is the job's first, and it has been logged.
+ThreadChoice settle_threads(const World& world, std::optional<int> requested);
 
 }  // namespace bert
