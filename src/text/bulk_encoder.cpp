@@ -1,11 +1,12 @@
 #include "text/bulk_encoder.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 #include <cctype>
 #include <cstring>
+
+#include "core/errors.h"
+#include "core/memory.h"
 
 namespace bert {
 namespace {
@@ -68,9 +69,9 @@ BulkEncoder::BulkEncoder(const Tokenizer& tokenizer)
       // An added token that is sought in the normalised text must not be cut first.
       splits_at_spaces_(!has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return byte <= ' '; })),
       finder_(tokenizer.vocabulary().rules.kind == TokenizerKind::wordpiece &&
-              !has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return std::ispunct(byte) != 0; })) {
-  madvise(cache_.get(), sizeof(Cache), MADV_HUGEPAGE);
-  std::memset(cache_.get(), 0, sizeof(Cache));
+              !has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return std::ispunct(byte) != 0; })),
+      cache_(std::static_pointer_cast<Cache>(map_memory(sizeof(Cache)))) {
+  if (!cache_) fail("there is no memory for a cache of words. Use fewer --threads");
 }
 
 void BulkEncoder::make_room(size_t ids, size_t lines) {

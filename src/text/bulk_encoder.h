@@ -22,6 +22,8 @@ class BulkEncoder {
   };
 
   explicit BulkEncoder(const Tokenizer& tokenizer);
+  BulkEncoder(const BulkEncoder&) = delete;
+  BulkEncoder& operator=(const BulkEncoder&) = delete;
 
   // The text is under 1 GiB.
   Lines encode(std::string_view text);
@@ -38,8 +40,7 @@ class BulkEncoder {
   using LongEntry = Entry<4>;
   static constexpr int kShortSetBits = 16;
   static constexpr int kLongSetBits = 14;
-  // Aligned for huge pages: otherwise most look-ups would also miss the page table's cache.
-  struct alignas(2 << 20) Cache {
+  struct Cache {
     std::array<ShortEntry, 2 << kShortSetBits> short_words;
     std::array<LongEntry, 2 << kLongSetBits> long_words;
   };
@@ -64,7 +65,7 @@ class BulkEncoder {
   Tokenizer::Workspace work_;
   bool splits_at_spaces_;
   WordFinder finder_;
-  std::unique_ptr<Cache> cache_ = std::make_unique_for_overwrite<Cache>();
+  std::shared_ptr<Cache> cache_;
   std::vector<Lookup> lookups_;  // for the finder's words
   std::vector<int32_t> ids_;     // these two only grow, and the counts say how much is used
   std::vector<uint32_t> line_ends_;
