@@ -44,7 +44,8 @@ bert_library(bert_text
   SOURCES text/bulk_encoder.cpp text/byte_stream.cpp text/file_search.cpp text/json_lines.cpp text/line_reader.cpp
           text/normalizer.cpp text/sentencepiece_trainer.cpp text/sentences.cpp text/spiece_model.cpp
           text/text_layout.cpp text/text_reader.cpp text/tokenizer.cpp text/tokenizer_files.cpp text/tokenizer_json.cpp
-          text/trie.cpp text/unicode.cpp text/vocabulary.cpp text/word_counts.cpp text/word_finder.cpp text/wordpiece_trainer.cpp
+          text/trie.cpp text/unicode.cpp text/vocabulary.cpp text/word_counts.cpp text/word_finder.cpp
+          text/wordpiece_trainer.cpp
   PUBLIC bert_core
   PRIVATE hwy::hwy SentencePieceTrainer Utf8proc ZLIB::ZLIB Zstd)
 target_compile_definitions(bert_text PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)
@@ -59,9 +60,9 @@ bert_library(bert_dataset
   PRIVATE HDF5::HDF5)
 
 bert_library(bert_corpus
-  SOURCES corpus/encode.cpp corpus/inspect.cpp corpus/output_folder.cpp corpus/sample_statistics.cpp
-          corpus/shard_plan.cpp corpus/spool.cpp corpus/spooling.cpp corpus/team.cpp corpus/text_quality.cpp
-          corpus/tokenize.cpp corpus/vocab.cpp
+  SOURCES corpus/commands.cpp corpus/encode.cpp corpus/inspect.cpp corpus/output_folder.cpp
+          corpus/sample_statistics.cpp corpus/shard_plan.cpp corpus/spool.cpp corpus/spooling.cpp corpus/team.cpp
+          corpus/text_quality.cpp corpus/tokenize.cpp corpus/vocab.cpp
   PUBLIC bert_dataset bert_world)
 
 bert_library(bert_checks

@@ -15,6 +15,9 @@ namespace bert {
 
 // What vocab and encode read, and where they write.
 struct Conversion {
+  // All ranks call this together.
+  int count_threads(const World& world) const;
+
   std::vector<std::string> paths;
   TextInput input;  // its files are found later
   Path output;

@@ -10,7 +10,6 @@
 #include "corpus/team.h"
 #include "corpus/text_quality.h"
 #include "data/token_shard.h"
-#include "dist/threads.h"
 
 namespace bert {
 namespace {
@@ -26,6 +25,25 @@ std::string name_of(const PlannedShard& shard) {
 
 bool is_written_by_encode(const std::string& name) {
   return (name.starts_with("corpus_training_") || name.starts_with("corpus_test_")) && name.ends_with(".hdf5");
+}
+
+// With a copy of the tokenizer, unless that very one is already there, as after vocab --output DIR/tokenizer.
+std::unique_ptr<const OutputFolder> open_output(const Conversion& conversion, const TokenizerFiles& tokenizer) {
+  const Path copy = conversion.output / kTokenizerFolder;
+  const bool has_copy = TokenizerFiles::exists_in(copy) && stamp_of(TokenizerFiles::load(copy)) == stamp_of(tokenizer);
+  if (!has_copy && is_folder(copy)) {
+    for (const Path& entry : std::filesystem::directory_iterator(copy)) {
+      if (TokenizerFiles::is_file_name(entry.filename().string())) continue;
+      reject("{} is where the tokenizer's copy would go, but it holds {}. Give --output another folder", copy.string(),
+             entry.filename().string());
+    }
+  }
+  const auto is_ours = [has_copy](const std::string& name) {
+    return is_written_by_encode(name) || (!has_copy && name == kTokenizerFolder);
+  };
+  auto folder = std::make_unique<const OutputFolder>(conversion.output, is_ours, conversion.overwrite);
+  if (!has_copy) folder->write(tokenizer.contents, kTokenizerFolder);
+  return folder;
 }
 
 void write_shard(const PlannedShard& shard, const Spool& spool, const Tokenizer& tokenizer, TextQuality& quality,
@@ -110,20 +128,12 @@ void run_encode(const World& world, const Conversion& conversion, const Tokenize
   std::unique_ptr<const OutputFolder> folder;
   world.on_root([&] {
     input.find_files(conversion.paths, conversion.output);
-    // A tokenizer of the user's own may lie where the copy would go, as after vocab --output DIR/tokenizer.
-    const Path copy = conversion.output / kTokenizerFolder;
-    const bool has_copy =
-        TokenizerFiles::exists_in(copy) && stamp_of(TokenizerFiles::load(copy)) == stamp_of(tokenizer->files());
-    const auto is_ours = [has_copy](const std::string& name) {
-      return is_written_by_encode(name) || (!has_copy && name == kTokenizerFolder);
-    };
-    folder = std::make_unique<OutputFolder>(conversion.output, is_ours, conversion.overwrite);
-    if (!has_copy) folder->write(tokenizer->files().contents, kTokenizerFolder);
+    folder = open_output(conversion, tokenizer->files());
   });
   log::info("{} has {} tokens; the text is {}", choice.path.string(), tokenizer->size(),
             tokenizer->vocabulary().rules.describe());
 
-  const int threads = settle_threads(world, conversion.threads).threads;
+  const int threads = conversion.count_threads(world);
   const Spool spool =
       spool_text(world, threads, std::move(input), *tokenizer, OutputFolder::work_folder_of(conversion.output));
   const auto plan = from_bytes<PlannedShard>(

@@ -18,6 +18,7 @@ namespace bert {
 namespace {
 
 constexpr size_t kQuickBlocks = 32;
+constexpr size_t kDrawnBlocks = 64;
 constexpr size_t kShownSamples = 3;
 constexpr size_t kShownTokens = 128;
 constexpr size_t kShownFaults = 20;
@@ -128,7 +129,7 @@ class Survey {
     }
   }
 
-  void add_text(TokenBlock block, uint64_t key) {
+  void add_text(const TokenBlock& block, uint64_t key) {
     quality_.add_tokens(block.tokens);
     for (int32_t i = 0; i < block.sentences(); ++i) {
       quality_.add_unit(block.tokens_of(i, i + 1));
@@ -139,8 +140,10 @@ class Survey {
       document_lengths_.add(std::ssize(tokens));
       if (!mask_rules_) show(tokens);
     }
-    if (mask_rules_ && key != 0) {
-      add_samples(draw_samples(std::move(block), options_.task, options_.sequence_length, *mask_rules_, key));
+    if (!mask_rules_ || key == 0) return;
+    // One epoch of little text would give figures that owe much to chance.
+    for (size_t epoch = 0; epoch * blocks_ < kDrawnBlocks; ++epoch) {
+      add_samples(draw_samples(block, options_.task, options_.sequence_length, *mask_rules_, child_key(key, epoch)));
     }
   }
 

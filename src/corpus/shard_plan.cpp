@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/errors.h"
+#include "text/text_reader.h"
 
 namespace bert {
 namespace {
@@ -15,7 +16,7 @@ constexpr double kUsualTokens = 1 << 22;
 constexpr double kAskedTokens = 1 << 14;
 
 void require_two(int64_t documents) {
-  if (documents == 0) reject("the input holds no text. Check the paths, and --text-field for JSON Lines");
+  require_text(documents > 0);
   if (documents > 1) return;
   reject(
       "the input is one document, and training needs at least two. Put blank lines between documents, or pass "

@@ -3,18 +3,11 @@
 #include <cstdio>
 
 #include "core/errors.h"
-#include "core/log.h"
 #include "corpus/commands.h"
 #include "text/bulk_encoder.h"
 #include "text/unicode.h"
 
 namespace bert {
-
-TokenizerFiles TokenizerChoice::load() const {
-  TokenizerFiles files = TokenizerFiles::load(path, options);
-  for (const std::string& warning : files.warnings) log::warn("{}", warning);
-  return files;
-}
 
 void run_tokenize(const TokenizerChoice& choice, const Path& file) {
   const Tokenizer tokenizer(choice.load());

@@ -7,7 +7,6 @@
 #include "corpus/commands.h"
 #include "corpus/output_folder.h"
 #include "corpus/team.h"
-#include "dist/threads.h"
 #include "text/sentencepiece_trainer.h"
 #include "text/wordpiece_trainer.h"
 
@@ -49,10 +48,6 @@ void read_in_order(const World& world, const TextInput& input, int threads, cons
   report.log();
 }
 
-void require_text(bool has_text) {
-  if (!has_text) reject("the input holds no text. Check the paths, and --text-field for JSON Lines");
-}
-
 std::string make_wordpiece(const World& world, const TextInput& input, int threads, const TextRules& rules,
                            int64_t size) {
   WordCounts counts;
@@ -82,18 +77,13 @@ void run_vocab(const World& world, const Conversion& conversion, const CaseOptio
                const VocabOptions& options) {
   TextInput input = conversion.input;
   input.find_files(conversion.paths, conversion.output);
-  // Any of these, left from another tokenizer, would change how this one loads.
-  const auto is_ours = [](const std::string& name) {
-    return name == "vocab.txt" || name == "spiece.model" || name == "tokenizer.json" ||
-           name == "tokenizer_config.json" || name == "special_tokens_map.json" || name == "added_tokens.json";
-  };
-  const OutputFolder folder(conversion.output, is_ours, conversion.overwrite);
+  const OutputFolder folder(conversion.output, TokenizerFiles::is_file_name, conversion.overwrite);
   const bool lower_case = casing.lower_case.value_or(true);
   const TextRules rules{options.kind, lower_case, casing.strip_accents.value_or(lower_case)};
   const bool is_bert = options.kind == TokenizerKind::wordpiece;
   const auto make = is_bert ? make_wordpiece : make_sentencepiece;
   folder.write({{is_bert ? "vocab.txt" : "spiece.model",
-                 make(world, input, settle_threads(world, conversion.threads).threads, rules, options.size)}});
+                 make(world, input, conversion.count_threads(world), rules, options.size)}});
   const TokenizerFiles files = TokenizerFiles::load(folder.work_folder(), {rules.lower_case, rules.strip_accents});
   folder.write(files.contents);
   folder.publish();

@@ -69,7 +69,9 @@ Sample take_sample(const Path& path) {
 }
 
 void require_utf8_text(const Sample& sample, const Path& path) {
-  if (sample.zero_bytes >= 4 && 1000 * sample.zero_bytes > sample.bytes) {
+  // Scraped text has a zero byte here and there. Wide text has many, and binary data has invalid bytes too.
+  if (sample.zero_bytes >= 8 &&
+      (sample.invalid_bytes > sample.zero_bytes ? 1000 : 25) * sample.zero_bytes > sample.bytes) {
     reject("{} is not a text file: it holds zero bytes. Leave it out or, if it is UTF-16, save it as UTF-8",
            path.string());
   }

@@ -16,6 +16,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// With a final slash, so that what lies below it starts with it.
+std::string full_name(const Path& path) {
+  std::error_code ignored;
+  return (fs::weakly_canonical(fs::absolute(path, ignored), ignored) / "").string();
+}
+
 bool has_endless_word(std::string_view text) {
   for (size_t start = 0; text.size() - start > kMaxWordBytes;) {
     const size_t space = text.substr(start, kMaxWordBytes + 1).find_last_of(" \t\r\n");
@@ -37,8 +43,9 @@ void append_running_text(std::string_view line, std::string& text) {
 }  // namespace
 
 void TextInput::find_files(const std::vector<std::string>& paths, const Path& output) {
-  std::error_code ignored;
-  const std::string written = (fs::weakly_canonical(fs::absolute(output), ignored) / "").string();
+  const auto is_written = [written = full_name(output)](const Path& path) {
+    return full_name(path).starts_with(written);
+  };
   for (const std::string& path : paths) {
     const size_t before = files.size();
     for (const Path& match : matches_of(path, "INPUT")) {
@@ -46,9 +53,9 @@ void TextInput::find_files(const std::vector<std::string>& paths, const Path& ou
         files.push_back(match);
         continue;
       }
-      const bool is_output = fs::equivalent(match, output, ignored);
+      const bool is_in_output = is_written(match);
       for (const Path& file : files_below(match, "INPUT")) {
-        if (is_output || !fs::weakly_canonical(file, ignored).string().starts_with(written)) files.push_back(file);
+        if (is_in_output || !is_written(file)) files.push_back(file);
       }
     }
     if (files.size() == before) reject("INPUT: {} holds no file. Give text files, or a folder of them", path);
@@ -59,6 +66,10 @@ void TextInput::find_files(const std::vector<std::string>& paths, const Path& ou
     if (!is_file(file))
       reject("INPUT: {} is a pipe, a device or a broken link. Save the text in a file", file.string());
   }
+}
+
+void require_text(bool has_text) {
+  if (!has_text) reject("the input holds no text. Check the paths, and --text-field for JSON Lines");
 }
 
 void InputReport::note_invalid(const Path& file, int64_t bytes) {

@@ -19,6 +19,8 @@ constexpr const char* kJson = "tokenizer.json";
 constexpr const char* kPlain = "vocab.txt";
 constexpr const char* kSpiece = "spiece.model";
 constexpr const char* kConfig = "tokenizer_config.json";
+constexpr const char* kNames = "special_tokens_map.json";
+constexpr const char* kAdded = "added_tokens.json";
 
 struct Role {
   const char* key;  // in tokenizer_config.json
@@ -94,13 +96,13 @@ class Loader {
   void read_settings() {
     if (kind_ != kJson && file_.filename() != kind_) return;
     config_ = read_beside(kConfig);
-    names_ = read_beside("special_tokens_map.json");
+    names_ = read_beside(kNames);
     const json listed = config_.value("added_tokens_decoder", json::object());
     for (const auto& [id, token] : listed.items()) {
       add_token(token.at("content"), json::parse(id), token.value("special", false), token.value("normalized", false));
       if (token.value("single_word", false)) vocabulary_.obstacle = "it has an added token with single_word";
     }
-    const json added = read_beside("added_tokens.json");
+    const json added = read_beside(kAdded);
     for (const auto& [token, id] : added.items()) add_token(token, id, false, true);
   }
 
@@ -240,6 +242,10 @@ class Loader {
 }  // namespace
 
 bool TokenizerFiles::exists_in(const Path& folder) { return vocabulary_in(folder).has_value(); }
+
+bool TokenizerFiles::is_file_name(const std::string& name) {
+  return std::ranges::count(std::array{kJson, kPlain, kSpiece, kConfig, kNames, kAdded}, name) > 0;
+}
 
 TokenizerFiles TokenizerFiles::load(const Path& path, const CaseOptions& options) {
   const std::optional<Path> file = is_folder(path) ? vocabulary_in(path) : path;

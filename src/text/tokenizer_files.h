@@ -24,6 +24,8 @@ struct TokenizerFiles {
   // From a vocab.txt, a SentencePiece model, a tokenizer.json, or a Hugging Face folder that has one of them.
   static TokenizerFiles load(const Path& path, const CaseOptions& options = {});
   static bool exists_in(const Path& folder);
+  // Whether a file of this name has a say in how its folder loads.
+  static bool is_file_name(const std::string& name);
 
   // Refuses unless it can encode text and mask it.
   void require_complete() const;

@@ -192,6 +192,7 @@ void read_model(const Section& top, Config& config) {
   if (!tokenizer && start && TokenizerFiles::exists_in(*start)) tokenizer = start;
   if (tokenizer) {
     config.tokenizer = TokenizerFiles::load(*tokenizer);
+    std::ranges::copy(config.tokenizer->warnings, std::back_inserter(config.warnings));
     const int64_t tokens = config.tokenizer->vocab_size;
     // Pretrained tables may have rows to spare, and those stay.
     const int64_t size = start ? std::max(tokens, model.vocab_size) : tokens;

@@ -128,6 +128,16 @@ def test_a_vocabulary_is_the_same_every_time(corpus, kind):
     assert contents(corpus.folder / "bom") == contents(corpus.folder / "jsonl")
 
 
+def test_the_output_may_hold_the_input_and_spares_what_is_not_ours(corpus):
+    corpus.output = corpus.folder
+    corpus.write(TEXT, "texts/a.txt")
+    notes = corpus.write("mine", "tokenizer/notes.txt")
+    assert "it holds notes.txt" in refusal(*corpus.arguments(corpus.folder / "texts", "--overwrite"))
+    notes.unlink()
+    corpus.encode(corpus.folder / "texts", "--overwrite")
+    assert len(read_documents(corpus.output)) == len(DOCUMENTS)
+
+
 def test_a_small_corpus_gives_fewer_shards_and_tokens(corpus):
     path = corpus.write("It sat.\nIt left.\n\nIt came.\nIt ate.\n")
     corpus.tokenizer = corpus.output / "tokenizer"
