@@ -42,7 +42,7 @@ std::vector<std::string> SentencePieceTrainer::prepare(std::string_view text, co
   return sentences;
 }
 
-void SentencePieceTrainer::add(std::vector<std::string> sentences) {
+void SentencePieceTrainer::add(std::vector<std::string>&& sentences) {
   for (std::string& sentence : sentences) {
     const size_t bytes = sentence.size() + kOverheadBytes;
     const uint64_t hash = hash_of(sentence);

@@ -17,7 +17,7 @@ class SentencePieceTrainer {
   // The sentences of a text, normalised and short enough for the library.
   static std::vector<std::string> prepare(std::string_view text, const TextRules& rules);
 
-  void add(std::vector<std::string> sentences);
+  void add(std::vector<std::string>&& sentences);
   bool is_empty() const { return sample_.empty(); }
   // The bytes of a spiece.model with at most `size` pieces.
   std::string train(int64_t size) &&;

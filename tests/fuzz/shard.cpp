@@ -98,7 +98,8 @@ void try_input(std::string_view input) {
   const auto task = static_cast<SentenceTask>(options % 3);
   const RowLimits limits{tokenizer.vocab_size, 2, 3 + options / 16, task != SentenceTask::none};
   std::vector<Array> arrays = sound_shard(layout);
-  while (!input.empty()) damage(arrays, input);
+  // More damage would only ever reach the first check.
+  for (int count = 0; count < 3 && !input.empty(); ++count) damage(arrays, input);
   const Path path = "shard.hdf5";
   write_shard(path, layout, std::move(arrays), stamp_of(tokenizer));
 
