@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "text/unicode.h"
 
@@ -11,6 +12,8 @@ namespace bert {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
+constexpr uint64_t kOnes = 0x0101010101010101;  // times a byte, it repeats that byte
+static_assert(std::endian::native == std::endian::little);
 
 enum class Sign : uint8_t { other, stop, cjk_stop, closer };  // white space must follow a plain stop
 
@@ -33,10 +36,10 @@ Sign sign_of(char32_t code) {
   return may_be_one ? sign_beyond_ascii(code) : Sign::other;
 }
 
-// Up to eight ASCII letters, in lower case, as one number.
+// Up to eight bytes as one number, as they would be read from memory.
 constexpr uint64_t packed(std::string_view word) {
   uint64_t number = 0;
-  for (const char letter : word) number = number << 8 | static_cast<unsigned char>(letter | 0x20);
+  for (size_t i = word.size(); i > 0; --i) number = number << 8 | static_cast<unsigned char>(word[i - 1]);
   return number;
 }
 
@@ -63,7 +66,6 @@ constexpr auto kAbbreviations = [] {
 
 bool is_capital(char32_t code) { return code < 0x80 ? code >= 'A' && code <= 'Z' : unicode::is_upper(code); }
 bool is_small(char32_t code) { return code < 0x80 ? code >= 'a' && code <= 'z' : unicode::is_lower(code); }
-bool is_letter(char byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; }
 bool is_digit(char32_t code) { return code >= '0' && code <= '9'; }
 bool is_visible_ascii(char32_t code) { return code > ' ' && code <= '~'; }
 
@@ -81,24 +83,41 @@ size_t skip_while(std::string_view text, size_t at, const Holds& holds) {
   return at;
 }
 
-// Passes over ASCII that is no stop, eight bytes at a time.
+// The next byte that is a stop or is not ASCII, sought eight at a time.
 size_t skip_plain(std::string_view text, size_t at) {
-  constexpr uint64_t kOnes = 0x0101010101010101;
-  for (uint64_t bytes = 0; at + 8 <= text.size(); at += 8) {
-    std::memcpy(&bytes, &text[at], 8);
+  if (text.size() < 8) return at;
+  for (; at < text.size(); at += 8) {
+    // The last eight overlap those before them.
+    const size_t first = std::min(at, text.size() - 8);
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, &text[first], 8);
+    bytes >>= 8 * (at - first);
     // A byte that equals the stop becomes zero, and then borrows.
     const uint64_t found =
         bytes | ((bytes ^ '.' * kOnes) - kOnes) | ((bytes ^ '!' * kOnes) - kOnes) | ((bytes ^ '?' * kOnes) - kOnes);
     if ((found & 0x80 * kOnes) != 0) return at + std::countr_zero(found & 0x80 * kOnes) / 8;
   }
-  return at;
+  return text.size();
+}
+
+// Up to eight letters at the end of `text`: their count, and their bytes in lower case as one number.
+std::pair<size_t, uint64_t> last_letters(std::string_view text) {
+  uint64_t bytes = 0;
+  if (text.size() >= 8) {
+    std::memcpy(&bytes, &text[text.size() - 8], 8);
+  } else {
+    for (const unsigned char byte : text) bytes = bytes >> 8 | uint64_t{byte} << 56;
+  }
+  // Each sum carries into a byte's top bit where that byte reaches its bound.
+  const uint64_t lower = (bytes | 0x20 * kOnes) & 0x7F * kOnes;
+  const uint64_t letters = (lower + (0x80 - 'a') * kOnes) & ~(lower + (0x7F - 'z') * kOnes) & ~bytes;
+  const size_t count = std::countl_zero(~letters & 0x80 * kOnes) / 8;
+  return {count, count == 0 ? 0 : lower >> (64 - 8 * count)};
 }
 
 // For the sentence so far, before a full stop.
 bool ends_with_abbreviation(std::string_view before, char32_t next) {
-  size_t letters = 0;
-  while (letters < before.size() && letters < 8 && is_letter(before[before.size() - 1 - letters])) ++letters;
-  const uint64_t word = packed(before.substr(before.size() - letters));
+  const auto [letters, word] = last_letters(before);
   before.remove_suffix(letters);
   if (letters == 0) {  // the number of a list's item
     const size_t first = std::min(before.find_first_not_of(" \t"), before.size());
@@ -154,6 +173,7 @@ class SentenceEnds {
 }  // namespace
 
 bool is_blank(std::string_view text) {
+  if (text.empty() || is_visible_ascii(text.back())) return text.empty();
   constexpr int kLeavesNoToken = unicode::kSpace | unicode::kDropped | unicode::kMark;
   return skip_while(text, 0, [](char32_t code) { return has_trait(code, kLeavesNoToken); }) == text.size();
 }
