@@ -12,7 +12,7 @@ if [[ ${1:-} == --help || ${1:-} == -h ]]; then
 fi
 if (($# == 0)); then
   set -- "$ROOT/data/sample/field_guide.txt"
-  vocab_size=400
+  vocab_size=429 # enough to keep each of its words whole
   output=runs/quickstart
 else
   vocab_size=4096
