@@ -1,6 +1,6 @@
 bert_library(bert_kernels_cpu
   SOURCES cpu/add_norm.cpp cpu/attention.cpp cpu/classify.cpp cpu/column_sums.cpp cpu/embed.cpp cpu/exact_sum.cpp
-          cpu/gather_rows.cpp cpu/linear.cpp cpu/matmul.cpp cpu/runtime.cpp cpu/update.cpp
+          cpu/gather_rows.cpp cpu/linear.cpp cpu/matmul.cpp cpu/runtime.cpp cpu/task_heads.cpp cpu/update.cpp
   PUBLIC bert_core OpenMP::OpenMP_CXX
   PRIVATE hwy::hwy oneDNN)
 # SVE's vectors cannot be held in arrays, which the attention tiles need. The others add build time and no speed.
@@ -13,7 +13,7 @@ if(BERT_HAS_CUDA)
   bert_library(bert_kernels_cuda
     SOURCES cuda/add_norm.cu cuda/attention.cu cuda/attention_tensor_core.cu cuda/classify.cu cuda/column_sums.cu
             cuda/embed.cu cuda/exact_sum.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp cuda/runtime.cpp
-            cuda/update.cu
+            cuda/task_heads.cu cuda/update.cu
     PUBLIC bert_core CUDA::cudart
     PRIVATE CUDA::cublasLt)
   target_sources(bert_kernels_cuda PRIVATE cuda/cudnn_staging.cu)

@@ -116,6 +116,34 @@ struct Classify {
   Tensor totals;  // [1, 2] f64, added to: the rows' summed loss, and how many had their label on top
 };
 
+// output = dropout(input). Backward overwrites input.grad.
+struct Drop {
+  Variable input;   // [N, H]
+  Tensor row_keys;  // [N, 1] u64
+  Dropout dropout;
+  Variable output;  // [N, H]
+};
+
+// The mean of a start's and an end's cross-entropy, each over one sequence's tokens. Forward writes scores.grad.
+struct SpanLoss {
+  static constexpr int32_t kStart = 1;
+  static constexpr int32_t kEnd = 2;
+
+  Variable scores;  // [N, 2]: for each token as the start, and as the end
+  Tensor offsets;   // [B + 1, 1] i32
+  Tensor labels;    // [N, 1] i32: one row of each sequence has the bit kStart, and one has kEnd
+  float gradient_scale = 1;
+  Tensor total;  // [1, 1] f64, added to: the sequences' summed loss
+};
+
+// (score - target)^2. Forward writes scores.grad.
+struct SquaredError {
+  Variable scores;  // [N, 1]
+  Tensor targets;   // [N, 1] fp32; a NaN, such as a filler's label, leaves its row out
+  float gradient_scale = 1;
+  Tensor total;  // [1, 1] f64, added to
+};
+
 // A fixed slice of one parameter tensor. Norms are summed chunk by chunk, so they ignore how work is shared out.
 struct UpdateChunk {
   static constexpr int32_t kMaxSize = 16384;

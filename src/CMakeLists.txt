@@ -10,8 +10,8 @@ bert_library(bert_backend
 
 bert_library(bert_modeling
   SOURCES model/device_batch.cpp model/embeddings.cpp model/encoder_layer.cpp model/model.cpp model/model_config.cpp
-          model/parameter_store.cpp model/parameter_table.cpp model/pretrained.cpp model/pretraining_heads.cpp
-          model/safetensors.cpp
+          model/parameter_store.cpp model/parameter_table.cpp model/pretrained.cpp model/heads.cpp
+          model/safetensors.cpp model/tensor_names.cpp
   PUBLIC bert_backend)
 
 bert_library(bert_optim

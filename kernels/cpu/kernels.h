@@ -35,6 +35,12 @@ void forward(const GatherRows& op, Scratch scratch);
 void backward(const GatherRows& op, Scratch scratch);
 void forward(const Classify& op, Scratch scratch);
 void backward(const Classify& op, Scratch scratch);
+void forward(const Drop& op, Scratch scratch);
+void backward(const Drop& op, Scratch scratch);
+void forward(const SpanLoss& op, Scratch scratch);
+inline void backward(const SpanLoss& /*op*/, Scratch /*scratch*/) {}
+void forward(const SquaredError& op, Scratch scratch);
+inline void backward(const SquaredError& /*op*/, Scratch /*scratch*/) {}
 
 void reactivate(const Linear& op);
 void update(const Update& op);

@@ -44,6 +44,12 @@ void forward(const GatherRows& op, const Context& context);
 void backward(const GatherRows& op, const Context& context);
 void forward(const Classify& op, const Context& context);
 void backward(const Classify& op, const Context& context);
+void forward(const Drop& op, const Context& context);
+void backward(const Drop& op, const Context& context);
+void forward(const SpanLoss& op, const Context& context);
+inline void backward(const SpanLoss& /*op*/, const Context& /*context*/) {}
+void forward(const SquaredError& op, const Context& context);
+inline void backward(const SquaredError& /*op*/, const Context& /*context*/) {}
 
 void reactivate(const Linear& op, const Context& context);
 void update(const Update& op, const Context& context);

@@ -9,7 +9,7 @@
 
 namespace bert {
 
-using Op = std::variant<Embed, Linear, Attention, AddNorm, GatherRows, Classify>;
+using Op = std::variant<Embed, Linear, Attention, AddNorm, GatherRows, Classify, Drop, SpanLoss, SquaredError>;
 
 // What planning needs to know about a device.
 struct DeviceTraits {

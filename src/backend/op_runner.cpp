@@ -22,6 +22,9 @@ Results results_of(const Attention& op) { return {"attention", op.output.value, 
 Results results_of(const AddNorm& op) { return {"add_norm", op.output.value, op.input.grad}; }
 Results results_of(const GatherRows& op) { return {"gather_rows", op.output.value, op.input.grad}; }
 Results results_of(const Classify& op) { return {"classify", op.totals, op.input.grad}; }
+Results results_of(const Drop& op) { return {"drop", op.output.value, op.input.grad}; }
+Results results_of(const SpanLoss& op) { return {"span_loss", op.total, op.scores.grad}; }
+Results results_of(const SquaredError& op) { return {"squared_error", op.total, op.scores.grad}; }
 
 }  // namespace
 

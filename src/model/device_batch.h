@@ -36,8 +36,9 @@ struct PassOptions {
   bool dropout = false;
   float token_scale = 0;     // each masked token's weight in the gradient
   float sentence_scale = 0;  // each sequence's
+  bool predicts = false;     // ends with the head's scores in place of its loss, so no backward can follow
 
-  // Application 0 is the embeddings, and layer i is application i + 1. Each has up to 4 sites.
+  // Application 0 is the embeddings, layer i is application i + 1, and the heads follow. Each has up to 4 sites.
   Dropout dropout_at(int64_t application, int site, double probability) const {
     return Dropout::with_probability(dropout ? probability : 0, static_cast<uint32_t>(application * 4 + site));
   }

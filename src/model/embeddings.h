@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "model/device_batch.h"
@@ -12,11 +13,12 @@ class Embeddings {
   // `stream_grad` [N, H] is where the first layer leaves its input's gradient.
   Embeddings(Arena& arena, const ParameterStore& parameters, const Tensor& stream_grad);
 
-  const Variable& output() const { return op_.output; }
+  const Variable& output() const { return projection_ ? projection_->output : op_.output; }
   void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const PassOptions& pass) const;
 
  private:
   Embed op_;
+  std::optional<Linear> projection_;  // ALBERT's, from the tables' width to H
   double dropout_probability_;
 };
 

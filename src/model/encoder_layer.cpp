@@ -31,15 +31,14 @@ LayerActivations LayerActivations::reserve(Arena& arena, DType dtype, const Mode
 EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64_t index, Rows rows,
                            const Variable& input, const LayerActivations& saved, const LayerGradients& gradients)
     : config_(parameters.config()), index_(index), saved_(saved), gradients_(gradients), input_(input) {
-  const std::string prefix = ParameterTable::layer_prefix(index);
-  first_parameter_ = parameters.table().at(prefix + "attention.self.query.weight").offset;
-  qkv_ = parameters.dense(prefix + "attention.self.query", 3);
-  attention_output_ = parameters.dense(prefix + "attention.output.dense");
-  attention_norm_ = parameters.layer_norm(prefix + "attention.output.LayerNorm", saved.attention_normalized,
-                                          saved.attention_inverse_std);
-  intermediate_ = parameters.dense(prefix + "intermediate.dense");
-  ffn_output_ = parameters.dense(prefix + "output.dense");
-  output_norm_ = parameters.layer_norm(prefix + "output.LayerNorm", saved.output_normalized, saved.output_inverse_std);
+  const LayerNames names(config_, index);
+  first_parameter_ = parameters.table().at(names.query + ".weight").offset;
+  qkv_ = parameters.dense(names.query, 3);
+  attention_output_ = parameters.dense(names.attention_output);
+  attention_norm_ = parameters.layer_norm(names.attention_norm, saved.attention_normalized, saved.attention_inverse_std);
+  intermediate_ = parameters.dense(names.intermediate);
+  ffn_output_ = parameters.dense(names.output);
+  output_norm_ = parameters.layer_norm(names.output_norm, saved.output_normalized, saved.output_inverse_std);
 
   const Tensor& tail = saved.attended;
   if (rows == Rows::kept) {
@@ -79,13 +78,13 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
   }
 
   // A dense layer whose bias is left to add_norm, which normalises its product in place.
-  const auto project_and_add = [&](const Variable& from, const Dense& dense, int site, const Variable& residual,
+  const auto project_and_add = [&](const Variable& from, const Dense& dense, Dropout dropout, const Variable& residual,
                                    const LayerNorm& norm, const Variable& to) {
     const Variable branch = variable(norm.normalized, gradients_.branch, rows);
     ops.emplace_back(Linear{.input = from, .weight = dense.weight, .output = branch});
     ops.emplace_back(AddNorm{.input = branch,
                              .input_bias = dense.bias,
-                             .dropout = pass.dropout_at(index_ + 1, site, config_.hidden_dropout_prob),
+                             .dropout = dropout,
                              .row_keys = kept_ ? batch.kept_row_keys : batch.row_keys,
                              .residual = residual,
                              .norm = first_rows(norm, rows),
@@ -94,7 +93,7 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
   const Variable attended = variable(saved_.attended, output_.grad, rows);
   const Variable inner = variable(saved_.activated, gradients_.wide, rows);
 
-  project_and_add(context, attention_output_, 1, input, attention_norm_, attended);
+  project_and_add(context, attention_output_, pass.dropout_at(index_ + 1, 1, config_.hidden_dropout_prob), input, attention_norm_, attended);
   ops.emplace_back(Linear{.input = attended,
                           .weight = intermediate_.weight,
                           .bias = intermediate_.bias,
@@ -102,7 +101,8 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
                           .input_grad = Write::accumulate,
                           .activation = config_.hidden_act,
                           .pre_activation = saved_.pre_activation.first_rows(rows)});
-  project_and_add(inner, ffn_output_, 2, attended, output_norm_, output_.first_rows(rows));
+  const double after_ffn = config_.is_albert() ? 0 : config_.hidden_dropout_prob;  // as in Hugging Face
+  project_and_add(inner, ffn_output_, pass.dropout_at(index_ + 1, 2, after_ffn), attended, output_norm_, output_.first_rows(rows));
 }
 
 }  // namespace bert

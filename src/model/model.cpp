@@ -11,7 +11,8 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
       room_(DeviceBatch::reserve(arena, backend.traits(), options.limits)),
       gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters.config(), room_)),
       embeddings_(arena, parameters, gradients_.stream),
-      heads_(arena, parameters, room_) {
+      totals_(arena.take(DType::f64, 2, 2)),
+      heads_(make_heads(arena, parameters, room_, totals_)) {
   const ModelConfig& config = parameters.config();
   const DType dtype = backend.traits().dtype;
   const int64_t last = config.num_hidden_layers - 1;
@@ -35,16 +36,16 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
 
   const ScratchShape shape{.rows = std::max(room_.rows(), room_.kept()),
                            .hidden = config.hidden_size,
-                           .widest_linear = gradients_.wide.cols,
+ .widest_linear = std::max(gradients_.wide.cols, 3 * config.embedding_width()),
                            .heads = config.num_attention_heads,
                            .length = options.limits.length,
-                           .classes = config.vocab_size};
+                           .classes = std::max(config.vocab_size, std::ssize(config.head.labels))};
   scratch_ = arena.take(DType::u8, backend.scratch_bytes(shape), 1);
 }
 
 LossTotals Model::totals() const {
   LossTotals totals;
-  backend_.download(&totals, heads_.totals());
+  backend_.download(&totals, totals_);
   return totals;
 }
 
@@ -54,7 +55,7 @@ void Model::forward(const PackedBatch& batch, const PassOptions& pass) {
   for (Stage& stage : stages_) stage.ops.clear();
   embeddings_.append_ops(stages_.front().ops, on_device, pass);
   for (size_t i = 0; i < layers_.size(); ++i) layers_[i].append_ops(stages_[i + 1].ops, on_device, pass);
-  heads_.append_ops(stages_.back().ops, layers_.back().output(), on_device, pass);
+  for (const auto& head : heads_) head->append_ops(stages_.back().ops, layers_.back().output(), on_device, pass);
 
   backend_.use_scratch(scratch_);
   for (const Stage& stage : stages_) runner_.forward(stage.ops, stage.name);
@@ -76,7 +77,8 @@ void Model::backward(const GradientListener& listener) const {
       }
     }
     runner_.backward(stage.ops, stage.name);
-    if (listener) listener(layers_[i].first_parameter());
+    const bool is_shared = i > 0 && layers_[i - 1].first_parameter() == layers_[i].first_parameter();
+    if (listener && !is_shared) listener(layers_[i].first_parameter());
   }
   runner_.backward(stages_.front().ops, stages_.front().name);
   if (listener) listener(0);

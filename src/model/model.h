@@ -7,7 +7,7 @@
 #include "backend/op_runner.h"
 #include "model/embeddings.h"
 #include "model/encoder_layer.h"
-#include "model/pretraining_heads.h"
+#include "model/heads.h"
 
 namespace bert {
 
@@ -17,7 +17,7 @@ struct ModelOptions {
   OpObserver observer;
 };
 
-// BERT's forward and backward passes, with memory for any batch within the limits.
+// BERT's or ALBERT's forward and backward passes, with memory for any batch within the limits.
 class Model {
  public:
   // Told, as backward proceeds, that the flat gradient is complete from this offset to its end.
@@ -25,11 +25,13 @@ class Model {
 
   Model(Arena& arena, Backend& backend, const ParameterStore& parameters, const ModelOptions& options);
 
-  void reset_totals() const { backend_.zero(heads_.totals()); }
+  void reset_totals() const { backend_.zero(totals_); }
   // Waits for the device.
   LossTotals totals() const;
 
   void forward(const PackedBatch& batch, const PassOptions& pass);
+  // After a pass that predicts: a row for each sentence row, or if there are none, for each masked row.
+  const Tensor& scores() const { return std::get<Linear>(stages_.back().ops.back()).output.value; }
   // Adds the gradient of the last forward pass to the parameters' gradients.
   void backward(const GradientListener& listener = {}) const;
 
@@ -45,7 +47,8 @@ class Model {
   DeviceBatch room_;
   LayerGradients gradients_;
   Embeddings embeddings_;
-  PretrainingHeads heads_;
+  Tensor totals_;
+  std::vector<std::unique_ptr<Head>> heads_;
   std::vector<EncoderLayer> layers_;
   Tensor scratch_;
   std::vector<Stage> stages_;  // the embeddings, each layer, the heads

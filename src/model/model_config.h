@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,22 @@
 #include "kernels/ops.h"
 
 namespace bert {
+
+enum class Architecture { bert, albert };
+
+// What sits on the encoder.
+struct HeadConfig {
+  enum class Kind { pretraining, spans, classes };
+
+  // Of the model that a config.json describes. One with a head that is unknown here counts as pretraining.
+  static HeadConfig from_file(const Path& config_json);
+
+  bool is_regression() const { return labels.size() == 1; }
+  bool operator==(const HeadConfig&) const = default;
+
+  Kind kind = Kind::pretraining;
+  std::vector<std::string> labels;  // the classes' names. As in Hugging Face, a single one means regression
+};
 
 // The keys of Hugging Face's config.json that change the model, with its defaults.
 struct ModelConfig {
@@ -24,6 +41,15 @@ struct ModelConfig {
   double attention_probs_dropout_prob = 0.1;
   double initializer_range = 0.02;
   double layer_norm_eps = 1e-12;
+  Architecture architecture = Architecture::bert;
+  int64_t embedding_size = 128;              // ALBERT's; see embedding_width()
+  std::optional<double> classifier_dropout;  // absent: the architecture's default
+  HeadConfig head;                           // chosen by the program, and never by a key
+
+  bool is_albert() const { return architecture == Architecture::albert; }
+  int64_t embedding_width() const { return is_albert() ? embedding_size : hidden_size; }
+  // Before the classifier of a pooled row. BERT's NSP head has none.
+  double pooled_dropout() const;
 
   // Every key that a config may hold, including those that change nothing here.
   static const std::vector<std::string>& keys();

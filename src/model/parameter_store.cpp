@@ -41,7 +41,7 @@ Parameter ParameterStore::get(const std::string& name, int64_t fused) const {
 }
 
 Parameter ParameterStore::padded_word_table() const {
-  ParameterEntry entry = table_.at(ParameterTable::kWordTable);
+  ParameterEntry entry = table_.at(table_.names().word_table);
   entry.rows = round_up(entry.rows, Classify::kLogitAlignment);
   return view_of(entry);
 }
@@ -67,7 +67,7 @@ void ParameterStore::initialize(const ParameterEntry& entry, uint64_t seed) cons
     for (const char letter : entry.name) key = child_key(key, letter);
     fill_normal(values, key, static_cast<float>(config_.initializer_range));
   }
-  if (entry.name == ParameterTable::kWordTable && config_.pad_token_id >= 0) {
+  if (entry.name == table_.names().word_table && config_.pad_token_id >= 0) {
     std::fill_n(values.begin() + config_.pad_token_id * entry.cols, entry.cols, 0.0F);
   }
   backend_.upload(entry.in(flat_.master), values.data());

@@ -21,6 +21,7 @@ class ParameterStore {
   Backend& backend() const { return backend_; }
   const ModelConfig& config() const { return config_; }
   const ParameterTable& table() const { return table_; }
+  const TensorNames& names() const { return table_.names(); }
   const Parameter& flat() const { return flat_; }
 
   // With `fused` above 1: that many neighbours from `name` on, as one tensor.

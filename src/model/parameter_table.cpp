@@ -9,36 +9,47 @@ namespace bert {
 using Role = ParameterEntry::Role;
 
 const char* name_of(ModelPart part) {
-  constexpr std::array kNames = {"encoder", "pooler (bert.pooler)", "MLM head (cls.predictions)",
-                                 "NSP head (cls.seq_relationship)"};
+  constexpr std::array kNames = {"encoder", "pooler", "MLM head", "NSP head (or SOP head)", "head for this task"};
   return kNames.at(static_cast<size_t>(part));
 }
 
-std::string ParameterTable::layer_prefix(int64_t layer) { return fmt::format("bert.encoder.layer.{}.", layer); }
+ParameterTable::ParameterTable(const ModelConfig& config) : names_(config) {
+  using enum ModelPart;
+  const int64_t width = config.embedding_width();
+  add({names_.word_table}, Role::matrix, encoder, config.vocab_size, width);
+  end_ = round_up(config.vocab_size, Classify::kLogitAlignment) * width;  // see ParameterStore::padded_word_table
+  add({names_.position_table}, Role::matrix, encoder, config.max_position_embeddings, width);
+  add({names_.type_table}, Role::matrix, encoder, config.type_vocab_size, width);
+  add_norm(names_.embedding_norm, encoder, width);
+  if (config.is_albert()) add_dense({names_.embedding_projection}, encoder, config.hidden_size, width);
+  const int64_t distinct_layers = config.is_albert() ? 1 : config.num_hidden_layers;
+  for (int64_t layer = 0; layer < distinct_layers; ++layer) add_layer(LayerNames(config, layer), config);
+  add_heads(config);
+}
 
-ParameterTable::ParameterTable(const ModelConfig& config) {
+void ParameterTable::add_layer(const LayerNames& names, const ModelConfig& config) {
   using enum ModelPart;
   const int64_t hidden = config.hidden_size;
-  add({kWordTable}, Role::matrix, encoder, config.vocab_size, hidden);
-  end_ = round_up(config.vocab_size, Classify::kLogitAlignment) * hidden;  // see ParameterStore::padded_word_table
-  add({"bert.embeddings.position_embeddings.weight"}, Role::matrix, encoder, config.max_position_embeddings, hidden);
-  add({"bert.embeddings.token_type_embeddings.weight"}, Role::matrix, encoder, config.type_vocab_size, hidden);
-  add_norm("bert.embeddings.LayerNorm", encoder, hidden);
-  for (int64_t layer = 0; layer < config.num_hidden_layers; ++layer) {
-    const std::string prefix = layer_prefix(layer);
-    const std::string self = prefix + "attention.self.";
-    add_dense({self + "query", self + "key", self + "value"}, encoder, hidden, hidden);
-    add_dense({prefix + "attention.output.dense"}, encoder, hidden, hidden);
-    add_norm(prefix + "attention.output.LayerNorm", encoder, hidden);
-    add_dense({prefix + "intermediate.dense"}, encoder, config.intermediate_size, hidden);
-    add_dense({prefix + "output.dense"}, encoder, hidden, config.intermediate_size);
-    add_norm(prefix + "output.LayerNorm", encoder, hidden);
+  add_dense({names.query, names.key, names.value}, encoder, hidden, hidden);
+  add_dense({names.attention_output}, encoder, hidden, hidden);
+  add_norm(names.attention_norm, encoder, hidden);
+  add_dense({names.intermediate}, encoder, config.intermediate_size, hidden);
+  add_dense({names.output}, encoder, hidden, config.intermediate_size);
+  add_norm(names.output_norm, encoder, hidden);
+}
+
+void ParameterTable::add_heads(const ModelConfig& config) {
+  using enum ModelPart;
+  const int64_t hidden = config.hidden_size;
+  if (config.head.kind == HeadConfig::Kind::spans) return add_dense({names_.classifier}, task_head, 2, hidden);
+  add_dense({names_.pooler}, pooler, hidden, hidden);
+  if (config.head.kind == HeadConfig::Kind::classes) {
+    return add_dense({names_.classifier}, task_head, std::ssize(config.head.labels), hidden);
   }
-  add_dense({"bert.pooler.dense"}, pooler, hidden, hidden);
-  add_dense({"cls.seq_relationship"}, nsp_head, 2, hidden);
-  add_dense({"cls.predictions.transform.dense"}, mlm_head, hidden, hidden);
-  add_norm("cls.predictions.transform.LayerNorm", mlm_head, hidden);
-  add({"cls.predictions.bias"}, Role::bias, mlm_head, 1, config.vocab_size);
+  add_dense({names_.classifier}, nsp_head, 2, hidden);
+  add_dense({names_.token_transform}, mlm_head, config.embedding_width(), hidden);
+  add_norm(names_.token_norm, mlm_head, config.embedding_width());
+  add({names_.token_bias}, Role::bias, mlm_head, 1, config.vocab_size);
 }
 
 const ParameterEntry* ParameterTable::find(const std::string& name) const {

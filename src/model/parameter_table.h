@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "core/tensor.h"
-#include "model/model_config.h"
+#include "model/tensor_names.h"
 
 namespace bert {
 
 // A pretrained folder may lack any part but the encoder.
-enum class ModelPart { encoder, pooler, mlm_head, nsp_head };
+enum class ModelPart { encoder, pooler, mlm_head, nsp_head, task_head };
 const char* name_of(ModelPart part);
 
 struct ParameterEntry {
@@ -34,11 +34,9 @@ struct ParameterEntry {
 // backward finishes the gradients from the end of the buffer to its start.
 class ParameterTable {
  public:
-  static constexpr const char* kWordTable = "bert.embeddings.word_embeddings.weight";
-  static std::string layer_prefix(int64_t layer);
-
   explicit ParameterTable(const ModelConfig& config);
 
+  const TensorNames& names() const { return names_; }
   const std::vector<ParameterEntry>& entries() const { return entries_; }
   const ParameterEntry* find(const std::string& name) const;
   const ParameterEntry& at(const std::string& name) const;
@@ -48,12 +46,15 @@ class ParameterTable {
  private:
   static constexpr int64_t kAlignment = 128;  // elements: 256 bytes at 16 bits
 
+  void add_layer(const LayerNames& names, const ModelConfig& config);
+  void add_heads(const ModelConfig& config);
   // Several names are laid side by side with no gap, so that they also form one tensor.
   void add(const std::vector<std::string>& names, ParameterEntry::Role role, ModelPart part, int64_t rows,
            int64_t cols);
   void add_dense(const std::vector<std::string>& prefixes, ModelPart part, int64_t outputs, int64_t inputs);
   void add_norm(const std::string& prefix, ModelPart part, int64_t width);
 
+  TensorNames names_;
   std::vector<ParameterEntry> entries_;
   std::map<std::string, size_t> index_;
   int64_t end_ = 0;

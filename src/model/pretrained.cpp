@@ -10,8 +10,6 @@
 namespace bert {
 namespace {
 
-constexpr const char* kOutputBias = "cls.predictions.bias";
-
 std::set<Path> weight_files(const Path& folder) {
   if (is_file(folder / "model.safetensors")) return {folder / "model.safetensors"};
   const Path index = folder / "model.safetensors.index.json";
@@ -20,7 +18,7 @@ std::set<Path> weight_files(const Path& folder) {
     reject("{} has no model.safetensors. {}", folder.string(),
            pickled
                ? "Its pytorch_model.bin is a pickle, which only Python can read: convert it once with transformers' "
-                 "BertForPreTraining.from_pretrained(folder).save_pretrained(new_folder)"
+                 "AutoModelForPreTraining.from_pretrained(folder).save_pretrained(new_folder)"
                : "Give a checkpoint, or a folder written by save_pretrained");
   }
   std::set<Path> files;
@@ -30,8 +28,8 @@ std::set<Path> weight_files(const Path& folder) {
   return files;
 }
 
-// The table's name for a tensor that older libraries, NVIDIA's scripts or a bare BertModel named otherwise.
-std::string canonical_name(std::string name) {
+// The table's name for a tensor that older libraries, NVIDIA's scripts or a bare encoder named otherwise.
+std::string canonical_name(std::string name, const TensorNames& names) {
   const auto replace = [&](std::string_view from, std::string_view to) {
     if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, from.size(), to);
   };
@@ -39,20 +37,20 @@ std::string canonical_name(std::string name) {
     if (name.starts_with(wrapper)) name.erase(0, wrapper.size());
   }
   if (name.starts_with("embeddings.") || name.starts_with("encoder.") || name.starts_with("pooler.")) {
-    name.insert(0, "bert.");
+    name.insert(0, names.base);
   }
   replace("LayerNorm.gamma", "LayerNorm.weight");
   replace("LayerNorm.beta", "LayerNorm.bias");
   replace(".dense_act.", ".dense.");
-  replace("cls.predictions.decoder.weight", ParameterTable::kWordTable);
-  replace("cls.predictions.decoder.bias", kOutputBias);
+  replace(names.tied_decoder + ".weight", names.word_table);
+  replace(names.tied_decoder + ".bias", names.token_bias);
   return name;
 }
 
 // Checks the shape, and reads the values without any vocabulary padding.
-std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEntry& entry, LoadReport& report) {
+std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEntry& entry, const TensorNames& names, LoadReport& report) {
   std::vector<int64_t> shape = stored.shape;
-  const bool by_token = entry.name == ParameterTable::kWordTable || entry.name == kOutputBias;
+  const bool by_token = entry.name == names.word_table || entry.name == names.token_bias;
   if (by_token && !shape.empty() && is_padded_vocabulary(shape[0], entry.shape()[0])) {
     report.dropped_vocabulary_rows = shape[0] - entry.shape()[0];
     shape[0] = entry.shape()[0];
@@ -64,29 +62,55 @@ std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEnt
   return stored.read(entry.size());
 }
 
+// Whether a tensor that the table lacks shows that the folder holds another model, and not just another head.
+bool is_misfit(const std::string& name, const ModelConfig& config, const TensorNames& names) {
+  if (name.starts_with(names.base)) return !name.starts_with(names.pooler);
+  return config.head.kind == HeadConfig::Kind::pretraining && (name.starts_with("cls.") || name.starts_with("predictions."));
+}
+
+struct Contents {
+  std::map<std::string, std::vector<StoredTensor>> copies;  // tied tensors may be stored under both names
+  std::set<ModelPart> parts = {ModelPart::encoder};
+  std::vector<std::string> ignored;
+};
+
+Contents sort_tensors(const Path& folder, const ModelConfig& config, const ParameterTable& table) {
+  // Another set of labels needs a new classifier, even if it is as large.
+  const bool has_our_classes = config.head.kind != HeadConfig::Kind::classes || HeadConfig::from_file(folder / "config.json") == config.head;
+  Contents contents;
+  for (const StoredTensor& stored : stored_tensors(folder)) {
+    const std::string name = canonical_name(stored.name, table.names());
+    if (name.ends_with("embeddings.position_ids") || name.ends_with("embeddings.token_type_ids")) continue;
+    const ParameterEntry* entry = table.find(name);
+    if (entry != nullptr && (entry->part != ModelPart::task_head || has_our_classes)) {
+      contents.copies[name].push_back(stored);
+      contents.parts.insert(entry->part);
+    } else if (is_misfit(name, config, table.names())) {
+      reject("{}: the model has no place for {}. Make config.json and the model keys match the weights",
+             stored.file->path().string(), stored.name);
+    } else {
+      contents.ignored.push_back(stored.name);
+    }
+  }
+  return contents;
+}
+
 }  // namespace
+
+std::vector<StoredTensor> stored_tensors(const Path& folder) {
+  std::vector<StoredTensor> all;
+  for (const Path& file : weight_files(folder)) std::ranges::move(open_safetensors(file), std::back_inserter(all));
+  return all;
+}
+
+std::set<ModelPart> stored_parts(const Path& folder, const ModelConfig& config) {
+  return sort_tensors(folder, config, ParameterTable(config)).parts;
+}
 
 LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed) {
   const ParameterTable& table = parameters.table();
-  LoadReport report;
-  std::map<std::string, std::vector<StoredTensor>> copies;  // tied tensors may be stored under both names
-  std::set<ModelPart> present = {ModelPart::encoder};
-  for (const Path& file : weight_files(folder)) {
-    for (const StoredTensor& stored : open_safetensors(file)) {
-      const std::string name = canonical_name(stored.name);
-      if (name == "bert.embeddings.position_ids" || name == "bert.embeddings.token_type_ids") continue;
-      if (const ParameterEntry* entry = table.find(name)) {
-        copies[name].push_back(stored);
-        present.insert(entry->part);
-      } else if (name.starts_with("bert.") || name.starts_with("cls.")) {
-        reject("{}: the model has no place for {}. Make config.json and the model keys match the weights",
-               file.string(), stored.name);
-      } else {
-        report.ignored.push_back(stored.name);
-      }
-    }
-  }
-
+  auto [copies, present, ignored] = sort_tensors(folder, parameters.config(), table);
+  LoadReport report{.ignored = std::move(ignored)};
   for (const ParameterEntry& entry : table.entries()) {
     if (!present.contains(entry.part)) {
       report.initialized.insert(entry.part);
@@ -95,12 +119,12 @@ LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters,
     }
     const std::vector<StoredTensor>& stored = copies[entry.name];
     if (stored.empty()) {
-      reject("{} lacks the tensor {}. Only a whole head may be absent: save the model again from BertForPreTraining",
+      reject("{} lacks the tensor {}. Only a whole head may be absent: save the model again with save_pretrained",
              folder.string(), entry.name);
     }
-    const std::vector<float> values = read_parameter(stored[0], entry, report);
+    const std::vector<float> values = read_parameter(stored[0], entry, table.names(), report);
     for (size_t i = 1; i < stored.size(); ++i) {
-      if (read_parameter(stored[i], entry, report) == values) continue;
+      if (read_parameter(stored[i], entry, table.names(), report) == values) continue;
       reject("{}: {} and {} differ, but they are one tensor here. Remove one of them", folder.string(), stored[0].name,
              stored[i].name);
     }

@@ -16,6 +16,10 @@ struct LoadReport {
   int64_t dropped_vocabulary_rows = 0;
 };
 
+std::vector<StoredTensor> stored_tensors(const Path& folder);
+// Those of this model's parts that the folder has weights for.
+std::set<ModelPart> stored_parts(const Path& folder, const ModelConfig& config);
+
 // Fills the master weights. Only whole heads may be absent, and those are initialised from `seed`.
 LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed);
 

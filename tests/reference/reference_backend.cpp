@@ -293,6 +293,48 @@ void run_backward(const Classify& op) {
   }
 }
 
+void run_forward(const Drop& op) {
+  for (int64_t row = 0; row < op.row_keys.rows; ++row) {
+    set_row(op.output.value, row, dropped(get_row(op.input.value, row), op.dropout, op.row_keys, row));
+  }
+}
+
+void run_backward(const Drop& op) {
+  for (int64_t row = 0; row < op.row_keys.rows; ++row) {
+    set_row(op.input.grad, row, dropped(get_row(op.output.grad, row), op.dropout, op.row_keys, row));
+  }
+}
+
+void run_forward(const SpanLoss& op) {
+  clear(op.scores.grad);
+  for (int64_t task = 0; task < 2 * (op.offsets.rows - 1); ++task) {
+    const int64_t first = index_at(op.offsets, task / 2);
+    const int64_t side = task % 2;
+    Row values;
+    int64_t chosen = 0;
+    for (int64_t row = first; row < index_at(op.offsets, task / 2 + 1); ++row) {
+      values.push_back(get(op.scores.value, row, side));
+      if ((index_at(op.labels, row) & (side == 0 ? SpanLoss::kStart : SpanLoss::kEnd)) != 0) chosen = row;
+    }
+    add(op.total, 0, 0, (softmax(values) - get(op.scores.value, chosen, side)) / 2);
+    values[chosen - first] -= 1;
+    for (int64_t i = 0; i < std::ssize(values); ++i) set(op.scores.grad, first + i, side, values[i] * op.gradient_scale / 2);
+  }
+}
+
+void run_forward(const SquaredError& op) {
+  clear(op.scores.grad);
+  for (int64_t row = 0; row < op.targets.rows; ++row) {
+    if (std::isnan(get(op.targets, row, 0))) continue;
+    const double error = get(op.scores.value, row, 0) - get(op.targets, row, 0);
+    add(op.total, 0, 0, error * error);
+    set(op.scores.grad, row, 0, 2 * error * op.gradient_scale);
+  }
+}
+
+void run_backward(const SpanLoss& /*op*/) {}
+void run_backward(const SquaredError& /*op*/) {}
+
 // The flat indices of one segment.
 std::vector<int64_t> elements_of(const Update& op, const UpdateSegment& segment) {
   const UpdateChunk* first = op.chunks.as<UpdateChunk>() + segment.first_chunk;

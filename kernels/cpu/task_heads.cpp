@@ -1,0 +1,60 @@
+// The small ops of the fine-tuning heads. They touch a few values per sequence or token, so they are plain loops.
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/kernels.h"
+
+namespace bert::cpu {
+namespace {
+
+void drop(const Drop& op, const Tensor& from, const Tensor& to) {
+  for (int64_t row = 0; row < from.rows; ++row) {
+    const uint64_t stream = op.dropout.row_stream(op.row_keys.as<uint64_t>()[row]);
+    for (uint32_t channel = 0; channel < from.cols; ++channel) {
+      to.row<float>(row)[channel] = from.row<float>(row)[channel] * channel_factor(op.dropout, stream, channel);
+    }
+  }
+}
+
+// Side 0 is the start and side 1 the end.
+double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int side) {
+  const auto score = [&](int32_t row) { return double{op.scores.value.row<float>(row)[side]}; };
+  double top = score(first);
+  for (int32_t row = first; row < end; ++row) top = std::max(top, score(row));
+  double sum = 0;
+  for (int32_t row = first; row < end; ++row) sum += std::exp(score(row) - top);
+  double loss = top + std::log(sum);
+  for (int32_t row = first; row < end; ++row) {
+    const int chosen = op.labels.as<int32_t>()[row] >> side & 1;
+    loss -= chosen * score(row);
+    op.scores.grad.row<float>(row)[side] =
+        static_cast<float>((std::exp(score(row) - top) / sum - chosen) * op.gradient_scale / 2);
+  }
+  return loss;
+}
+
+}  // namespace
+
+void forward(const Drop& op, Scratch /*scratch*/) { drop(op, op.input.value, op.output.value); }
+void backward(const Drop& op, Scratch /*scratch*/) { drop(op, op.output.grad, op.input.grad); }
+
+void forward(const SpanLoss& op, Scratch /*scratch*/) {
+  zero(op.scores.grad);
+  const int32_t* offsets = op.offsets.as<int32_t>();
+  for (int64_t sequence = 0; sequence + 1 < op.offsets.rows; ++sequence) {
+    for (const int side : {0, 1}) {
+      *op.total.as<double>() += span_cross_entropy(op, offsets[sequence], offsets[sequence + 1], side) / 2;
+    }
+  }
+}
+
+void forward(const SquaredError& op, Scratch /*scratch*/) {
+  for (int64_t row = 0; row < op.targets.rows; ++row) {
+    const float target = op.targets.as<float>()[row];
+    const float error = std::isnan(target) ? 0 : op.scores.value.as<float>()[row] - target;
+    op.scores.grad.as<float>()[row] = 2 * error * op.gradient_scale;
+    *op.total.as<double>() += double{error} * error;
+  }
+}
+
+}  // namespace bert::cpu

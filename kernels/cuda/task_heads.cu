@@ -1,0 +1,89 @@
+// The small ops of the fine-tuning heads. They touch a few values per sequence or token, so they go value by value.
+#include <cfloat>
+
+#include "kernels/cuda/common.cuh"
+
+namespace bert::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+
+template <class T>
+__global__ void drop_rows(Drop op, Tensor from, Tensor to) {
+  const uint64_t stream = op.dropout.row_stream(op.row_keys.as<uint64_t>()[blockIdx.x]);
+  for (uint32_t channel = threadIdx.x; channel < from.cols; channel += kThreads) {
+    const float value = static_cast<float>(from.row<T>(blockIdx.x)[channel]);
+    to.row<T>(blockIdx.x)[channel] = static_cast<T>(value * channel_factor(op.dropout, stream, channel));
+  }
+}
+
+// A block for each sequence and side. `losses` [B, 2] gets its half of the sequence's loss.
+template <class T>
+__global__ void span_cross_entropy(SpanLoss op, float* losses) {
+  const int side = static_cast<int>(blockIdx.y);
+  const int first = op.offsets.as<int32_t>()[blockIdx.x] + static_cast<int>(threadIdx.x);
+  const int end = op.offsets.as<int32_t>()[blockIdx.x + 1];
+  const auto score = [&](int row) { return static_cast<float>(op.scores.value.row<T>(row)[side]); };
+  BlockReducer<float> reduce;
+  float top = -FLT_MAX;
+  for (int row = first; row < end; row += kThreads) top = fmaxf(top, score(row));
+  top = reduce(top, Max());
+  float sum = 0;
+  for (int row = first; row < end; row += kThreads) sum += __expf(score(row) - top);
+  sum = reduce(sum, Sum());
+  for (int row = first; row < end; row += kThreads) {
+    const int chosen = op.labels.as<int32_t>()[row] >> side & 1;
+    const float grad = __expf(score(row) - top) / sum - static_cast<float>(chosen);
+    op.scores.grad.row<T>(row)[side] = static_cast<T>(grad * op.gradient_scale / 2);
+    if (chosen != 0) losses[2 * blockIdx.x + side] = (logf(sum) + (top - score(row))) / 2;
+  }
+}
+
+template <class T>
+__global__ void squared_error(SquaredError op, float* losses) {
+  const int64_t row = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (row >= op.targets.rows) return;
+  const float target = op.targets.as<float>()[row];
+  const float error = isnan(target) ? 0 : static_cast<float>(op.scores.value.as<T>()[row]) - target;
+  op.scores.grad.as<T>()[row] = static_cast<T>(2 * error * op.gradient_scale);
+  losses[row] = error * error;
+}
+
+__global__ void add_losses(const float* losses, int64_t count, double* total) {
+  double sum = 0;
+  for (int64_t i = threadIdx.x; i < count; i += kThreads) sum += losses[i];
+  sum = BlockReducer<double>()(sum, Sum());
+  if (threadIdx.x == 0) *total += sum;
+}
+
+void drop(const Drop& op, const Tensor& from, const Tensor& to, const Context& context) {
+  dispatch(from.dtype, [&](auto tag) {
+    launch(drop_rows<typename decltype(tag)::type>, {from.rows, kThreads}, context, op, from, to);
+  });
+}
+
+}  // namespace
+
+void forward(const Drop& op, const Context& context) { drop(op, op.input.value, op.output.value, context); }
+void backward(const Drop& op, const Context& context) { drop(op, op.output.grad, op.input.grad, context); }
+
+void forward(const SpanLoss& op, const Context& context) {
+  const int64_t sequences = op.offsets.rows - 1;
+  auto* losses = static_cast<float*>(context.take(2 * sequences * int64_t{sizeof(float)}));
+  zero(op.scores.grad, context);
+  dispatch(op.scores.value.dtype, [&](auto tag) {
+    launch(span_cross_entropy<typename decltype(tag)::type>, {sequences, 2, kThreads}, context, op, losses);
+  });
+  launch(add_losses, {1, kThreads}, context, losses, 2 * sequences, op.total.as<double>());
+}
+
+void forward(const SquaredError& op, const Context& context) {
+  const int64_t rows = op.targets.rows;
+  auto* losses = static_cast<float*>(context.take(rows * int64_t{sizeof(float)}));
+  dispatch(op.scores.value.dtype, [&](auto tag) {
+    launch(squared_error<typename decltype(tag)::type>, {ceil_div(rows, kThreads), kThreads}, context, op, losses);
+  });
+  launch(add_losses, {1, kThreads}, context, losses, rows, op.total.as<double>());
+}
+
+}  // namespace bert::cuda
