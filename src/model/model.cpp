@@ -77,6 +77,7 @@ void Model::backward(const GradientListener& listener) const {
       }
     }
     runner_.backward(stage.ops, stage.name);
+    backend_.zero(layers_[i].key_bias_grad());
     const bool is_shared = i > 0 && layers_[i - 1].first_parameter() == layers_[i].first_parameter();
     if (listener && !is_shared) listener(layers_[i].first_parameter());
   }

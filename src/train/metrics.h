@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <utility>
 #include <vector>
 
 namespace bert {
+
+using NamedValues = std::vector<std::pair<std::string, double>>;
 
 // Means over a global batch or an evaluation set.
 struct Scores {
