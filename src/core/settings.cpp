@@ -59,6 +59,11 @@ Setting& Setting::put(Setting child) {
   return found == children.end() ? children.emplace_back(std::move(child)) : *found = std::move(child);
 }
 
+void Setting::put_default(const std::string& child_key, const std::string& value) {
+  const Setting* child = find(child_key);
+  if (child == nullptr || child->kind == Kind::empty) put({.kind = Kind::text, .key = child_key, .origin = origin, .text = value});
+}
+
 Setting read_json_settings(const Path& path) {
   Setting map{.kind = Setting::Kind::map, .origin = path.string()};
   const nlohmann::json object = read_json_object(path);
@@ -117,14 +122,20 @@ std::optional<Path> Section::path(std::string_view key) const {
   return to_path(*value);
 }
 
-std::vector<Path> Section::paths(std::string_view key) const {
+std::vector<std::string> Section::texts(std::string_view key) const {
   const Setting* child = find(key);
   if (child == nullptr) return {};
-  std::vector<Path> paths;
+  std::vector<std::string> texts;
   for (const Setting& item : child->kind == Setting::Kind::list ? child->children : std::vector{*child}) {
-    if (item.kind != Setting::Kind::text) refuse(key, "must be a path or a list of paths");
-    if (!item.text.empty()) paths.push_back(to_path(item.text));
+    if (item.kind != Setting::Kind::text) refuse(key, "must be one value, such as a path, or a list of them");
+    if (!item.text.empty()) texts.push_back(item.text);
   }
+  return texts;
+}
+
+std::vector<Path> Section::paths(std::string_view key) const {
+  std::vector<Path> paths;
+  for (const std::string& text : texts(key)) paths.push_back(to_path(text));
   return paths;
 }
 

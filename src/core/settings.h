@@ -27,6 +27,8 @@ struct Setting {
   const Setting* find(std::string_view child_key) const;
   // Adds the child, in place of any with the same key.
   Setting& put(Setting child);
+  // Gives the key this value, unless it has one.
+  void put_default(const std::string& child_key, const std::string& value);
 };
 
 // A JSON file's top-level keys. Nested values are left out.
@@ -56,7 +58,9 @@ class Section {
   Section section(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
   std::optional<Path> path(std::string_view key) const;
-  std::vector<Path> paths(std::string_view key) const;  // one, or a list
+  // These two take one value, or a list.
+  std::vector<std::string> texts(std::string_view key) const;
+  std::vector<Path> paths(std::string_view key) const;
   std::optional<bool> flag(std::string_view key) const;
   std::optional<double> number(std::string_view key, Interval allowed) const;
   std::optional<int64_t> integer(std::string_view key, int64_t low, int64_t high) const;

@@ -39,7 +39,7 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
  .widest_linear = std::max(gradients_.wide.cols, 3 * config.embedding_width()),
                            .heads = config.num_attention_heads,
                            .length = options.limits.length,
-                           .classes = std::max(config.vocab_size, std::ssize(config.head.labels))};
+                           .classes = config.scores_per_row()};
   scratch_ = arena.take(DType::u8, backend.scratch_bytes(shape), 1);
 }
 

@@ -20,22 +20,43 @@ std::vector<TensorToSave> named_moments(const LearnedValues& values) {
   return moments;
 }
 
-void write_contents(const Path& folder, const Config& config, const LearnedValues& values, TrainerState state) {
-  const auto write_text = [&](const std::string& name, const std::string& text) {
-    OutputFile file(folder / name);
-    file.write(text);
-    return file.finish();
-  };
-  state.checksums = {{"config.json", write_text("config.json", config.model.to_json())},
-                     {kWeightsFile, save_safetensors(folder / kWeightsFile, values.device,
-                                                     named_tensors(*values.table, values.weights))},
-                     {kMomentsFile, save_safetensors(folder / kMomentsFile, values.device, named_moments(values))}};
+std::string write_text(const Path& path, const std::string& text) {
+  OutputFile file(path);
+  file.write(text);
+  return file.finish();
+}
+
+Backend* device_of(const ParameterStore& parameters) {
+  return parameters.backend().traits().is_host ? nullptr : &parameters.backend();
+}
+
+// What from_pretrained reads. Returns checksums by file name.
+std::map<std::string, std::string> write_model(const Path& folder, const Config& config, const LearnedValues& values) {
   // Tokenizer files get no checksum: a resume does not read them, and people edit them before publishing.
   if (config.tokenizer) {
-    for (const auto& [name, text] : config.tokenizer->contents) write_text(name, text);
+    for (const auto& [name, text] : config.tokenizer->contents) write_text(folder / name, text);
   }
-  write_text(TrainerState::kFileName, state.to_json());
-  sync_folder(folder);
+  return {{"config.json", write_text(folder / "config.json", config.model.to_json())},
+          {kWeightsFile, save_safetensors(folder / kWeightsFile, values.device, named_tensors(*values.table, values.weights))}};
+}
+
+// Calls write(aside), then make_room(), and gives the folder its name. A failure leaves nothing behind.
+void write_folder(const Path& path, const std::function<void(const Path&)>& write, const std::function<void()>& make_room) {
+  const Path aside = aside_path(path);
+  // From the start each time: after a failed sync, nothing that was written can be trusted.
+  with_retries([&] {
+    try {
+      fs::create_directories(aside);
+      write(aside);
+      sync_folder(aside);
+      make_room();
+      fs::rename(aside, path);
+    } catch (const std::exception&) {
+      std::error_code ignored;
+      fs::remove_all(aside, ignored);
+      throw;
+    }
+  });
 }
 
 // Only a checkpoint that start-up found damaged can be in the way. It is kept, in case it can be rescued.
@@ -50,26 +71,19 @@ void move_out_of_the_way(const Path& path) {
 
 LearnedValues LearnedValues::of(const Learner& learner) {
   const ParameterStore& parameters = learner.parameters;
-  return {&parameters.table(), parameters.backend().traits().is_host ? nullptr : &parameters.backend(),
+  return {&parameters.table(), device_of(parameters),
           parameters.flat().master, learner.optimizer.first_moment(), learner.optimizer.second_moment()};
 }
 
 Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state) {
   Path path = checkpoint_path(config.output_dir, state.phase, state.step);
-  const Path aside = aside_path(path);
-  // From the start each time: after a failed sync, nothing that was written can be trusted.
-  with_retries([&] {
-    try {
-      fs::create_directories(aside);
-      write_contents(aside, config, values, state);
-      move_out_of_the_way(path);
-      fs::rename(aside, path);
-    } catch (const std::exception&) {
-      std::error_code ignored;
-      fs::remove_all(aside, ignored);
-      throw;
-    }
-  });
+  const auto write = [&](const Path& folder) {
+    TrainerState sealed = state;
+    sealed.checksums = write_model(folder, config, values);
+    sealed.checksums[kMomentsFile] = save_safetensors(folder / kMomentsFile, values.device, named_moments(values));
+    write_text(folder / TrainerState::kFileName, sealed.to_json());
+  };
+  write_folder(path, write, [&] { move_out_of_the_way(path); });
   with_retries([&] {
     // The phase's folder and its parent may be new too.
     for (const Path& folder : {path.parent_path(), path.parent_path().parent_path(), config.output_dir})
@@ -79,11 +93,19 @@ Path save_checkpoint(const Config& config, const LearnedValues& values, const Tr
   return path;
 }
 
+void export_model(const Path& folder, const Config& config, const ParameterStore& parameters) {
+  const LearnedValues values{&parameters.table(), device_of(parameters), parameters.flat().master};
+  write_folder(folder, [&](const Path& aside) { write_model(aside, config, values); }, [&] { fs::remove_all(folder); });
+  with_retries([&] { sync_folder(folder.parent_path()); });
+}
+
 void load_weights(const Path& folder, const Config& config, const Learner& learner) {
   config.model.require_shape_of(folder);
   const LoadReport report = load_pretrained(folder, learner.parameters, config.seed);
   for (const ModelPart part : report.initialized) {
-    log::warn("{} has no {}: it was initialised at random", folder.string(), name_of(part));
+    // Fine-tuning is expected to start a new head.
+    log::write(part == ModelPart::task_head ? log::Level::info : log::Level::warning,
+               fmt::format("{} has no {}: it was initialised at random", folder.string(), name_of(part)));
   }
   if (!report.ignored.empty()) log::info("left out another task's tensors: {}", join(report.ignored, ", "));
   if (report.dropped_vocabulary_rows > 0) {

@@ -19,6 +19,9 @@ struct LearnedValues {
 // Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes. Returns its path.
 Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state);
 
+// The model and tokenizer alone, in place of what `folder` held.
+void export_model(const Path& folder, const Config& config, const ParameterStore& parameters);
+
 // From a checkpoint or any Hugging Face BERT folder. Logs what had to be initialised or left out.
 void load_weights(const Path& folder, const Config& config, const Learner& learner);
 

@@ -9,6 +9,9 @@ namespace bert {
 
 using NamedValues = std::vector<std::pair<std::string, double>>;
 
+// A batch with no masked token has an MLM loss of 0.
+inline double share_of_one(double count) { return count > 1 ? 1 / count : 1; }
+
 // Means over a global batch or an evaluation set.
 struct Scores {
   double mlm_loss = 0;
@@ -17,6 +20,11 @@ struct Scores {
   double nsp_accuracy = 0;
 
   double loss() const { return mlm_loss + nsp_loss; }
+  NamedValues named(bool sentence_task) const {
+    NamedValues values = {{"loss", loss()}, {"mlm_loss", mlm_loss}, {"mlm_accuracy", mlm_accuracy}};
+    if (sentence_task) values.insert(values.end(), {{"nsp_loss", nsp_loss}, {"nsp_accuracy", nsp_accuracy}});
+    return values;
+  }
 };
 
 // Where one rank's seconds went.

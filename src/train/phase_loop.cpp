@@ -38,27 +38,21 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
   job.world.on_root([&] {
     write_status(output_dir, RunState::running, state.phase, state.step, "");
     with_retries([&] {
-      reporter_.emplace(output_dir, state, plan.config.sentence_task, hosts, job.device.backend->traits().peak_flops);
+      reporter_.emplace(output_dir, state, job.config.model.head.kind == HeadConfig::Kind::pretraining, hosts, job.device.backend->traits().peak_flops);
     });
   });
-  log::info("phase {} goes from step {} to {}: {} sequences in {} shards, global batch {}, micro-batch {}", state.phase,
-            state.step, state.phase_steps, plan.train.rows(), plan.train.shards().size(), plan.config.global_batch_size,
-            state.micro_batch_size);
-  if (plan.eval) read_evaluation_set();
-}
-
-void PhaseLoop::read_evaluation_set() {
-  // A fixed key: runs with different seeds are scored on the same sequences.
-  const int64_t size = std::min(job_.config.eval.max_sequences, plan_.eval->rows());
-  ShareReader reader(*plan_.eval,
-                     {.batch_size = size, .batches = 1, .rank = job_.world.rank(), .ranks = job_.world.size()});
-  evaluation_set_.emplace(
-      job_.world, [&] { return reader.next(); }, size, passes_);
+  log::info("phase {} goes from step {} to {}: {}, global batch {}, micro-batch {}", state.phase, state.step,
+            state.phase_steps, plan.task->summary().description, plan.config.global_batch_size, state.micro_batch_size);
+  plan.task->prepare_evaluation(job.world, passes_);
 }
 
 void PhaseLoop::run(int64_t last_step) {
   const Config& config = job_.config;
-  Prefetcher prefetcher(plan_.train,
+  if (state_.phase_steps == 0) {  // epochs: 0
+    evaluate();
+    return;
+  }
+  Prefetcher prefetcher(plan_.task->training_data(),
                         {.order_key = child_key(root_key(config.seed, RandomUse::sample_order), state_.phase),
                          .first_position = state_.samples,
                          .batch_size = plan_.config.global_batch_size,
@@ -96,7 +90,7 @@ bool PhaseLoop::take_step(Prefetcher& prefetcher) {
   const Stopwatch data_watch;
   const StepBatch batch = next_batch(prefetcher);
   StepMetrics metrics{.step = state_.step + 1,
-                      .epoch = state_.samples / plan_.train.rows() + 1,
+                      .epoch = state_.samples / plan_.task->summary().samples + 1,
                       .learning_rate = plan_.config.schedule.rate(state_.step + 1),
                       .save_seconds = std::exchange(unreported_save_seconds_, 0)};
   const uint64_t phase_key = child_key(root_key(job_.config.seed, RandomUse::dropout), state_.phase);
@@ -126,16 +120,17 @@ void PhaseLoop::report(const StepMetrics& metrics) {
 }
 
 bool PhaseLoop::evaluate() {
-  const std::optional<Scores> scores = evaluation_set_ ? stepper_.evaluate(*evaluation_set_) : std::nullopt;
-  state_.evaluation_pending = evaluation_set_ && !scores;
-  if (scores) {
-    state_.eval_mlm_loss = scores->mlm_loss;
-    job_.world.on_root([&] {
-      job_.lease.require_held();
-      reporter_->evaluation(state_.step, *scores);
-    });
+  const std::optional<NamedValues> scores = plan_.task->evaluate(stepper_.inference(), state_.step == state_.phase_steps);
+  state_.evaluation_pending = !scores;
+  if (!scores || scores->empty()) return scores.has_value();
+  for (const auto& [name, value] : *scores) {
+    if (name == "mlm_loss") state_.eval_mlm_loss = value;
   }
-  return !state_.evaluation_pending;
+  job_.world.on_root([&] {
+    job_.lease.require_held();
+    reporter_->evaluation(state_.step, *scores);
+  });
+  return true;
 }
 
 bool PhaseLoop::save_is_due() const {

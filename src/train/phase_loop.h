@@ -35,7 +35,6 @@ class PhaseLoop {
  private:
   enum class Saving { now, in_background };
 
-  void read_evaluation_set();
   StepBatch next_batch(Prefetcher& prefetcher);
   // These two return false if they were stopped.
   bool take_step(Prefetcher& prefetcher);
@@ -50,7 +49,6 @@ class PhaseLoop {
   PassRules passes_;
   Stepper stepper_;
   std::optional<Reporter> reporter_;  // on rank 0
-  std::optional<StepBatch> evaluation_set_;
   int64_t saved_step_;
   double unreported_save_seconds_ = 0;
   Stopwatch since_save_;

@@ -20,7 +20,7 @@ Path rewind_metrics(const Path& output_dir, const TrainerState& start) {
   for (const std::string_view line : split_lines(text)) {
     const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!record.is_object()) continue;
-    const int64_t last_kept = start.step - (start.evaluation_pending && !record.contains("loss") ? 1 : 0);
+    const int64_t last_kept = start.step - ((start.evaluation_pending || start.phase_steps == 0) && !record.contains("loss") ? 1 : 0);
     if (record.value("phase", Json()) == start.phase && record.value("step", Json()) > last_kept) continue;
     kept.append(line).push_back('\n');
   }
@@ -30,10 +30,10 @@ Path rewind_metrics(const Path& output_dir, const TrainerState& start) {
 
 }  // namespace
 
-Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool sentence_task,
+Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining,
                    const std::vector<std::string>& hosts, double peak_flops)
     : phase_(start.phase),
-      sentence_task_(sentence_task),
+      is_pretraining_(is_pretraining),
       metrics_(rewind_metrics(output_dir, start), OutputFile::Mode::append),
       events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1),
       pace_watch_(hosts, peak_flops) {
@@ -67,6 +67,12 @@ void Reporter::step(const StepMetrics& metrics) {
                  {"slowest_rank", slowest},
                  {"slowest_rank_seconds", metrics.ranks[slowest].compute},
                  {"tflops", metrics.flops / times.total() / 1e12}};
+  if (is_pretraining_) {
+    events_.add_scalars(metrics.step, {{"train/mlm_loss", scores.mlm_loss}, {"train/nsp_loss", scores.nsp_loss}});
+  } else {
+    record.erase("mlm_loss");
+    record.erase("nsp_loss");
+  }
   if (metrics.loss_scale > 0) {
     record["loss_scale"] = metrics.loss_scale;
     record["overflows"] = metrics.overflows;
@@ -81,8 +87,6 @@ void Reporter::step(const StepMetrics& metrics) {
                                      {"train/lr", metrics.learning_rate},
                                      {"train/epoch", metrics.epoch},
                                      {"train/samples_per_second", sequences_per_second},
-                                     {"train/mlm_loss", scores.mlm_loss},
-                                     {"train/nsp_loss", scores.nsp_loss},
                                      {"train/grad_norm", metrics.grad_norm}});
   log::info("phase: {} | epoch: {} | step: {} | loss: {:.3f} | lr: {:.2e} | samples/s: {:.2f} | time (s): {:.3f}",
             phase_, metrics.epoch, metrics.step, scores.loss(), metrics.learning_rate, sequences_per_second,
@@ -105,13 +109,7 @@ void Reporter::finish() const {
   if (const auto summary = pace_watch_.summary()) log::info("{}", *summary);
 }
 
-void Reporter::evaluation(int64_t step, const Scores& scores) {
-  std::vector<std::pair<std::string, double>> values = {
-      {"loss", scores.loss()}, {"mlm_loss", scores.mlm_loss}, {"mlm_accuracy", scores.mlm_accuracy}};
-  if (sentence_task_) {
-    values.emplace_back("nsp_loss", scores.nsp_loss);
-    values.emplace_back("nsp_accuracy", scores.nsp_accuracy);
-  }
+void Reporter::evaluation(int64_t step, NamedValues values) {
   Json record = {{"phase", phase_}, {"step", step}};
   std::string line = fmt::format("evaluation at phase {} step {}", phase_, step);
   for (auto& [name, value] : values) {

@@ -13,11 +13,11 @@ namespace bert {
 class Reporter {
  public:
   // Forgets what an earlier job recorded after `start.step`, since those steps will be done again.
-  Reporter(const Path& output_dir, const TrainerState& start, bool sentence_task, const std::vector<std::string>& hosts,
+  Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining, const std::vector<std::string>& hosts,
            double peak_flops);
 
   void step(const StepMetrics& metrics);
-  void evaluation(int64_t step, const Scores& scores);
+  void evaluation(int64_t step, NamedValues values);
   // So that no checkpoint is ahead of the metrics after a power cut.
   void sync() {
     with_retries([this] { metrics_.sync(); });
@@ -28,7 +28,7 @@ class Reporter {
   void watch(const StepMetrics& metrics);
 
   int phase_;
-  bool sentence_task_;
+  bool is_pretraining_;  // the loss has two parts
   OutputFile metrics_;
   EventWriter events_;
   std::optional<ProgressBar> progress_;

@@ -8,12 +8,6 @@
 #include "core/stopwatch.h"
 
 namespace bert {
-namespace {
-
-// A batch with no masked token has an MLM loss of 0.
-double share_of_one(double count) { return 1 / std::max(1.0, count); }
-
-}  // namespace
 
 Stepper::Stepper(const World& world, const Device& device, Learner& learner, const ModelOptions& options,
                  StopConditions& stop)
@@ -24,7 +18,8 @@ Stepper::Stepper(const World& world, const Device& device, Learner& learner, con
       stop_(stop),
       limits_(options.limits),
       model_(backend_, learner.parameters, options),
-      reducer_(communicator_, learner.exact_sums.present() ? learner.exact_sums : learner.parameters.flat().grad) {
+      reducer_(communicator_, learner.exact_sums.present() ? learner.exact_sums : learner.parameters.flat().grad),
+ inference_(world, learner.parameters, *model_, limits_, [this] { return votes_to_stop(); }) {
   learner.optimizer.train_only(trained_tensors(learner.parameters.table(), limits_.sentence_task));
 }
 
@@ -35,7 +30,9 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
   const WorkCounts& counts = batch.counts();
   const bool is_scaled = backend_.traits().dtype == DType::f16;
   LossScale tried = scale;
-  if (is_scaled) tried.start_if_unset(counts.masked_tokens);
+  const bool is_pretraining = learner_.parameters.config().head.kind == HeadConfig::Kind::pretraining;
+  const double loss_terms = is_pretraining ? counts.masked_tokens : counts.sequences;
+  if (is_scaled) tried.start_if_unset(loss_terms);
   waited_seconds_ = 0;
   while (true) {
     const double factor = is_scaled ? tried.value : 1;
@@ -44,7 +41,7 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
     metrics.grad_norm = learner_.optimizer.step(metrics.step, metrics.learning_rate, factor);
     waited_seconds_ += communicator_.take_wait_seconds();
     // The norm is of the summed gradient, so all ranks see an overflow together.
-    if (!is_scaled || std::isfinite(metrics.grad_norm) || !tried.shrink(counts.masked_tokens)) break;
+    if (!is_scaled || std::isfinite(metrics.grad_norm) || !tried.shrink(loss_terms)) break;
     ++metrics.overflows;
   }
   scale = tried;
@@ -56,17 +53,6 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
   metrics.ranks = gather(
       {whole.seconds() - waited_seconds_, data_seconds, waited_seconds_, static_cast<double>(batch.own_tokens())});
   return true;
-}
-
-std::optional<Scores> Stepper::evaluate(const StepBatch& batch) {
-  progress::enter("evaluating");
-  const ProfiledRange range(backend_, "evaluation");
-  model_->reset_totals();
-  for (const std::vector<Sample>& round : batch.rounds()) {
-    if (votes_to_stop()) return std::nullopt;
-    if (!round.empty()) forward(round, 0, {});
-  }
-  return global_scores(batch);
 }
 
 bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale) {
@@ -88,7 +74,7 @@ bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double
   for (const std::vector<Sample>& round : batch.rounds()) {
     if (votes_to_stop()) return false;
     if (round.empty()) continue;
-    forward(round, dropout_key, pass);
+    inference_.forward(round, dropout_key, pass);
     model_->backward(!is_exact && &round == &batch.rounds().back() ? send_buckets : nullptr);
     if (is_exact) backend_.add_exactly(exact);
   }
@@ -105,20 +91,12 @@ bool Stepper::votes_to_stop() {
   return stops;
 }
 
-void Stepper::forward(const std::vector<Sample>& samples, uint64_t dropout_key, const PassOptions& pass) {
-  pack(samples, {dropout_key, limits_.sentence_task, backend_.traits().row_multiple}, packed_);
-  model_->forward(packed_, pass);
-}
-
 Scores Stepper::global_scores(const StepBatch& batch) {
   const LossTotals mine = model_->totals();
-  std::array<double, 4> sums = {mine.token_loss, mine.tokens_correct, mine.sentence_loss, mine.sentences_correct};
   const Stopwatch watch;
-  world_.sum(sums);
+  const LossTotals all = inference_.sum_over_ranks(mine);
   waited_seconds_ += watch.seconds();
-  const double per_token = share_of_one(batch.counts().masked_tokens);
-  const double per_sequence = share_of_one(batch.counts().sequences);
-  return {sums[0] * per_token, sums[1] * per_token, sums[2] * per_sequence, sums[3] * per_sequence};
+  return mean_scores(all, batch.counts());
 }
 
 std::vector<RankTimes> Stepper::gather(const RankTimes& mine) const {

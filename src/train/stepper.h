@@ -1,15 +1,10 @@
 #pragma once
 
-#include <optional>
-
-#include "data/packing.h"
 #include "dist/device.h"
 #include "dist/gradient_reducer.h"
-#include "model/model.h"
 #include "optim/loss_scale.h"
 #include "train/learner.h"
-#include "train/metrics.h"
-#include "train/step_batch.h"
+#include "train/inference.h"
 #include "train/stop_conditions.h"
 
 namespace bert {
@@ -23,12 +18,11 @@ class Stepper {
   // One update. `metrics` arrives with the step and the learning rate, and is completed. In fp16, an overflow lowers
   // `scale` and the step is done again. Returns false, with nothing changed, if the ranks voted to stop.
   bool train(const StepBatch& batch, uint64_t dropout_key, double data_seconds, LossScale& scale, StepMetrics& metrics);
-  std::optional<Scores> evaluate(const StepBatch& batch);
+  Inference& inference() { return inference_; }
 
  private:
   bool sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale);
   bool votes_to_stop();
-  void forward(const std::vector<Sample>& samples, uint64_t dropout_key, const PassOptions& pass);
   Scores global_scores(const StepBatch& batch);
   std::vector<RankTimes> gather(const RankTimes& mine) const;
 
@@ -40,7 +34,7 @@ class Stepper {
   BatchLimits limits_;
   Planned<Model> model_;
   GradientReducer reducer_;
-  PackedBatch packed_;
+  Inference inference_;
   double waited_seconds_ = 0;  // for other ranks, in this step
 };
 

@@ -1,0 +1,146 @@
+#include "tasks/classification.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <set>
+
+#include "core/log.h"
+#include "core/progress.h"
+#include "core/text.h"
+#include "tasks/label_scores.h"
+
+namespace bert {
+namespace {
+
+using Examples = std::vector<LabelledText>;
+using Labels = std::vector<std::string>;
+
+constexpr size_t kMaxClasses = 50'000;
+
+// By name; or else by number, since a published model often names the classes that its data numbers.
+std::optional<int> class_of(const Labels& labels, const std::string& label) {
+  const auto named = std::ranges::find(labels, label);
+  if (named != labels.end()) return named - labels.begin();
+  const double number = label_as_number(label).value_or(-1);
+  const bool is_index = number >= 0 && number < static_cast<double>(labels.size()) && number == std::floor(number);
+  if (!is_index || std::ranges::any_of(labels, [](const auto& name) { return label_as_number(name).has_value(); })) return std::nullopt;
+  return static_cast<int>(number);
+}
+
+HeadConfig choose_head(const Config& config, const Examples& training, bool is_regression) {
+  const bool has_start = config.init_from && is_file(*config.init_from / "config.json");
+  HeadConfig stored = has_start ? HeadConfig::from_file(*config.init_from / "config.json") : HeadConfig();
+  if (training.empty()) return stored;
+
+  std::set<std::string> distinct;
+  for (const LabelledText& example : training) distinct.insert(example.label);
+  Labels labels(distinct.begin(), distinct.end());
+  const bool are_numbers = std::ranges::all_of(labels, [](const auto& label) { return label_as_number(label).has_value(); });
+  const auto has_fraction = [](const std::string& label) { return label.find('.') != std::string::npos; };
+  if (is_regression || (are_numbers && std::ranges::any_of(labels, has_fraction))) {
+    return stored.is_regression() ? stored : HeadConfig{HeadConfig::Kind::classes, {"score"}};
+  }
+  const std::string& place = config.phases[0].train_data.place;
+  if (labels.size() == 1) reject("{} has only the label '{}'. Check label_column", place, labels[0]);
+  if (labels.size() > kMaxClasses) {
+    reject("{} has {} different labels, and {} is the most. Check label_column", place, labels.size(), kMaxClasses);
+  }
+  if (are_numbers) std::ranges::sort(labels, {}, label_as_number);
+  const auto is_stored = [&](const std::string& label) { return class_of(stored.labels, label).has_value(); };
+  if (stored.labels.size() == labels.size() && std::ranges::all_of(labels, is_stored)) return stored;
+  return {HeadConfig::Kind::classes, labels};
+}
+
+class Classification final : public FinetuningTask {
+ public:
+  Classification(const Config& config, const Examples& training, const Examples& held_out, bool has_labels)
+      : FinetuningTask(config), model_(config.model), tokenizer_(*config.tokenizer), length_(config.phases[0].sequence_length) {
+    Samples for_training;
+    Samples for_evaluation;
+    for (const LabelledText& example : training) add(for_training, example, target_of(example));
+    for (const LabelledText& example : held_out) {
+      add(for_evaluation, example, 0);
+      if (has_labels) truth_.push_back(target_of(example));
+    }
+    if (shortened_ > 0) log::info("{} examples were cut to sequence_length, {} tokens", shortened_, length_);
+    set_samples(std::move(for_training), std::move(for_evaluation));
+  }
+
+ private:
+  double target_of(const LabelledText& example) {
+    if (model_.head.is_regression()) {
+      const std::optional<double> number = label_as_number(example.label);
+      if (number && std::abs(*number) < 1e18) return *number;
+      reject("{}: the label '{}' is not a usable number. Correct it, or set task to classification", example.place, example.label);
+    }
+    auto known = classes_.find(example.label);
+    if (known == classes_.end()) known = classes_.emplace(example.label, class_of(model_.head.labels, example.label)).first;
+    if (known->second) return *known->second;
+    reject("{}: the label '{}' was not seen in training, whose labels are {}. Correct it, or add it to train_data",
+           example.place, example.label, join(model_.head.labels, ", ").substr(0, 200));
+  }
+
+  void add(Samples& samples, const LabelledText& example, double target) {
+    std::vector<int32_t> first = tokenizer_.encode(example.first);
+    std::vector<int32_t> second = tokenizer_.encode(example.second.value_or(""));
+    const size_t room = length_ - (example.second ? 3 : 2);
+    shortened_ += first.size() + second.size() > room ? 1 : 0;
+    while (first.size() + second.size() > room) (first.size() > second.size() ? first : second).pop_back();
+    const Sequence sequence(tokenizer_, model_, first, example.second ? std::optional(std::span(second)) : std::nullopt);
+    const int32_t label = model_.head.is_regression() ? std::bit_cast<int32_t>(static_cast<float>(target)) : static_cast<int32_t>(target);
+    samples.add(sequence.tokens, sequence.types, {}, {}, label);
+    progress::tick();
+  }
+
+  Judgement judge(const std::vector<Values>& scores) const override {
+    return model_.head.is_regression() ? judge_numbers(scores) : judge_classes(scores);
+  }
+
+  Judgement judge_numbers(const std::vector<Values>& scores) const {
+    Values predicted;
+    for (const Values& score : scores) predicted.push_back(score[0]);
+    return {truth_.empty() ? NamedValues() : regression_scores(predicted, truth_), predicted};
+  }
+
+  Judgement judge_classes(const std::vector<Values>& scores) const {
+    std::vector<int> predicted;
+    Judgement judgement{.predictions = Json::array()};
+    for (const Values& logits : scores) {
+      predicted.push_back(static_cast<int>(std::ranges::max_element(logits) - logits.begin()));
+      judgement.predictions.push_back(model_.head.labels[predicted.back()]);
+    }
+    if (truth_.empty()) return judgement;
+    const std::vector<int> truth(truth_.begin(), truth_.end());
+    judgement.scores = classification_scores(predicted, truth, narrow<int>(model_.head.labels.size()));
+    return judgement;
+  }
+
+  const ModelConfig& model_;
+  Tokenizer tokenizer_;
+  int64_t length_;
+  std::map<std::string, std::optional<int>> classes_;  // by the labels met so far
+  int64_t shortened_ = 0;
+  Values truth_;  // of the held-out examples; empty if they have no labels
+};
+
+}  // namespace
+
+std::shared_ptr<Task> open_classification(Config& config, const ClassificationOptions& options) {
+  const PhaseConfig& phase = config.phases[0];
+  const Examples training = read_labelled_texts(phase.train_data.paths, options.columns);
+  const Examples held_out = read_labelled_texts(phase.eval_data.paths, options.columns);
+  if (!training.empty() && !held_out.empty() && training[0].second.has_value() != held_out[0].second.has_value()) {
+    reject("{} and train_data differ: one has pairs of texts, and one has not. Set text_columns", phase.eval_data.place);
+  }
+  const HeadConfig head = choose_head(config, training, options.is_regression);
+  if (head.kind != HeadConfig::Kind::classes) {
+    reject("epochs is 0, but init_from is no classifier. Give a fine-tuned model, or train one");
+  }
+  config.model.head = head;
+  log::info("{}", head.is_regression() ? "the labels are scores, so this is regression"
+                                       : fmt::format("{} classes: {}", head.labels.size(), join(head.labels, ", ").substr(0, 200)));
+  return std::make_shared<Classification>(config, training, held_out, options.columns.label != ColumnChoice::kNoLabels);
+}
+
+}  // namespace bert

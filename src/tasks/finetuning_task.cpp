@@ -1,0 +1,83 @@
+#include "tasks/finetuning_task.h"
+
+#include <numeric>
+
+#include "core/shuffle.h"
+#include "train/checkpoint.h"
+
+namespace bert {
+namespace {
+
+constexpr int64_t kBlockSamples = 64;
+
+}  // namespace
+
+Sequence::Sequence(const Tokenizer& tokenizer, const ModelConfig& model, std::span<const int32_t> first,
+                   std::optional<std::span<const int32_t>> second)
+    : tokens{tokenizer.cls_id()} {
+  const auto append = [&](std::span<const int32_t> text, int32_t type) {
+    tokens.insert(tokens.end(), text.begin(), text.end());
+    tokens.push_back(tokenizer.sep_id());
+    types.resize(tokens.size(), type);
+  };
+  append(first, 0);
+  if (second) append(*second, model.type_vocab_size > 1 ? 1 : 0);
+}
+
+void FinetuningTask::set_samples(Samples training, Samples held_out) {
+  training_ = std::move(training);
+  held_out_ = std::move(held_out);
+  // Files are often sorted by topic or by label, and a block's samples are served near each other.
+  order_.resize(training_.size());
+  std::iota(order_.begin(), order_.end(), 0);
+  shuffle(order_, 0);
+
+  Checksum checksum;
+  BatchLimits limits{.sentence_task = config_.model.head.kind == HeadConfig::Kind::classes};
+  for (const Samples* samples : {&training_, &held_out_}) {
+    for (int64_t i = 0; i < samples->size(); ++i) {
+      const Sample sample = (*samples)[i];
+      limits.length = std::max<int64_t>(limits.length, sample.length());
+      limits.predictions = std::max<int64_t>(limits.predictions, sample.masked_count());
+      if (samples == &training_) checksum.add(sample.record().data(), sample.record().size_bytes());
+    }
+  }
+  const std::string count = fmt::format("{} sequences", training_.size());
+  summary_ = {training_.size(), count, fmt::format("{}, {}", count, checksum.hex()), limits};
+}
+
+std::vector<int64_t> FinetuningTask::block_sizes() const {
+  std::vector<int64_t> sizes;
+  for (int64_t left = training_.size(); left > 0; left -= kBlockSamples) sizes.push_back(std::min(left, kBlockSamples));
+  return sizes;
+}
+
+Samples FinetuningTask::read_block(int64_t block) const {
+  Samples samples;
+  const int64_t end = std::min((block + 1) * kBlockSamples, training_.size());
+  for (int64_t i = block * kBlockSamples; i < end; ++i) samples.add(training_[order_[i]], 0);
+  return samples;
+}
+
+std::optional<NamedValues> FinetuningTask::evaluate(Inference& inference, bool is_last) {
+  const auto scores = inference.predict(held_out_);
+  if (!scores) return std::nullopt;
+  const Judgement judgement = scores->empty() ? Judgement() : judge(*scores);
+  if (!is_last) return judgement.scores;
+  inference.world().on_root([&] {
+    const Path& folder = config_.output_dir;
+    export_model(folder / "model", config_, inference.parameters());
+    if (scores->empty()) return;
+    Json results = Json::object();
+    for (const auto& [name, value] : judgement.scores) {
+      results[name] = name.ends_with("total") ? Json(static_cast<int64_t>(value)) : Json(value);
+    }
+    with_retries([&] {
+      replace_file(folder / "predictions.json", json_document(judgement.predictions));
+      replace_file(folder / "results.json", json_document(results));
+    });
+  });
+  return judgement.scores;
+}
+
+}  // namespace bert

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "core/json.h"
+#include "text/tokenizer.h"
+#include "train/config.h"
+#include "train/task.h"
+
+namespace bert {
+
+// One or two texts as the model takes them: [CLS] first [SEP] second [SEP].
+struct Sequence {
+  Sequence(const Tokenizer& tokenizer, const ModelConfig& model, std::span<const int32_t> first,
+           std::optional<std::span<const int32_t>> second);
+
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> types;
+};
+
+// A task whose samples every rank holds in memory, and which ends by writing results.json, predictions.json and model/.
+class FinetuningTask : public Task, private BlockSource {
+ public:
+  const Summary& summary() const override { return summary_; }
+  const BlockSource& training_data() const override { return *this; }
+  std::optional<NamedValues> evaluate(Inference& inference, bool is_last) override;
+
+ protected:
+  struct Judgement {
+    NamedValues scores;
+    Json predictions;
+  };
+
+  // `config` must outlive the task.
+  explicit FinetuningTask(const Config& config) : config_(config) {}
+
+  // Ends the constructor. Either set may be empty.
+  void set_samples(Samples training, Samples held_out);
+  // From the head's scores for each held-out sample.
+  virtual Judgement judge(const std::vector<Values>& scores) const = 0;
+
+ private:
+  std::vector<int64_t> block_sizes() const override;
+  Samples read_block(int64_t block) const override;
+
+  const Config& config_;
+  Samples training_;
+  std::vector<int64_t> order_;  // of training_, as it is cut into blocks
+  Samples held_out_;
+  Summary summary_;
+};
+
+}  // namespace bert

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "data/dataset.h"
+#include "train/inference.h"
+
+namespace bert {
+
+// What a phase learns from and is judged by. With the model's head, it is all that tells pretraining from fine-tuning.
+class Task {
+ public:
+  struct Summary {
+    int64_t samples = 0;      // in one epoch
+    std::string description;  // such as "14135 sequences in 2 shards"
+    std::string fingerprint;  // a resume with another needs --accept-changes
+    BatchLimits limits;       // but for the micro-batch size
+  };
+
+  virtual ~Task() = default;
+
+  virtual const Summary& summary() const = 0;
+  virtual const BlockSource& training_data() const = 0;
+
+  // All ranks call these two. The first comes before the phase's first step.
+  virtual void prepare_evaluation(const World& /*world*/, const PassRules& /*passes*/) {}
+  // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that the
+  // weights are the phase's last; its checkpoint is completed only after this.
+  virtual std::optional<NamedValues> evaluate(Inference& inference, bool is_last) = 0;
+};
+
+}  // namespace bert
