@@ -1,106 +1,16 @@
-#include "apps/program.h"
-#include "core/log.h"
-#include "core/quantities.h"
-#include "train/dry_run.h"
-#include "train/pretraining.h"
-#include "train/stop_conditions.h"
-
-namespace {
-
-struct Arguments {
-  std::vector<std::string> words;  // the config, then the overrides
-  std::string config_path;
-  bert::RunOptions run;
-  std::optional<std::string> time_limit;
-  std::optional<int64_t> deadline;
-  bool dry_run = false;
-  bool print_output_dir = false;
-  std::optional<int> ranks;
-  std::optional<std::string> gpu_memory;
-};
-
-void declare(CLI::App& app, Arguments& arguments) {
-  app.add_option("CONFIG", arguments.words,
-                 "A YAML file, then any KEY=VALUE to override it, such as phases.2.steps=100")
-      ->type_name("[KEY=VALUE ...]");
-  app.add_option("--config", arguments.config_path, "The same as CONFIG")->type_name("PATH");
-  app.add_option("--phase", arguments.run.only_phase, "Run only this phase")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1000));
-  app.add_option("--stop-after", arguments.run.stop_after, "Save and pause after this many more steps, across phases")
-      ->type_name("N")
-      ->check(CLI::Range(int64_t{1}, int64_t{1} << 40));
-  app.add_option("--time-limit", arguments.time_limit, "Save and pause within this time: 90s, 30m, 6h or 05:30:00")
-      ->type_name("TIME");
-  app.add_option("--deadline", arguments.deadline, "Save and pause before this moment")->type_name("UNIX_TIME");
-  app.add_flag("--accept-changes", arguments.run.accept_changes, "Resume although the data, batch or schedule changed");
-  app.add_flag("--debug", arguments.run.check_finite,
-               "One process, verbose; names the first op with a non-finite result");
-  app.add_flag("--print-output-dir", arguments.print_output_dir, "Print the run's folder, for job scripts")
-      ->group(bert::kWithoutMpi);
-  CLI::Option* dry_run =
-      app.add_flag("--dry-run", arguments.dry_run, "Check the config and data, and print what a run would need")
-          ->group(bert::kWithoutMpi);
-  app.add_option("--ranks", arguments.ranks, "Plan for this many ranks")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1 << 24))
-      ->needs(dry_run)
-      ->group(bert::kWithoutMpi);
-  app.add_option("--gpu-memory", arguments.gpu_memory, "Plan for GPUs of this size, such as 40G")
-      ->type_name("SIZE")
-      ->needs(dry_run)
-      ->group(bert::kWithoutMpi);
-}
-
-bert::Config load_config(Arguments& arguments) {
-  if (arguments.config_path.empty()) {
-    if (arguments.words.empty()) bert::reject("no config was given. Try: bert_pretrain configs/bert-tiny.yaml");
-    arguments.config_path = arguments.words.front();
-    arguments.words.erase(arguments.words.begin());
-  }
-  bert::Config config = bert::Config::load(arguments.config_path, arguments.words);
-  if (arguments.run.only_phase > std::ssize(config.phases)) {
-    bert::reject("--phase {} does not exist. Give a number from 1 to {}", *arguments.run.only_phase,
-                 config.phases.size());
-  }
-  return config;
-}
-
-}  // namespace
+#include "apps/trainer.h"
+#include "tasks/pretraining.h"
 
 int main(int argc, char** argv) {
-  CLI::App app("Pretrains BERT. The same command starts a run, resumes it, and moves on to the next phase.",
-               "bert_pretrain");
-  app.footer(
-      "Example:\n  mpiexec -np 2 bert_pretrain configs/bert-tiny.yaml output_dir=runs/first phases.2.steps=100\n\n"
-      "Exit status: 0 finished or paused; 2 bad arguments, config, data or launch; 3 diverged;\n"
-      "4 a rank hung or was lost; 1 anything else.");
-  Arguments arguments;
-  declare(app, arguments);
   bert::Config config;
-
-  const auto prepare = [&] {
-    if (!arguments.dry_run) bert::catch_stop_signals();
-    arguments.run.time_budget = bert::find_time_budget(arguments.time_limit, arguments.deadline);
-    config = load_config(arguments);
-    return bert::JobSetup{config.device.timeout_seconds, config.output_dir};
+  const auto load_config = [&](const bert::Path& path, const auto& overrides) -> const bert::Config& {
+    return config = bert::Config::load(path, overrides);
   };
-  return bert::run_program(app, argc, argv, prepare, [&](const bert::World& world, bert::Watchdog& watchdog) {
-    if (arguments.print_output_dir) {
-      fmt::print("{}\n", config.output_dir.string());
-      return;
-    }
-    if (arguments.dry_run) {
-      bert::DryRunOptions options{.ranks = arguments.ranks, .only_phase = arguments.run.only_phase};
-      if (arguments.gpu_memory) options.gpu_memory_bytes = bert::parse_bytes(*arguments.gpu_memory, "--gpu-memory");
-      bert::dry_run(world, config, options);
-      return;
-    }
-    world.together([&] {
-      if (arguments.run.check_finite && world.size() > 1)
-        bert::reject("--debug runs one process. Start it without mpiexec");
-    });
-    if (arguments.run.check_finite) bert::log::show_debug();
-    bert::run_pretraining(world, watchdog, config, arguments.run);
-  });
+  const auto prepare = [&](const bert::World& world) {
+    return [&](const bert::PhaseConfig& phase) { return bert::open_pretraining(world, config, phase); };
+  };
+  return bert::run_trainer(
+      {"bert_pretrain", "Pretrains BERT or ALBERT. The same command starts a run, resumes it, and moves on to the next phase.",
+       "mpiexec -np 2 bert_pretrain configs/bert-tiny.yaml output_dir=runs/first phases.2.steps=100", load_config, prepare},
+      argc, argv);
 }

@@ -84,6 +84,10 @@ void show_debug() {
   if (logger) logger->set_level(spdlog::level::debug);
 }
 
+void keep_off_stdout() {
+  if (logger) logger->set_level(spdlog::level::warn);
+}
+
 void use_file(const Path& path) {
   if (sink) sink->use_file(path);
 }

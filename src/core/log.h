@@ -16,6 +16,8 @@ enum class Level { debug, info, warning, error };
 // Until this is called the log is silent.
 void start(const std::string& program);
 void show_debug();
+// For a program whose result goes there. Only warnings and errors are then shown.
+void keep_off_stdout();
 // Appends to `path` from now on, beginning with the lines logged before the first file was chosen.
 void use_file(const Path& path);
 // A line kept below the log's output, for a progress bar. Empty text removes it.

@@ -15,6 +15,13 @@ struct LossTotals {
   double tokens_correct = 0;
   double sentence_loss = 0;
   double sentences_correct = 0;
+
+  void operator+=(const LossTotals& other) {
+    token_loss += other.token_loss;
+    tokens_correct += other.tokens_correct;
+    sentence_loss += other.sentence_loss;
+    sentences_correct += other.sentences_correct;
+  }
 };
 
 class Head {

@@ -168,10 +168,12 @@ void ModelConfig::require_shape_of(const Path& folder) const {
   require_same("embedding_size", embedding_width(), stored.embedding_width());
 }
 
+std::string ModelConfig::class_name() const {
+  return std::string(is_albert() ? "Albert" : "Bert") + kClassSuffixes.at(static_cast<size_t>(head.kind));
+}
+
 std::string ModelConfig::to_json() const {
-  const std::string class_name =
-      std::string(is_albert() ? "Albert" : "Bert") + kClassSuffixes.at(static_cast<size_t>(head.kind));
-  Json json = {{"architectures", Json::array({class_name})}, {"model_type", model_type(*this)}};
+  Json json = {{"architectures", Json::array({class_name()})}, {"model_type", model_type(*this)}};
   for (const SizeKey& key : kSizes) json[key.name] = this->*key.field;
   for (const RealKey& key : kReals) json[key.name] = this->*key.field;
   json["hidden_act"] = hidden_act == Activation::gelu_tanh ? "gelu_new" : "gelu";

@@ -65,6 +65,8 @@ struct ModelConfig {
   void check(const Section& section) const;
   // Refuses unless the weights of the model in `folder` fit this one.
   void require_shape_of(const Path& folder) const;
+  // Such as BertForPreTraining.
+  std::string class_name() const;
   std::string to_json() const;
 };
 

@@ -14,16 +14,12 @@ constexpr int64_t kMaxSteps = int64_t{1} << 40;
 constexpr int64_t kMaxLength = 1 << 20;
 constexpr const char* kModelFileKey = "config_file";
 
-// `model: PATH` is short for `model: {config_file: PATH}`, which leaves room for further keys.
-void expand_model_path(Setting& root) {
-  const Setting* model = root.find("model");
-  if (model == nullptr || model->kind != Setting::Kind::text) return;
-  Setting map{.key = "model", .origin = model->origin};
-  Setting file = *model;
-  file.key = kModelFileKey;
-  map.put(std::move(file));
-  root.put(std::move(map));
-}
+const std::vector<std::string> kRunKeys = {"output_dir", "seed", "device", "precision", "threads", "attention", "reproducible",
+                  "gradient_checkpointing", "timeout_seconds", "tokenizer", "init_from", "model", "optimizer",
+                  "loss_scale_growth_steps", "self_check", "checkpoint", "eval"};
+const std::vector<std::string> kPhaseKeys = {"train_data", "eval_data", "sequence_length", "global_batch_size", "micro_batch_size", "steps",
+                      "epochs", "learning_rate", "warmup_steps", "warmup_ratio", "schedule", "reset_optimizer",
+                      "masking", "sentence_task"};
 
 // Of two keys that exclude each other, whether `second` is the one to use. The command line wins over the file.
 bool uses_second(const Section& section, const char* first, const char* second) {
@@ -53,25 +49,26 @@ Schedule read_schedule(const Section& section) {
   return schedule;
 }
 
+// `number` is 0 for a phase at the top level.
 PhaseConfig read_phase(const Section& section, int number) {
-  section.allow_only({"train_data", "eval_data", "sequence_length", "global_batch_size", "micro_batch_size", "steps",
-                      "epochs", "learning_rate", "warmup_steps", "warmup_ratio", "schedule", "reset_optimizer",
-                      "masking", "sentence_task"});
-  section.require({"train_data", "sequence_length", "global_batch_size", "learning_rate"});
-  PhaseConfig phase{.number = number};
+  section.require({"sequence_length", "global_batch_size", "learning_rate"});
+  PhaseConfig phase{.number = std::max(number, 1), .key_prefix = number > 0 ? fmt::format("phases.{}.", number) : ""};
   phase.train_data = {section.paths("train_data"), DataSource::Use::training, section.place("train_data")};
   phase.eval_data = {section.paths("eval_data"), DataSource::Use::evaluation, section.place("eval_data")};
-  if (phase.train_data.paths.empty()) section.refuse("train_data", "is empty. Give a file, folder, glob or list");
   phase.sequence_length = *section.integer("sequence_length", 1, kMaxLength);
   phase.global_batch_size = *section.integer("global_batch_size", 1, kMaxBatch);
   phase.micro_batch_size = section.integer_or_auto("micro_batch_size", 1, kMaxBatch);
   phase.schedule = read_schedule(section);
   if (uses_second(section, "steps", "epochs")) {
-    phase.epochs = section.number("epochs", {.high = 1e6, .includes_low = false});
+    phase.epochs = section.number("epochs", {.high = 1e6, .includes_low = number == 0});
   } else {
     if (section.find("steps") == nullptr) section.refuse("steps", "is missing. Add it, or epochs");
     phase.schedule.steps = *section.integer("steps", 1, kMaxSteps);
   }
+  if (!phase.trains()) phase.train_data.paths.clear();
+  const char* needed = phase.trains() ? "train_data" : "eval_data";
+  section.require({needed});
+  if (section.paths(needed).empty()) section.refuse(needed, "is empty. Give a file, folder, glob or list");
   phase.reset_optimizer = section.flag("reset_optimizer").value_or(phase.reset_optimizer);
   section.choice_index("masking", {"token", "whole_word", "ngram"});  // pre-masked shards bring their own masks
   phase.sentence_task =
@@ -173,6 +170,7 @@ void read_model(const Section& top, Config& config) {
     model = ModelConfig::from_file(*file);
   } else {
     section.require({"hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"});
+    model.read(section);  // first, since model_type brings its own defaults
     model.hidden_act = Activation::gelu_tanh;
     for (const PhaseConfig& phase : config.phases) {
       model.max_position_embeddings = std::max(model.max_position_embeddings, phase.sequence_length);
@@ -199,29 +197,8 @@ void read_model(const Section& top, Config& config) {
   model.check(section);
 }
 
-}  // namespace
-
-DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, const DeviceRequest& defaults) {
-  Setting root{.origin = "the command line"};
-  root.kind = Setting::Kind::map;
-  for (const std::string& assignment : overrides) apply_override(root, assignment);
-  const Section top(root, "");
-  top.allow_only({"device", "precision", "threads", "attention", "timeout_seconds"});
-  return read_device(top, defaults);
-}
-
-Config Config::load(const Path& path, const std::vector<std::string>& overrides) {
-  Setting root = read_yaml_settings(path);
-  const Section top(root, "");
-  expand_model_path(root);
-  for (const std::string& assignment : overrides) {
-    apply_override(root, assignment);
-    expand_model_path(root);
-  }
-  top.allow_only({"output_dir", "seed", "device", "precision", "threads", "attention", "reproducible",
-                  "gradient_checkpointing", "timeout_seconds", "tokenizer", "init_from", "model", "optimizer",
-                  "loss_scale_growth_steps", "self_check", "checkpoint", "eval", "phases"});
-  Config config;
+Config read_config(const Section& top, const std::vector<Section>& sections, std::vector<PhaseConfig> phases) {
+  Config config{.phases = std::move(phases)};
   config.output_dir = top.path("output_dir").value_or(config.output_dir);
   config.seed = top.integer("seed", 0, std::numeric_limits<int64_t>::max()).value_or(config.seed);
   config.device = read_device(top, {});
@@ -232,10 +209,6 @@ Config Config::load(const Path& path, const std::vector<std::string>& overrides)
   config.init_from = top.path("init_from");
   config.optimizer = read_optimizer(top.section("optimizer"));
   read_intervals(top, config);
-  const std::vector<Section> sections = phase_sections(top);
-  for (const Section& section : sections) {
-    config.phases.push_back(read_phase(section, narrow<int>(config.phases.size() + 1)));
-  }
   read_model(top, config);
   for (const PhaseConfig& phase : config.phases) {
     if (phase.sequence_length <= config.model.max_position_embeddings) continue;
@@ -244,6 +217,38 @@ Config Config::load(const Path& path, const std::vector<std::string>& overrides)
                                        phase.sequence_length, config.model.max_position_embeddings));
   }
   return config;
+}
+
+}  // namespace
+
+DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, const DeviceRequest& defaults) {
+  const Setting root = settings_of(overrides);
+  const Section top(root, "");
+  top.allow_only({"device", "precision", "threads", "attention", "timeout_seconds"});
+  return read_device(top, defaults);
+}
+
+Config Config::load(const Path& path, const std::vector<std::string>& overrides) {
+  const Setting root = read_settings(path, overrides);
+  const Section top(root, "");
+  if (top.find("task") != nullptr) top.refuse("task", "is a key of fine-tuning. Run this config with bert_finetune");
+  std::vector<std::string> keys = kRunKeys;
+  keys.emplace_back("phases");
+  top.allow_only(keys);
+  const std::vector<Section> sections = phase_sections(top);
+  std::vector<PhaseConfig> phases;
+  for (const Section& section : sections) {
+    section.allow_only(kPhaseKeys);
+    phases.push_back(read_phase(section, narrow<int>(phases.size() + 1)));
+  }
+  return read_config(top, sections, std::move(phases));
+}
+
+Config Config::with_one_phase(const Setting& root, std::vector<std::string> own_keys) {
+  const Section top(root, "");
+  for (const auto* keys : {&kRunKeys, &kPhaseKeys}) own_keys.insert(own_keys.end(), keys->begin(), keys->end());
+  top.allow_only(own_keys);
+  return read_config(top, {top}, {read_phase(top, 0)});
 }
 
 }  // namespace bert

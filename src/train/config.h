@@ -1,4 +1,4 @@
-// A pretraining run's settings. docs/configuration.md describes each key.
+// A run's settings. docs/configuration.md describes each key.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,10 @@
 namespace bert {
 
 struct PhaseConfig {
+  bool trains() const { return epochs != 0; }
+
   int number = 1;
+  std::string key_prefix;  // for messages: "phases.1.", or nothing where the phase's keys stand at the top
   DataSource train_data;
   DataSource eval_data;  // may have no paths
   int64_t sequence_length = 0;
@@ -42,6 +45,9 @@ struct EvalPolicy {
 
 struct Config {
   static Config load(const Path& path, const std::vector<std::string>& overrides);
+  // For a program whose one phase has its keys at the top level, beside `own_keys`. There, epochs may be 0.
+  static Config with_one_phase(const Setting& root, std::vector<std::string> own_keys);
+
   AttentionShape attention_shape() const {
     return {model.hidden_size, model.num_attention_heads, model.attention_probs_dropout_prob};
   }

@@ -126,7 +126,16 @@ Setting& child_of(Setting& parent, std::string_view name, const std::string& ori
   return parent.put(existing != nullptr ? *existing : Setting{.key = std::string(name), .origin = origin});
 }
 
-}  // namespace
+// `model: PATH` is short for `model: {config_file: PATH}`, which leaves room for further keys.
+void expand_model_path(Setting& root) {
+  const Setting* model = root.find("model");
+  if (model == nullptr || model->kind != Setting::Kind::text) return;
+  Setting map{.key = "model", .origin = model->origin};
+  Setting file = *model;
+  file.key = "config_file";
+  map.put(std::move(file));
+  root.put(std::move(map));
+}
 
 Setting read_yaml_settings(const Path& path) {
   if (path.extension() == ".py") {
@@ -155,6 +164,25 @@ Setting read_yaml_settings(const Path& path) {
         "that starts with * or has backslashes in single quotes",
         path.string(), error.mark.line + 1, error.msg);
   }
+}
+
+}  // namespace
+
+Setting read_settings(const Path& path, const std::vector<std::string>& overrides) {
+  Setting root = read_yaml_settings(path);
+  const Section must_be_a_map(root, "");
+  expand_model_path(root);
+  for (const std::string& assignment : overrides) {
+    apply_override(root, assignment);
+    expand_model_path(root);
+  }
+  return root;
+}
+
+Setting settings_of(const std::vector<std::string>& assignments) {
+  Setting root{.kind = Setting::Kind::map, .origin = "the command line"};
+  for (const std::string& assignment : assignments) apply_override(root, assignment);
+  return root;
 }
 
 void apply_override(Setting& root, const std::string& assignment) {

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "core/settings.h"
 
 namespace bert {
 
-Setting read_yaml_settings(const Path& path);
+Setting read_settings(const Path& path, const std::vector<std::string>& overrides);
+// For a program that is given no config file.
+Setting settings_of(const std::vector<std::string>& assignments);
 
 // `assignment` is a dotted key, "=" and a YAML value. List items count from 1.
 void apply_override(Setting& root, const std::string& assignment);

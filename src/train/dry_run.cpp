@@ -52,7 +52,7 @@ Machine imagine_machine(const Config& config, const DryRunOptions& options) {
 }
 
 // Judged from the first block's rows.
-double flops_per_sequence(const ModelConfig& model, const Dataset& data) {
+double flops_per_sequence(const ModelConfig& model, const BlockSource& data) {
   const Samples samples = data.read_block(0);
   WorkCounts work{.sequences = static_cast<double>(samples.size())};
   for (int64_t i = 0; i < samples.size(); ++i) {
@@ -68,7 +68,7 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
   const int64_t each = 3 * ParameterTable(config.model).parameter_count() * int64_t{sizeof(float)};
   int64_t count = 1;  // the one being written
   for (const PhasePlan& plan : plans)
-    count += std::min(config.checkpoint.keep + (plan.eval ? 1 : 0), plan.config.schedule.steps);
+    count += std::min(config.checkpoint.keep + (plan.config.eval_data.paths.empty() ? 0 : 1), plan.config.schedule.steps);
   const auto free = narrow<int64_t>(std::filesystem::space(require_writable(config.output_dir)).available);
   log::info("disk: {} for each checkpoint, and at most {} in all; {} is free", format_bytes(each),
             format_bytes(each * count), format_bytes(free));
@@ -78,14 +78,14 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
 
 }  // namespace
 
-void dry_run(const World& world, const Config& config, const DryRunOptions& options) {
+void dry_run(const Config& config, const DryRunOptions& options, const OpenTask& open_task) {
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
   if (config.init_from && is_folder(*config.init_from)) config.model.require_shape_of(*config.init_from);
   const Machine machine = imagine_machine(config, options);
   std::vector<PhasePlan> plans;
   for (const PhaseConfig& phase : config.phases) {
     if (options.only_phase.value_or(phase.number) == phase.number)
-      plans.push_back(PhasePlan::open(world, config, phase));
+      plans.push_back(PhasePlan::open(config, phase, open_task));
   }
   CpuBackend planner(1, machine.traits);  // only its traits are used
   const MemoryPlan memory = plan_memory(planner, config, machine.ranks, plans, {});
@@ -97,14 +97,16 @@ void dry_run(const World& world, const Config& config, const DryRunOptions& opti
   double all_seconds = 0;
   for (size_t i = 0; i < plans.size(); ++i) {
     const PhaseConfig& phase = plans[i].config;
+    if (!phase.trains()) continue;
+    const Task& task = *plans[i].task;
     const double sequences = static_cast<double>(phase.schedule.steps) * static_cast<double>(phase.global_batch_size);
-    const double seconds = sequences * flops_per_sequence(config.model, plans[i].train) / machine.flops;
+    const double seconds = sequences * flops_per_sequence(config.model, task.training_data()) / machine.flops;
     all_seconds += seconds;
     log::info(
         "phase {}: {} steps | micro-batch {} | memory {} | {:.3g} passes over the data ({} sequences) | time about {}",
         phase.number, phase.schedule.steps, plans[i].model.limits.sequences,
         format_bytes(memory.learner_bytes + memory.pass_bytes[i]),
-        sequences / static_cast<double>(plans[i].train.rows()), plans[i].train.rows(), format_duration(seconds));
+        sequences / static_cast<double>(task.summary().samples), task.summary().samples, format_duration(seconds));
   }
   show_disk(config, plans);
   log::info("time: about {} in all. This is an estimate, which assumes {}", format_duration(all_seconds),

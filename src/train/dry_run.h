@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include "dist/world.h"
-#include "train/config.h"
+#include "train/phase_plan.h"
 
 namespace bert {
 
@@ -15,6 +14,6 @@ struct DryRunOptions {
 };
 
 // Checks the config and the data, and prints what a run would need. It writes nothing, and needs no GPU.
-void dry_run(const World& world, const Config& config, const DryRunOptions& options);
+void dry_run(const Config& config, const DryRunOptions& options, const OpenTask& open_task);
 
 }  // namespace bert

@@ -43,7 +43,7 @@ int64_t fit(Backend& backend, const ParameterStore& parameters, Wish wish, int64
   const int phase = plan.config.number;
   reject("phase {}: a micro-batch of {} needs {}, and a rank has {} left beside the weights. {}", phase, refused,
          format_bytes(bytes_at(refused)), format_bytes(bytes_left),
-         fitting > 0                ? fmt::format("Set phases.{}.micro_batch_size={} or less", phase, fitting)
+         fitting > 0                ? fmt::format("Set {}micro_batch_size={} or less", plan.config.key_prefix, fitting)
          : backend.traits().is_host ? "Set gradient_checkpointing=true, or start fewer ranks on each host"
                                     : "Set gradient_checkpointing=true, or use GPUs with more memory");
 }

@@ -1,4 +1,4 @@
-#include "train/pretraining.h"
+#include "train/run.h"
 
 #include <unistd.h>
 
@@ -19,7 +19,7 @@ namespace bert {
 namespace {
 
 Recipe recipe_of(const Config& config, const PhasePlan& plan) {
-  return phase_recipe(config, plan.config, plan.train.fingerprint());
+  return phase_recipe(config, plan.config, plan.task->summary().fingerprint);
 }
 
 bool has_checkpoints(const Config& config) {
@@ -30,11 +30,12 @@ bool has_checkpoints(const Config& config) {
 
 class Run {
  public:
-  Run(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options)
+  Run(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options, const OpenTask& open_task)
       : world_(world),
         watchdog_(watchdog),
         config_(config),
         options_(options),
+ open_task_(open_task),
         last_phase_(options.only_phase.value_or(narrow<int>(config.phases.size()))),
         lease_(config.output_dir),
         stop_(world, config.output_dir, options.time_budget) {}
@@ -131,7 +132,7 @@ class Run {
 
   void plan() {
     for (int phase = start_.phase; phase <= last_phase_; ++phase) {
-      plans_.push_back(PhasePlan::open(world_, config_, config_.phases[phase - 1]));
+      plans_.push_back(PhasePlan::open(config_, config_.phases[phase - 1], open_task_));
       if (options_.check_finite) plans_.back().model.observer = require_finite_result;
     }
     world_.on_root([&] {
@@ -235,6 +236,7 @@ class Run {
   Watchdog& watchdog_;
   const Config& config_;
   const RunOptions& options_;
+  const OpenTask& open_task_;
   int last_phase_;
   Lease lease_;
   StopConditions stop_;
@@ -248,10 +250,10 @@ class Run {
 
 }  // namespace
 
-void run_pretraining(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options) {
+void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options, const OpenTask& open_task) {
   require_same_config(world, config);
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
-  Run(world, watchdog, config, options).execute();
+  Run(world, watchdog, config, options, open_task).execute();
 }
 
 }  // namespace bert

@@ -5,7 +5,7 @@
 
 #include "dist/watchdog.h"
 #include "dist/world.h"
-#include "train/config.h"
+#include "train/phase_plan.h"
 
 namespace bert {
 
@@ -19,6 +19,6 @@ struct RunOptions {
 };
 
 // Starts or resumes the run in config.output_dir. All that can be checked is checked before anything is written.
-void run_pretraining(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options);
+void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options, const OpenTask& open_task);
 
 }  // namespace bert

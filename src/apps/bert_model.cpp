@@ -1,0 +1,76 @@
+#include "apps/program.h"
+#include "core/json.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "tasks/model_info.h"
+#include "tasks/model_use.h"
+
+namespace bert {
+namespace {
+
+struct Arguments {
+  std::string model;
+  std::string input;  // the data, or the text
+  std::vector<std::string> overrides;
+  int top = 5;
+  bool as_json = false;
+};
+
+void print_scores(const World& world, const Config& config) {
+  Json scores;
+  for (const auto& [name, value] : evaluate_model(world, config)) {
+    scores[name] = name == "sequences" || name == "masked_tokens" ? Json(static_cast<int64_t>(value)) : Json(value);
+  }
+  if (world.is_root()) fmt::print("{}", json_document(scores));
+}
+
+void print_guesses(const World& world, const Config& config, const Arguments& arguments) {
+  const std::vector<std::vector<Guess>> masks = fill_masks(world, config, arguments.input, arguments.top);
+  Json json = Json::array();
+  std::string text;
+  for (const std::vector<Guess>& guesses : masks) {
+    if (masks.size() > 1) text += fmt::format("mask {}:\n", json.size() + 1);
+    json.push_back(Json::array());
+    for (const Guess& guess : guesses) {
+      json.back().push_back({{"token", guess.id}, {"token_str", guess.token}, {"score", guess.probability}});
+      text += fmt::format("{:.6f}  {}\n", guess.probability, printable(guess.token));
+    }
+  }
+  if (world.is_root()) fmt::print("{}", arguments.as_json ? json_document(json) : text);
+}
+
+}  // namespace
+}  // namespace bert
+
+int main(int argc, char** argv) {
+  CLI::App app("Evaluates, tries or describes a checkpoint or a Hugging Face BERT or ALBERT folder.", "bert_model");
+  app.footer(
+      "Examples:\n  mpiexec -np 4 bert_model evaluate MODEL data/seq128\n"
+      "  bert_model fill-mask MODEL \"Paris is the [MASK] of France.\"\n  bert_model info MODEL");
+  app.require_subcommand(1)->fallthrough();
+  bert::Arguments arguments;
+  CLI::App* evaluate = app.add_subcommand("evaluate", "Print the losses and accuracies over all of some shards, as JSON");
+  CLI::App* fill_mask = app.add_subcommand("fill-mask", "Print the likeliest tokens for each [MASK]");
+  CLI::App* info = app.add_subcommand("info", "Print the sizes, heads, tokenizer and training state");
+  for (CLI::App* command : {evaluate, fill_mask, info}) command->add_option("MODEL", arguments.model, "Its folder")->required();
+  evaluate->add_option("DATA", arguments.input, "A shard, a folder or a glob")->required();
+  fill_mask->add_option("TEXT", arguments.input, "With one [MASK] or more")->required();
+  fill_mask->add_option("--top", arguments.top, "How many tokens; 5 by default")->check(CLI::Range(1, 1 << 26));
+  fill_mask->add_flag("--json", arguments.as_json, "Print a list of them for each mask");
+  for (CLI::App* command : {evaluate, fill_mask}) {
+    command->add_option("KEY=VALUE", arguments.overrides, "Such as device=cpu, precision=bf16 or tokenizer=vocab.txt");
+  }
+  bert::Config config;
+
+  const auto prepare = [&] {
+    bert::require_model_folder(arguments.model);
+    if (!info->parsed()) config = bert::config_for_model(arguments.model, arguments.input, arguments.overrides);
+    return bert::JobSetup{config.device.timeout_seconds};
+  };
+  return bert::run_program(app, argc, argv, prepare, [&](const bert::World& world, bert::Watchdog&) {
+    bert::log::keep_off_stdout();
+    if (evaluate->parsed()) bert::print_scores(world, config);
+    if (fill_mask->parsed()) bert::print_guesses(world, config, arguments);
+    if (info->parsed()) world.on_root([&] { fmt::print("{}", bert::describe_model(arguments.model)); });
+  });
+}

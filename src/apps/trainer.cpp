@@ -1,0 +1,107 @@
+#include "apps/trainer.h"
+
+#include "apps/program.h"
+#include "core/log.h"
+#include "core/quantities.h"
+#include "train/dry_run.h"
+#include "train/run.h"
+#include "train/stop_conditions.h"
+
+namespace bert {
+namespace {
+
+struct Arguments {
+  std::vector<std::string> words;  // the config, then the overrides
+  std::string config_path;
+  RunOptions run;
+  std::optional<std::string> time_limit;
+  std::optional<int64_t> deadline;
+  bool dry_run = false;
+  bool print_output_dir = false;
+  std::optional<int> ranks;
+  std::optional<std::string> gpu_memory;
+};
+
+void declare(CLI::App& app, Arguments& arguments) {
+  app.add_option("CONFIG", arguments.words,
+                 "A YAML file, then any KEY=VALUE to override it, such as seed=7")
+      ->type_name("[KEY=VALUE ...]");
+  app.add_option("--config", arguments.config_path, "The same as CONFIG")->type_name("PATH");
+  app.add_option("--phase", arguments.run.only_phase, "Run only this phase")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1000));
+  app.add_option("--stop-after", arguments.run.stop_after, "Save and pause after this many more steps, across phases")
+      ->type_name("N")
+      ->check(CLI::Range(int64_t{1}, int64_t{1} << 40));
+  app.add_option("--time-limit", arguments.time_limit, "Save and pause within this time: 90s, 30m, 6h or 05:30:00")
+      ->type_name("TIME");
+  app.add_option("--deadline", arguments.deadline, "Save and pause before this moment")->type_name("UNIX_TIME");
+  app.add_flag("--accept-changes", arguments.run.accept_changes, "Resume although the data, batch or schedule changed");
+  app.add_flag("--debug", arguments.run.check_finite,
+               "One process, verbose; names the first op with a non-finite result");
+  app.add_flag("--print-output-dir", arguments.print_output_dir, "Print the run's folder, for job scripts")
+      ->group(kWithoutMpi);
+  CLI::Option* dry_run =
+      app.add_flag("--dry-run", arguments.dry_run, "Check the config and data, and print what a run would need")
+          ->group(kWithoutMpi);
+  app.add_option("--ranks", arguments.ranks, "Plan for this many ranks")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1 << 24))
+      ->needs(dry_run)
+      ->group(kWithoutMpi);
+  app.add_option("--gpu-memory", arguments.gpu_memory, "Plan for GPUs of this size, such as 40G")
+      ->type_name("SIZE")
+      ->needs(dry_run)
+      ->group(kWithoutMpi);
+}
+
+const Config& load_config(const Trainer& trainer, Arguments& arguments) {
+  if (arguments.config_path.empty()) {
+    if (arguments.words.empty()) reject("no config was given. Try: {}", trainer.example);
+    arguments.config_path = arguments.words.front();
+    arguments.words.erase(arguments.words.begin());
+  }
+  const Config& config = trainer.load_config(arguments.config_path, arguments.words);
+  if (arguments.run.only_phase > std::ssize(config.phases)) {
+    reject("--phase {} does not exist. Give a number from 1 to {}", *arguments.run.only_phase, config.phases.size());
+  }
+  return config;
+}
+
+}  // namespace
+
+int run_trainer(const Trainer& trainer, int argc, char** argv) {
+  CLI::App app(trainer.description, trainer.name);
+  app.footer(fmt::format(
+      "Example:\n  {}\n\nExit status: 0 finished or paused; 2 bad arguments, config, data or launch; 3 diverged;\n"
+      "4 a rank hung or was lost; 1 anything else.", trainer.example));
+  Arguments arguments;
+  declare(app, arguments);
+  const Config* config = nullptr;
+
+  const auto prepare = [&] {
+    if (!arguments.dry_run) catch_stop_signals();
+    arguments.run.time_budget = find_time_budget(arguments.time_limit, arguments.deadline);
+    config = &load_config(trainer, arguments);
+    return JobSetup{config->device.timeout_seconds, config->output_dir};
+  };
+  return run_program(app, argc, argv, prepare, [&](const World& world, Watchdog& watchdog) {
+    if (arguments.print_output_dir) {
+      fmt::print("{}\n", config->output_dir.string());
+      return;
+    }
+    if (arguments.dry_run) {
+      DryRunOptions options{.ranks = arguments.ranks, .only_phase = arguments.run.only_phase};
+      if (arguments.gpu_memory) options.gpu_memory_bytes = parse_bytes(*arguments.gpu_memory, "--gpu-memory");
+      dry_run(*config, options, trainer.prepare(world));
+      return;
+    }
+    world.together([&] {
+      if (arguments.run.check_finite && world.size() > 1) reject("--debug runs one process. Start it without mpiexec");
+    });
+    if (arguments.run.check_finite) log::show_debug();
+    run_training(world, watchdog, *config, arguments.run, trainer.prepare(world));
+  });
+}
+
+}  // namespace bert

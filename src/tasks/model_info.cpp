@@ -1,0 +1,70 @@
+#include "tasks/model_info.h"
+
+#include <fmt/ranges.h>
+
+#include "core/text.h"
+#include "model/pretrained.h"
+#include "text/tokenizer_files.h"
+#include "train/checkpoint_folder.h"
+
+namespace bert {
+namespace {
+
+std::string describe_state(const Path& folder) {
+  if (!is_file(folder / TrainerState::kFileName)) return "none: these are weights alone";
+  if (const auto damage = find_damage(folder)) reject("{} is damaged ({}). Use an earlier checkpoint", folder.string(), *damage);
+  const TrainerState state = TrainerState::read(folder);
+  return fmt::format("phase {}, step {} of {}, after {} sequences{}; the checksums match", state.phase, state.step,
+                     state.phase_steps, state.samples,
+                     state.eval_mlm_loss ? fmt::format(", held-out MLM loss {:.3f}", *state.eval_mlm_loss) : "");
+}
+
+}  // namespace
+
+void require_model_folder(const Path& folder) {
+  if (is_file(folder / "config.json")) return;
+  std::string advice = "Give a global_step_K checkpoint or a downloaded Hugging Face folder";
+  for (int phase = 1; !list_checkpoints(folder, phase).empty() || phase < 2; ++phase) {
+    for (const CheckpointFolder& checkpoint : list_checkpoints(folder, phase)) advice = "Try " + checkpoint.path.string();
+  }
+  reject("{} is not a folder with a config.json. {}", folder.string(), advice);
+}
+
+std::string describe_model(const Path& folder) {
+  ModelConfig config = ModelConfig::from_file(folder / "config.json");
+  config.head = HeadConfig::from_file(folder / "config.json");
+  const std::string state = describe_state(folder);
+  const std::set<ModelPart> parts = stored_parts(folder, config);
+  std::vector<std::string> part_names;
+  std::ranges::transform(parts, std::back_inserter(part_names), [](ModelPart part) { return name_of(part); });
+  const ParameterTable table(config);
+  int64_t parameters = 0;
+  for (const ParameterEntry& entry : table.entries()) parameters += parts.contains(entry.part) ? entry.size() : 0;
+  std::set<std::string> dtypes;
+  for (const StoredTensor& tensor : stored_tensors(folder)) {
+    if (!tensor.name.ends_with("_ids")) dtypes.insert(tensor.dtype);
+  }
+
+  std::string text;
+  const auto line = [&](const char* name, const auto& value) {
+    text += printable(fmt::format("{:<25}{}", std::string(name) + ":", value)) + "\n";
+  };
+  line("architecture", config.class_name());
+  line("parameters", parameters);
+  line("stored as", fmt::join(dtypes, ", "));
+  line("parts", fmt::join(part_names, ", "));
+  if (!config.head.labels.empty()) line("labels", fmt::join(config.head.labels, ", "));
+  line("num_hidden_layers", config.num_hidden_layers);
+  line("hidden_size", config.hidden_size);
+  if (config.is_albert()) line("embedding_size", config.embedding_size);
+  line("num_attention_heads", config.num_attention_heads);
+  line("intermediate_size", config.intermediate_size);
+  line("vocab_size", config.vocab_size);
+  line("max_position_embeddings", config.max_position_embeddings);
+  line("hidden_act", config.hidden_act == Activation::gelu_tanh ? "gelu_new (tanh)" : "gelu (erf)");
+  line("tokenizer", TokenizerFiles::exists_in(folder) ? fmt::format("{} tokens", TokenizerFiles::load(folder).vocab_size) : "none");
+  line("training state", state);
+  return text;
+}
+
+}  // namespace bert

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "core/files.h"
+
+namespace bert {
+
+// Refuses what is not a model's folder. For a run's output_dir, it names the newest checkpoint.
+void require_model_folder(const Path& folder);
+
+// A line for each fact.
+std::string describe_model(const Path& folder);
+
+}  // namespace bert

@@ -1,0 +1,155 @@
+#include "tasks/model_use.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/log.h"
+#include "core/progress.h"
+#include "core/text.h"
+#include "data/share_reader.h"
+#include "model/pretrained.h"
+#include "tasks/finetuning_task.h"
+#include "tasks/pretraining.h"
+#include "train/config_file.h"
+
+namespace bert {
+namespace {
+
+constexpr int64_t kSequencesPerExchange = 16384;
+
+// The weights on this rank's device, and room for one pass.
+class LoadedModel {
+ public:
+  LoadedModel(const World& world, const Config& config, BatchLimits limits)
+      : device_(open_device(world, config.device, config.attention_shape())) {
+    Backend& backend = *device_.backend;
+    if (limits.sequences == 0) limits.sequences = ceil_div(backend.traits().full_speed_tokens, limits.length);
+    options_ = {.limits = limits, .gradient_checkpointing = true};  // so that the layers share their buffers
+    progress::enter("loading the weights");
+    world.together([&] {
+      parameters_.emplace(backend, config.model);
+      model_.emplace(backend, **parameters_, options_);
+    });
+    const Parameter& flat = (*parameters_)->flat();
+    backend.zero(flat.master);
+    world.on_root([&] { load_pretrained(*config.init_from, **parameters_, config.seed); });
+    device_.communicator->broadcast(flat.master);
+    backend.refresh_weights(flat);
+    inference_.emplace(world, **parameters_, **model_, limits, [] { return false; });
+  }
+
+  Inference& inference() { return *inference_; }
+  int64_t micro_batch_size() const { return options_.limits.sequences; }
+
+ private:
+  Device device_;
+  ModelOptions options_;
+  std::optional<Planned<ParameterStore>> parameters_;
+  std::optional<Planned<Model>> model_;
+  std::optional<Inference> inference_;
+};
+
+// Returns whether it has the sentence task's head too.
+bool require_token_head(const World& world, const Config& config) {
+  std::set<ModelPart> parts;
+  world.together([&] {
+    config.model.require_shape_of(*config.init_from);
+    parts = stored_parts(*config.init_from, config.model);
+    if (parts.contains(ModelPart::mlm_head)) return;
+    reject("{} has no MLM head. Give a pretrained model; bert_finetune with epochs=0 evaluates a fine-tuned one",
+           config.init_from->string());
+  });
+  return parts.contains(ModelPart::pooler) && parts.contains(ModelPart::nsp_head);
+}
+
+Samples masked_sample(const Tokenizer& tokenizer, const ModelConfig& model, const std::string& text) {
+  if (!is_utf8(text)) reject("the text is not UTF-8. Use a UTF-8 locale");
+  const Sequence sequence(tokenizer, model, tokenizer.encode(text), std::nullopt);
+  if (std::ssize(sequence.tokens) > model.max_position_embeddings) {
+    reject("the text has {} tokens, and the model takes {}. Shorten it", sequence.tokens.size(), model.max_position_embeddings);
+  }
+  std::vector<int32_t> positions;
+  for (int32_t position = 0; position < std::ssize(sequence.tokens); ++position) {
+    if (sequence.tokens[position] == tokenizer.mask_id()) positions.push_back(position);
+  }
+  if (positions.empty()) reject("the text has no {0}. Write one, as in \"Paris is the {0} of France.\"", tokenizer.token(tokenizer.mask_id()));
+  Samples samples;
+  samples.add(sequence.tokens, sequence.types, positions, std::vector<int32_t>(positions.size()), 0);
+  return samples;
+}
+
+std::vector<Guess> best_guesses(const Tokenizer& tokenizer, std::span<const double> logits, int count) {
+  const double top = std::ranges::max(logits);
+  const double sum = std::accumulate(logits.begin(), logits.end(), 0.0, [&](double total, double logit) { return total + std::exp(logit - top); });
+  std::vector<int32_t> ids(tokenizer.size());  // a table may have rows to spare
+  std::iota(ids.begin(), ids.end(), 0);
+  std::ranges::stable_sort(ids, std::greater(), [&](int32_t id) { return logits[id]; });
+  ids.resize(std::min(count, tokenizer.size()));
+  std::vector<Guess> guesses;
+  guesses.reserve(ids.size());
+  for (const int32_t id : ids) guesses.push_back({id, tokenizer.token(id), std::exp(logits[id] - top) / sum});
+  return guesses;
+}
+
+}  // namespace
+
+Config config_for_model(const Path& model, const std::string& data, const std::vector<std::string>& overrides) {
+  Setting root = settings_of(overrides);
+  Section(root, "").allow_only({"device", "precision", "threads", "attention", "timeout_seconds", "tokenizer",
+                                "micro_batch_size", "sequence_length", "masking", "sentence_task", "eval"});
+  root.put_default("init_from", model.string());
+  root.put_default("eval_data", data);
+  root.put_default("sequence_length", std::to_string(ModelConfig::from_file(model / "config.json").max_position_embeddings));
+  root.put_default("epochs", "0");
+  root.put_default("global_batch_size", "1");
+  root.put_default("learning_rate", "0");
+  const bool is_limited = Section(root, "").section("eval").find("max_sequences") != nullptr;
+  Config config = Config::with_one_phase(root, {});
+  if (!is_limited) config.eval.max_sequences = std::numeric_limits<int64_t>::max();
+  return config;
+}
+
+NamedValues evaluate_model(const World& world, const Config& config) {
+  PhaseConfig phase = config.phases[0];
+  if (!require_token_head(world, config)) phase.sentence_task = false;
+  const Dataset data = open_shards(world, config, phase, phase.eval_data);
+  const int64_t sequences = std::min(config.eval.max_sequences, data.rows());
+  LoadedModel model(world, config,
+                    {std::min(sequences, phase.micro_batch_size.value_or(0)), data.max_length(), data.max_predictions(), phase.sentence_task});
+  LossTotals totals;
+  WorkCounts counts{.sequences = static_cast<double>(sequences)};
+  std::optional<ShareReader> reader;
+  for (int64_t first = 0; first < sequences; first += kSequencesPerExchange) {
+    const int64_t size = std::min(kSequencesPerExchange, sequences - first);
+    if (!reader || size < kSequencesPerExchange) {
+      reader.emplace(data, ReadingPlan{.first_position = first, .batch_size = size, .batches = (sequences - first) / size, .rank = world.rank(), .ranks = world.size()});
+    }
+    const StepBatch batch(world, [&] { return reader->next(); }, size, {model.micro_batch_size()});
+    totals += model.inference().evaluate(batch).value();
+    counts.masked_tokens += batch.counts().masked_tokens;
+  }
+  NamedValues scores = mean_scores(totals, counts).named(phase.sentence_task);
+  scores.insert(scores.end(), {{"sequences", counts.sequences}, {"masked_tokens", counts.masked_tokens}});
+  if (std::isfinite(scores[0].second)) return scores;
+  throw SharedError(ExitStatus::diverged, "the loss is not finite. Try precision=bf16 or precision=fp32");
+}
+
+std::vector<std::vector<Guess>> fill_masks(const World& world, const Config& config, const std::string& text, int count) {
+  require_token_head(world, config);
+  std::optional<Tokenizer> tokenizer;
+  Samples samples;
+  world.together([&] {
+    if (!config.tokenizer) reject("{} has no tokenizer. Pass tokenizer=PATH with the one it was trained with", config.init_from->string());
+    samples = masked_sample(tokenizer.emplace(*config.tokenizer), config.model, text);
+  });
+  LoadedModel model(world, config, {1, samples[0].length(), samples[0].masked_count(), false});
+  const Values logits = model.inference().predict(samples).value()[0];
+  std::vector<std::vector<Guess>> guesses;
+  for (int64_t first = 0; first < std::ssize(logits); first += config.model.vocab_size) {
+    guesses.push_back(best_guesses(*tokenizer, std::span(logits).subspan(first, config.model.vocab_size), count));
+  }
+  return guesses;
+}
+
+}  // namespace bert
