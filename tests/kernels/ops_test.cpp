@@ -155,6 +155,45 @@ TEST_P(Ops, GatherRows) {
   }
 }
 
+TEST_P(Ops, Drop) {
+  for (const int64_t hidden : {1, 21, 300}) {
+    expect_like_reference(GetParam(), [&](Rig& rig) {
+      const Drop op{rig.input(5, hidden), rig.keys(5), Dropout::with_probability(0.3, 9), rig.output(5, hidden)};
+      rig.backend.forward(op);
+      rig.record("output", op.output.value);
+      rig.backend.backward(op);
+      rig.record("input gradient", op.input.grad);
+    });
+  }
+}
+
+TEST_P(Ops, SpanLoss) {
+  const std::vector<int32_t> offsets = offsets_of({1, 7, 300, 129});
+  std::vector<int32_t> labels(offsets.back() + 3);
+  for (const int32_t row : {0, 1, 307, 400}) labels[row] |= SpanLoss::kStart;
+  for (const int32_t row : {0, 7, 307, 436}) labels[row] |= SpanLoss::kEnd;
+  expect_like_reference(GetParam(), [&](Rig& rig) {
+    const SpanLoss op{rig.input(std::ssize(labels), 2, 3), rig.integers(offsets), rig.integers(labels), 0.375,
+                      rig.filled(DType::f64, 1, 1, {0.5})};
+    rig.plan_scratch({std::ssize(labels), 8, 8, 1, 300});
+    rig.backend.forward(op);
+    rig.record("loss", op.total);
+    rig.record("gradient", op.scores.grad);
+  });
+}
+
+TEST_P(Ops, SquaredError) {
+  expect_like_reference(GetParam(), [&](Rig& rig) {
+    Values targets = rig.draw(131);
+    targets[4] = targets[130] = NAN;
+    const SquaredError op{rig.input(131, 1), rig.filled(DType::f32, 131, 1, targets), 0.375, rig.filled(DType::f64, 1, 1, {0.5})};
+    rig.plan_scratch({131, 8, 8, 1, 1});
+    rig.backend.forward(op);
+    rig.record("loss", op.total);
+    rig.record("gradient", op.scores.grad);
+  });
+}
+
 void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes, int64_t weight_rows) {
   std::vector<int32_t> labels(rows);
   for (int64_t row = 0; row < rows; ++row) labels[row] = row % 5 == 3 ? -1 : (row + 1) * (classes - 1) % classes;

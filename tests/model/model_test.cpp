@@ -26,6 +26,14 @@ ModelConfig awkward_config(Activation activation = Activation::gelu_tanh) {
           .attention_probs_dropout_prob = 0.2};
 }
 
+ModelConfig awkward_albert() {
+  ModelConfig config = awkward_config();
+  config.architecture = Architecture::albert;
+  config.embedding_size = 7;
+  config.classifier_dropout = 0.3;
+  return config;
+}
+
 Samples make_samples() {
   Samples unslotted;
   for (const auto& [length, masked] : {std::pair{19, 3}, {2, 1}, {9, 0}, {17, 2}}) {
@@ -97,11 +105,11 @@ BERT_TEST_ON_EVERY_DEVICE(ModelGradients);
 
 // The differences are taken of the fp64 forward pass, so they are exact to many more digits than the gradients.
 TEST_P(ModelGradients, MatchFiniteDifferencesWithDropoutOn) {
-  for (const Activation activation : {Activation::gelu_tanh, Activation::gelu_erf}) {
+  for (const ModelConfig& config : {awkward_config(), awkward_config(Activation::gelu_erf), awkward_albert()}) {
     const std::unique_ptr<Backend> backend = GetParam().open();
-    const Values gradient = Subject(*backend, awkward_config(activation)).gradient();
+    const Values gradient = Subject(*backend, config).gradient();
     ReferenceBackend exact_backend;
-    Subject exact(exact_backend, awkward_config(activation));
+    Subject exact(exact_backend, config);
     Rig directions(exact_backend, 7);
     for (const ParameterEntry& entry : exact.store->table().entries()) {
       const Tensor tensor = entry.in(exact.store->flat().working);
@@ -175,13 +183,15 @@ TEST(Model, DropoutFollowsTheKeyAndIsOffInEvaluation) {
 
 TEST(Model, AGradientReportedCompleteNoLongerChanges) {
   const std::unique_ptr<Backend> backend = open_cpu();
-  Subject subject(*backend, awkward_config());
-  std::map<int64_t, Values> reported;
-  subject.loss();
-  subject.model->backward([&](int64_t offset) { reported[offset] = download(*backend, subject.store->flat().grad); });
-  ASSERT_EQ(reported.size(), 5U);
-  for (const auto& [offset, then] : reported) {
-    EXPECT_TRUE(std::equal(then.begin() + offset, then.end(), reported.at(0).begin() + offset)) << offset;
+  for (const ModelConfig& config : {awkward_config(), awkward_albert()}) {
+    Subject subject(*backend, config);
+    std::vector<std::pair<int64_t, Values>> reported;
+    subject.loss();
+    subject.model->backward([&](int64_t offset) { reported.emplace_back(offset, download(*backend, subject.store->flat().grad)); });
+    ASSERT_EQ(reported.size(), config.is_albert() ? 2U : 5U);
+    for (const auto& [offset, then] : reported) {
+      EXPECT_TRUE(std::equal(then.begin() + offset, then.end(), reported.back().second.begin() + offset)) << offset;
+    }
   }
 }
 
@@ -192,6 +202,7 @@ TEST(ParameterTable, HasThePublishedCounts) {
   EXPECT_EQ(large.entries().size(), 398U);
   EXPECT_EQ(std::ranges::count_if(large.entries(), &ParameterEntry::decays), 150);
   EXPECT_EQ(ParameterTable(ModelConfig()).parameter_count(), 110'106'428);
+  EXPECT_EQ(ParameterTable({.vocab_size = 30000, .architecture = Architecture::albert}).parameter_count(), 11'813'810);
 }
 
 TEST(ParameterStore, InitialisesAsHuggingFaceDoes) {
@@ -200,7 +211,7 @@ TEST(ParameterStore, InitialisesAsHuggingFaceDoes) {
   Planned<ParameterStore> store(*backend, config);
   store->initialize_all(1);
   const auto values_of = [&](const std::string& name) { return download(*backend, store->get(name).master); };
-  const Values words = values_of(ParameterTable::kWordTable);
+  const Values words = values_of(store->names().word_table);
   EXPECT_EQ(Values(words.begin(), words.begin() + 101), Values(101, 0));
   EXPECT_NEAR(std::accumulate(words.begin(), words.end(), 0.0) / words.size(), 0, 3e-4);
   EXPECT_NEAR(std::sqrt(std::inner_product(words.begin(), words.end(), words.begin(), 0.0) / words.size()), 0.02, 2e-4);

@@ -13,6 +13,7 @@ from transformers import AutoTokenizer, BertConfig, BertForMaskedLM, BertForPreT
 VOCAB_SIZE = 211
 ROWS = 12
 RATE = 0.01
+SHIFTS_EVERY_SPAN_SCORE = ("qa_outputs.bias", "layer.2.output.LayerNorm.bias")
 
 
 def make_model(hidden_size=48, heads=4, activation="gelu_new", width=40):
@@ -44,11 +45,11 @@ def make_job(folder, start, width=40, **phase):
     return Job(folder, {"device": "cpu", "init_from": str(start), "phases": [data | schedule | phase]}), arrays
 
 
-def assert_same_steps(records, model, optimizer, inputs):
+def assert_same_steps(records, loss_of, optimizer):
     assert len(records) == 5
     for step, record in enumerate(records, 1):
         rate = RATE * (step / 3 if step <= 2 else (6 - step) / 3)
-        loss = model(**inputs).loss
+        loss = loss_of()
         loss.backward()
         assert record["lr"] == pytest.approx(rate, rel=1e-12)
         assert record["loss"] == pytest.approx(loss.item(), rel=2e-5)
@@ -57,7 +58,8 @@ def assert_same_steps(records, model, optimizer, inputs):
 
 def assert_same_change(ours, model, start):
     for name, weight in model.named_parameters():
-        if name.endswith("key.bias"):  # its gradient is zero but for rounding, which Adam blows up
+        # A softmax ignores a shift of all its scores. These gradients are zero but for rounding, which Adam blows up.
+        if name.endswith("key.bias") or (hasattr(model, "qa_outputs") and name.endswith(SHIFTS_EVERY_SPAN_SCORE)):
             continue
         change = weight.detach() - start[name]
         assert change.norm() > 0
@@ -82,7 +84,7 @@ def test_five_steps(tmp_path, shape, optimizer, launch, checkpointing):
 
     model.double()
     start = {name: weight.detach().clone() for name, weight in model.named_parameters()}
-    assert_same_steps(job.steps(), model, Lamb(model, trust_ratio=optimizer == "lamb"), to_inputs(arrays))
+    assert_same_steps(job.steps(), lambda: model(**to_inputs(arrays)).loss, Lamb(model, optimizer == "lamb"))
     assert_same_change(job.weights(1, 5), model, start)
     expected = evaluate(model, arrays)
     assert {name: job.evaluations()[0][name] for name in expected} == pytest.approx(expected, rel=2e-5)
@@ -97,8 +99,8 @@ def test_the_phase_switch(tmp_path, reset):
     job.run()
 
     optimizer = Lamb(model.double())
-    assert_same_steps(job.steps()[:5], model, optimizer, to_inputs(arrays))
-    assert_same_steps(job.steps()[5:], model, Lamb(model) if reset else optimizer, to_inputs(arrays))
+    assert_same_steps(job.steps()[:5], lambda: model(**to_inputs(arrays)).loss, optimizer)
+    assert_same_steps(job.steps()[5:], lambda: model(**to_inputs(arrays)).loss, Lamb(model) if reset else optimizer)
 
 
 def test_without_a_sentence_task_it_is_the_masked_lm(tmp_path):
@@ -109,7 +111,7 @@ def test_without_a_sentence_task_it_is_the_masked_lm(tmp_path):
     model = BertForMaskedLM.from_pretrained(tmp_path / "start").double()
     inputs = to_inputs(arrays)
     del inputs["next_sentence_label"]
-    assert_same_steps(job.steps(), model, Lamb(model), inputs)
+    assert_same_steps(job.steps(), lambda: model(**inputs).loss, Lamb(model))
     name = "bert.pooler.dense.weight"
     assert torch.equal(torch.from_numpy(job.weights(1, 5)[name]), load_file(tmp_path / "start/model.safetensors")[name])
 

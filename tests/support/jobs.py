@@ -107,7 +107,8 @@ class Job:
         launcher = ["mpiexec", "-np", str(ranks)] if ranks else []
         if gpus is not None:
             launcher, arguments = simulated(gpus) + launcher, ("device=cuda", *arguments)
-        return [*launcher, str(PROGRAM), str(path), *map(str, arguments)]
+        program = PROGRAM.with_name("bert_finetune") if "task" in self.config else PROGRAM
+        return [*launcher, str(program), str(path), *map(str, arguments)]
 
     def run(self, *arguments, ranks=None, gpus=None, status=0, environment=None):
         """Returns all that the job printed."""
@@ -130,7 +131,7 @@ class Job:
     def error(self, *arguments, status=2, **options):
         """Returns the one message with which the job must end."""
         output = self.run(*arguments, status=status, **options)
-        messages = [line for line in output.splitlines() if "ERROR (bert_pretrain" in line]
+        messages = [line for line in output.splitlines() if "ERROR (bert_" in line]
         assert len(messages) == 1, output
         return messages[0]
 
@@ -151,11 +152,14 @@ class Job:
         ]
 
     def status(self):
-        status = json.loads((self.output / "status.json").read_text())
+        status = self.written("status.json")
         return status["state"], status["phase"], status["step"]
 
+    def written(self, name):
+        return json.loads((self.output / name).read_text())
+
     def cause(self):
-        return json.loads((self.output / "status.json").read_text())["cause"]
+        return self.written("status.json")["cause"]
 
     def checkpoint(self, phase, step):
         return self.output / "checkpoints" / f"phase-{phase}" / f"global_step_{step}"

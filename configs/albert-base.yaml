@@ -1,0 +1,30 @@
+# ALBERT-base (Lan et al., 2020) from scratch: SOP, n-gram masks, LAMB, one phase. docs/albert.md has the whole recipe.
+output_dir: runs/albert-base
+device: cuda
+tokenizer: data/albert/tokenizer
+
+model:
+  model_type: albert
+  embedding_size: 128
+  hidden_size: 768
+  num_hidden_layers: 12
+  num_attention_heads: 12
+  intermediate_size: 3072
+  hidden_dropout_prob: 0
+  attention_probs_dropout_prob: 0
+
+# ALBERT's own LAMB has no bias correction.
+optimizer: {name: lamb, bias_correction: false}
+checkpoint: {every_steps: 5000}
+eval: {every_steps: 5000}
+
+phases:
+  - train_data: data/albert/shards
+    eval_data: data/albert/shards
+    sequence_length: 512
+    global_batch_size: 4096
+    steps: 125000
+    learning_rate: 1.76e-3
+    warmup_steps: 3125
+    masking: ngram
+    sentence_task: sop

@@ -1,0 +1,81 @@
+"""ALBERT and the fine-tuning heads against transformers, on the CPU and on simulated GPUs."""
+
+import json
+
+import pytest
+import shards
+import torch
+import transformers
+from jobs import Job
+from peer import Lamb, to_inputs
+from test_against_transformers import RATE, assert_same_change, assert_same_steps
+from tiny_models import TOKENS, load_whole, save_model, sentences, write_squad
+
+ROWS = 7
+SCHEDULE = {"global_batch_size": ROWS, "micro_batch_size": 3, "steps": 5, "warmup_steps": 2, "learning_rate": RATE}
+on_both_back_ends = pytest.mark.parametrize("launch", [{"ranks": 2}, {"ranks": 2, "gpus": "--gpus 2"}], ids=["cpu", "gpu"])
+
+
+def assert_same_training(job, launch, model, loss_of):
+    """Every step takes all the examples, so the peer need not know our order."""
+    job.run("precision=fp32", "self_check=false", **launch)
+    model.double()
+    start = {name: weight.detach().clone() for name, weight in model.named_parameters()}
+    assert_same_steps(job.steps(), loss_of, Lamb(model))
+    assert_same_change(job.weights(1, 5), model, start)
+
+
+@on_both_back_ends
+def test_albert(tmp_path, launch):
+    model = save_model(tmp_path / "start", "AlbertForPreTraining")
+    arrays = shards.random_rows(ROWS, 40, len(TOKENS))
+    phase = SCHEDULE | {"train_data": str(shards.write_shard(tmp_path / "rows.hdf5", arrays)), "sequence_length": 40}
+    job = Job(tmp_path, {"device": "cpu", "init_from": str(tmp_path / "start"), "phases": [phase]})
+    inputs = to_inputs(arrays)
+    inputs["sentence_order_label"] = inputs.pop("next_sentence_label")
+    assert_same_training(job, launch, model, lambda: model(**inputs).loss)
+
+    load_whole("AlbertForPreTraining", job.checkpoint(1, 5))
+    masked_lm, report = transformers.AlbertForMaskedLM.from_pretrained(job.checkpoint(1, 5), output_loading_info=True)
+    assert not report["missing_keys"]
+    assert masked_lm.predictions.decoder.weight is masked_lm.albert.embeddings.word_embeddings.weight
+
+
+@on_both_back_ends
+@pytest.mark.parametrize("family", ["Bert", "Albert"])
+def test_squad(tmp_path, launch, family):
+    model = save_model(tmp_path / "start", f"{family}ForQuestionAnswering")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "start")
+    questions, rows = [], []
+    for i, (question, context) in enumerate(zip(sentences(ROWS), sentences(ROWS, 1, 40), strict=True)):
+        words = context.split()
+        first = i % len(words)
+        answer, start = " ".join(words[first : first + 2]), sum(len(word) + 1 for word in words[:first])
+        questions.append((question, context, start, answer if i != 3 else None))
+        row = tokenizer(question, context, return_tensors="pt")
+        places = [row.char_to_token(0, at, 1) if i != 3 else 0 for at in (start, start + len(answer) - 1)]
+        rows.append(dict(row) | dict(zip(["start_positions", "end_positions"], torch.tensor(places)[:, None], strict=True)))
+    data = {"task": "squad", "train_data": write_squad(tmp_path / "train.json", questions), "sequence_length": 64}
+    job = Job(tmp_path, SCHEDULE | data | {"device": "cpu", "init_from": str(tmp_path / "start")})
+    # One unpadded row at a time, since transformers' softmax would cover the padding.
+    assert_same_training(job, launch, model, lambda: sum(model(**row).loss for row in rows) / ROWS)
+    load_whole(f"{family}ForQuestionAnswering", job.output / "model")
+
+
+@on_both_back_ends
+@pytest.mark.parametrize(("family", "classes", "pairs"), [("Bert", 3, True), ("Bert", 1, True), ("Albert", 2, False)])
+def test_classification_and_regression(tmp_path, launch, family, classes, pairs):
+    model = save_model(tmp_path / "start", f"{family}ForSequenceClassification", num_labels=classes)
+    texts = {"sentence1": sentences(ROWS), "sentence2": sentences(ROWS, 1)} if pairs else {"sentence": sentences(ROWS)}
+    labels = [i % classes if classes > 1 else i / 4 - 1 for i in range(ROWS)]
+    lines = [json.dumps({key: texts[key][i] for key in texts} | {"label": labels[i]}) for i in range(ROWS)]
+    (tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    data = dict.fromkeys(["train_data", "eval_data"], str(tmp_path / "rows.jsonl")) | {"sequence_length": 64}
+    job = Job(tmp_path, SCHEDULE | data | {"task": "classification", "device": "cpu", "init_from": str(tmp_path / "start")})
+    inputs = transformers.AutoTokenizer.from_pretrained(tmp_path / "start")(*texts.values(), padding=True, return_tensors="pt")
+    targets = torch.tensor(labels, dtype=torch.int64 if classes > 1 else torch.float64)
+    assert_same_training(job, launch, model, lambda: model(**inputs, labels=targets).loss)
+
+    logits = load_whole(f"{family}ForSequenceClassification", job.output / "model")(**inputs).logits
+    wanted = [f"LABEL_{i}" for i in logits.argmax(1)] if classes > 1 else pytest.approx(logits[:, 0].tolist(), abs=1e-5)
+    assert job.written("predictions.json") == wanted

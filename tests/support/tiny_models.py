@@ -1,0 +1,55 @@
+"""Small random Hugging Face models with the sample's vocabulary, and tasks made of its words."""
+
+import json
+import random
+import shutil
+
+import torch
+import transformers
+from jobs import SAMPLE
+
+TOKENS = (SAMPLE / "vocab.txt").read_text().split()
+WORDS = [token for token in TOKENS if token.isalpha()]
+
+
+def save_model(folder, class_name, **keys):
+    """Without dropout, and with no bias 0 or gain 1."""
+    torch.manual_seed(0)
+    kind = getattr(transformers, class_name)
+    sizes = {"vocab_size": len(TOKENS), "hidden_size": 64, "num_hidden_layers": 3, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 77, "max_position_embeddings": 64}
+    sizes |= {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
+    if class_name.startswith("Albert"):
+        sizes |= {"embedding_size": 20, "classifier_dropout_prob": 0.0}
+    model = kind(kind.config_class(**sizes | keys))
+    with torch.no_grad():
+        for weight in model.parameters():
+            weight.add_(0.05 * torch.randn_like(weight))
+    model.save_pretrained(folder)
+    shutil.copy(SAMPLE / "vocab.txt", folder)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "BertTokenizer"}))
+    return model
+
+
+def load_whole(class_name, folder):
+    model, report = getattr(transformers, class_name).from_pretrained(folder, output_loading_info=True)
+    assert {kind: list(names) for kind, names in report.items() if names} == {}
+    return model
+
+
+def sentences(count, seed=0, longest=12):
+    draws = random.Random(seed)
+    return [" ".join(draws.choices(WORDS, k=draws.randint(2, longest))) for _ in range(count)]
+
+
+def write_squad(path, questions, version="1.1"):
+    """Each is (question, context, answer's start, answer), and the last two may be None."""
+    paragraphs = [
+        {
+            "context": context,
+            "qas": [{"id": f"q{i}", "question": text, "answers": [{"text": answer, "answer_start": start}] if answer else []}],
+        }
+        for i, (text, context, start, answer) in enumerate(questions)
+    ]
+    path.write_text(json.dumps({"version": version, "data": [{"paragraphs": paragraphs}]}, ensure_ascii=False))
+    return str(path)
