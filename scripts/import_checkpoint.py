@@ -145,7 +145,9 @@ def describe_model(weights: Weights, arguments: argparse.Namespace) -> dict[str,
     vocabulary, hidden = shape(WORD_TABLE)
     heads = arguments.heads or (hidden // 64 if hidden % 64 == 0 else 0)
     if heads <= 0 or hidden % heads != 0:
-        raise BadInput(f"the hidden size is {hidden}. Pass --heads with the number of attention heads, which divides it")
+        raise BadInput(
+            f"the hidden size is {hidden}. Pass --heads with the number of attention heads, which divides it"
+        )
     return {
         "architectures": ["BertForPreTraining"],
         "model_type": "bert",
@@ -187,7 +189,9 @@ def convert(arguments: argparse.Namespace) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Example: %(prog)s ckpt_7038.pt start --vocab vocab.txt")
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Example: %(prog)s ckpt_7038.pt start --vocab vocab.txt"
+    )
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("output", type=Path, help="a new folder")
     parser.add_argument("--vocab", type=Path, help="the run's vocab.txt, to be copied there")

@@ -66,24 +66,32 @@ bert_library(bert_checks
 
 bert_library(bert_train
   SOURCES train/checkpoint.cpp train/checkpoint_folder.cpp train/config.cpp train/config_file.cpp train/dry_run.cpp
-          train/health.cpp train/lease.cpp train/memory_plan.cpp train/phase_loop.cpp train/phase_plan.cpp
-          train/preflight.cpp train/pretraining.cpp train/progress_bar.cpp train/recipe.cpp train/reporter.cpp
+          train/health.cpp train/inference.cpp train/lease.cpp train/memory_plan.cpp train/phase_loop.cpp train/phase_plan.cpp
+          train/preflight.cpp train/progress_bar.cpp train/recipe.cpp train/reporter.cpp train/run.cpp
           train/saver.cpp train/start_point.cpp train/step_batch.cpp train/stepper.cpp train/stop_conditions.cpp
           train/tensorboard.cpp
   PUBLIC bert_checks bert_text
   PRIVATE yaml-cpp::yaml-cpp)
 
+bert_library(bert_tasks
+  SOURCES tasks/classification.cpp tasks/finetuning.cpp tasks/finetuning_task.cpp tasks/label_scores.cpp
+          tasks/labelled_texts.cpp tasks/model_info.cpp tasks/model_use.cpp tasks/pretraining.cpp tasks/squad.cpp
+          tasks/squad_file.cpp tasks/squad_scores.cpp tasks/squad_windows.cpp tasks/table_reader.cpp
+  PUBLIC bert_train
+  PRIVATE Utf8proc)
+
 bert_library(bert_apps
-  SOURCES apps/program.cpp
-  PUBLIC bert_corpus bert_train CLI11::CLI11)
+  SOURCES apps/program.cpp apps/trainer.cpp
+  PUBLIC bert_corpus bert_tasks CLI11::CLI11)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
 
-foreach(program bert_data bert_doctor bert_pretrain)
+set(programs bert_data bert_doctor bert_finetune bert_model bert_pretrain)
+foreach(program ${programs})
   add_executable(${program} apps/${program}.cpp)
   target_link_libraries(${program} PRIVATE bert_apps)
 endforeach()
 
 # No step's time is spent in these, and their JSON and option parsing compiles in half the time.
-foreach(target bert_apps bert_checks bert_core bert_data bert_dist bert_doctor bert_pretrain bert_train)
+foreach(target ${programs} bert_apps bert_checks bert_core bert_dist bert_tasks bert_train)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

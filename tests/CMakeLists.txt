@@ -13,8 +13,8 @@ add_executable(unit_tests
   dist/gpu_choice_test.cpp kernels/attention_test.cpp kernels/dropout_test.cpp kernels/far_offsets_test.cpp
   kernels/exact_sum_test.cpp
   kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/loss_scale_test.cpp
-  optim/optimizer_test.cpp optim/schedule_test.cpp train/config_test.cpp)
-target_link_libraries(unit_tests PRIVATE bert_train bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
+  optim/optimizer_test.cpp optim/schedule_test.cpp tasks/squad_test.cpp train/config_test.cpp)
+target_link_libraries(unit_tests PRIVATE bert_tasks bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.
 target_compile_options(unit_tests PRIVATE -O1)

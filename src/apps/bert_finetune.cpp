@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   };
   return bert::run_trainer(
       {"bert_finetune", "Fine-tunes a model for SQuAD, classification or regression. The same command resumes a run.",
-       "bert_finetune configs/squad.yaml init_from=MODEL train_data=train-v1.1.json eval_data=dev-v1.1.json", load_config, prepare},
+       "bert_finetune configs/squad.yaml init_from=MODEL train_data=train-v1.1.json eval_data=dev-v1.1.json",
+       load_config, prepare},
       argc, argv);
 }

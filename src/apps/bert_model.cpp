@@ -49,10 +49,12 @@ int main(int argc, char** argv) {
       "  bert_model fill-mask MODEL \"Paris is the [MASK] of France.\"\n  bert_model info MODEL");
   app.require_subcommand(1)->fallthrough();
   bert::Arguments arguments;
-  CLI::App* evaluate = app.add_subcommand("evaluate", "Print the losses and accuracies over all of some shards, as JSON");
+  CLI::App* evaluate =
+      app.add_subcommand("evaluate", "Print the losses and accuracies over all of some shards, as JSON");
   CLI::App* fill_mask = app.add_subcommand("fill-mask", "Print the likeliest tokens for each [MASK]");
   CLI::App* info = app.add_subcommand("info", "Print the sizes, heads, tokenizer and training state");
-  for (CLI::App* command : {evaluate, fill_mask, info}) command->add_option("MODEL", arguments.model, "Its folder")->required();
+  for (CLI::App* command : {evaluate, fill_mask, info})
+    command->add_option("MODEL", arguments.model, "Its folder")->required();
   evaluate->add_option("DATA", arguments.input, "A shard, a folder or a glob")->required();
   fill_mask->add_option("TEXT", arguments.input, "With one [MASK] or more")->required();
   fill_mask->add_option("--top", arguments.top, "How many tokens; 5 by default")->check(CLI::Range(1, 1 << 26));
@@ -65,7 +67,7 @@ int main(int argc, char** argv) {
   const auto prepare = [&] {
     bert::require_model_folder(arguments.model);
     if (!info->parsed()) config = bert::config_for_model(arguments.model, arguments.input, arguments.overrides);
-    return bert::JobSetup{config.device.timeout_seconds};
+    return bert::JobSetup{.timeout_seconds = config.device.timeout_seconds, .needs_mpi_alone = false};
   };
   return bert::run_program(app, argc, argv, prepare, [&](const bert::World& world, bert::Watchdog&) {
     bert::log::keep_off_stdout();

@@ -10,7 +10,9 @@ int main(int argc, char** argv) {
     return [&](const bert::PhaseConfig& phase) { return bert::open_pretraining(world, config, phase); };
   };
   return bert::run_trainer(
-      {"bert_pretrain", "Pretrains BERT or ALBERT. The same command starts a run, resumes it, and moves on to the next phase.",
-       "mpiexec -np 2 bert_pretrain configs/bert-tiny.yaml output_dir=runs/first phases.2.steps=100", load_config, prepare},
+      {"bert_pretrain",
+       "Pretrains BERT or ALBERT. The same command starts a run, resumes it, and moves on to the next phase.",
+       "mpiexec -np 2 bert_pretrain configs/bert-tiny.yaml output_dir=runs/first phases.2.steps=100", load_config,
+       prepare},
       argc, argv);
 }

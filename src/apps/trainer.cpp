@@ -23,8 +23,7 @@ struct Arguments {
 };
 
 void declare(CLI::App& app, Arguments& arguments) {
-  app.add_option("CONFIG", arguments.words,
-                 "A YAML file, then any KEY=VALUE to override it, such as seed=7")
+  app.add_option("CONFIG", arguments.words, "A YAML file, then any KEY=VALUE to override it, such as seed=7")
       ->type_name("[KEY=VALUE ...]");
   app.add_option("--config", arguments.config_path, "The same as CONFIG")->type_name("PATH");
   app.add_option("--phase", arguments.run.only_phase, "Run only this phase")
@@ -74,7 +73,8 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
   CLI::App app(trainer.description, trainer.name);
   app.footer(fmt::format(
       "Example:\n  {}\n\nExit status: 0 finished or paused; 2 bad arguments, config, data or launch; 3 diverged;\n"
-      "4 a rank hung or was lost; 1 anything else.", trainer.example));
+      "4 a rank hung or was lost; 1 anything else.",
+      trainer.example));
   Arguments arguments;
   declare(app, arguments);
   const Config* config = nullptr;

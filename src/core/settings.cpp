@@ -61,7 +61,8 @@ Setting& Setting::put(Setting child) {
 
 void Setting::put_default(const std::string& child_key, const std::string& value) {
   const Setting* child = find(child_key);
-  if (child == nullptr || child->kind == Kind::empty) put({.kind = Kind::text, .key = child_key, .origin = origin, .text = value});
+  if (child == nullptr || child->kind == Kind::empty)
+    put({.kind = Kind::text, .key = child_key, .origin = origin, .text = value});
 }
 
 Setting read_json_settings(const Path& path) {
@@ -87,8 +88,8 @@ Section::Section(const Setting& map, std::string name) : map_(&map), name_(std::
 void Section::allow_only(const std::vector<std::string>& keys) const {
   for (const Setting& child : map_->children) {
     if (std::ranges::find(keys, child.key) != keys.end()) continue;
-    reject("{}: unknown key '{}'. Did you mean '{}'? docs/configuration.md lists every key", child.origin,
-           full_name(child.key), nearest(child.key, keys));
+    reject("{}: unknown key '{}'. Did you mean '{}'? The keys here are {}", child.origin, full_name(child.key),
+           nearest(child.key, keys), join(keys, ", "));
   }
 }
 

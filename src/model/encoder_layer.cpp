@@ -35,7 +35,8 @@ EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64
   first_parameter_ = parameters.table().at(names.query + ".weight").offset;
   qkv_ = parameters.dense(names.query, 3);
   attention_output_ = parameters.dense(names.attention_output);
-  attention_norm_ = parameters.layer_norm(names.attention_norm, saved.attention_normalized, saved.attention_inverse_std);
+  attention_norm_ =
+      parameters.layer_norm(names.attention_norm, saved.attention_normalized, saved.attention_inverse_std);
   intermediate_ = parameters.dense(names.intermediate);
   ffn_output_ = parameters.dense(names.output);
   output_norm_ = parameters.layer_norm(names.output_norm, saved.output_normalized, saved.output_inverse_std);
@@ -93,7 +94,8 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
   const Variable attended = variable(saved_.attended, output_.grad, rows);
   const Variable inner = variable(saved_.activated, gradients_.wide, rows);
 
-  project_and_add(context, attention_output_, pass.dropout_at(index_ + 1, 1, config_.hidden_dropout_prob), input, attention_norm_, attended);
+  project_and_add(context, attention_output_, pass.dropout_at(index_ + 1, 1, config_.hidden_dropout_prob), input,
+                  attention_norm_, attended);
   ops.emplace_back(Linear{.input = attended,
                           .weight = intermediate_.weight,
                           .bias = intermediate_.bias,
@@ -102,7 +104,8 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
                           .activation = config_.hidden_act,
                           .pre_activation = saved_.pre_activation.first_rows(rows)});
   const double after_ffn = config_.is_albert() ? 0 : config_.hidden_dropout_prob;  // as in Hugging Face
-  project_and_add(inner, ffn_output_, pass.dropout_at(index_ + 1, 2, after_ffn), attended, output_norm_, output_.first_rows(rows));
+  project_and_add(inner, ffn_output_, pass.dropout_at(index_ + 1, 2, after_ffn), attended, output_norm_,
+                  output_.first_rows(rows));
 }
 
 }  // namespace bert

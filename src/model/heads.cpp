@@ -148,7 +148,8 @@ std::vector<std::unique_ptr<Head>> make_heads(Arena& arena, const ParameterStore
   const Tensor of_tokens = totals.row_range(0, 1);
   const Tensor of_sentences = totals.row_range(1, 1);
   std::vector<std::unique_ptr<Head>> heads;
-  if (kind == pretraining) heads.push_back(std::make_unique<TokenHead>(arena, parameters, room.masked_rows(), of_tokens));
+  if (kind == pretraining)
+    heads.push_back(std::make_unique<TokenHead>(arena, parameters, room.masked_rows(), of_tokens));
   if (kind == spans) {
     heads.push_back(std::make_unique<SpanHead>(arena, parameters, room.kept(), of_sentences));
   } else {

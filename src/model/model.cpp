@@ -36,7 +36,7 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
 
   const ScratchShape shape{.rows = std::max(room_.rows(), room_.kept()),
                            .hidden = config.hidden_size,
- .widest_linear = std::max(gradients_.wide.cols, 3 * config.embedding_width()),
+                           .widest_linear = std::max(gradients_.wide.cols, 3 * config.embedding_width()),
                            .heads = config.num_attention_heads,
                            .length = options.limits.length,
                            .classes = config.scores_per_row()};

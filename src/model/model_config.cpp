@@ -39,7 +39,8 @@ constexpr std::array kReals = {
 
 void refuse_other_architectures(const Section& section) {
   for (const char* key : {"num_hidden_groups", "inner_group_num"}) {
-    if (section.integer(key, 1, 4096).value_or(1) != 1) section.refuse(key, "is not 1. Here all layers share one set of weights");
+    if (section.integer(key, 1, 4096).value_or(1) != 1)
+      section.refuse(key, "is not 1. Here all layers share one set of weights");
   }
   section.choice_index("position_embedding_type", {"absolute"});
   for (const char* key : {"is_decoder", "add_cross_attention"}) {
@@ -91,11 +92,25 @@ double ModelConfig::pooled_dropout() const {
 
 const std::vector<std::string>& ModelConfig::keys() {
   static const std::vector<std::string> all = [] {
-    std::vector<std::string> names = {
-        "model_type",          "hidden_act",          "pad_token_id",        "position_embedding_type",
-        "is_decoder",          "add_cross_attention", "tie_word_embeddings", "architectures",
-        "classifier_dropout",  "use_cache",           "torch_dtype",         "dtype",
-        "transformers_version", "embedding_size", "classifier_dropout_prob", "num_hidden_groups", "inner_group_num", "bos_token_id", "eos_token_id"};
+    std::vector<std::string> names = {"model_type",
+                                      "hidden_act",
+                                      "pad_token_id",
+                                      "position_embedding_type",
+                                      "is_decoder",
+                                      "add_cross_attention",
+                                      "tie_word_embeddings",
+                                      "architectures",
+                                      "classifier_dropout",
+                                      "use_cache",
+                                      "torch_dtype",
+                                      "dtype",
+                                      "transformers_version",
+                                      "embedding_size",
+                                      "classifier_dropout_prob",
+                                      "num_hidden_groups",
+                                      "inner_group_num",
+                                      "bos_token_id",
+                                      "eos_token_id"};
     for (const SizeKey& key : kSizes) names.emplace_back(key.name);
     for (const RealKey& key : kReals) names.emplace_back(key.name);
     return names;
@@ -114,7 +129,8 @@ ModelConfig ModelConfig::from_file(const Path& config_json) {
 }
 
 void ModelConfig::read(const Section& section) {
-  const auto named = section.choice<Architecture>("model_type", {{"bert", Architecture::bert}, {"albert", Architecture::albert}});
+  const auto named =
+      section.choice<Architecture>("model_type", {{"bert", Architecture::bert}, {"albert", Architecture::albert}});
   if (named && named != architecture) *this = named == Architecture::albert ? albert_defaults() : ModelConfig();
   refuse_other_architectures(section);
   embedding_size = section.integer("embedding_size", 1, kSizes[1].limit).value_or(embedding_size);
@@ -143,7 +159,8 @@ void ModelConfig::check(const Section& section) const {
                                num_attention_heads, hidden_size));
   }
   if (section.find("embedding_size") != nullptr && embedding_size != embedding_width()) {
-    section.refuse("embedding_size", "differs from hidden_size, which only ALBERT allows. Remove it, or set model_type to albert");
+    section.refuse("embedding_size",
+                   "differs from hidden_size, which only ALBERT allows. Remove it, or set model_type to albert");
   }
   if (embedding_width() > hidden_size && embedding_width() > 4096) {
     section.refuse("embedding_size", "is over 4096 and over hidden_size. Lower it; ALBERT uses 128");
@@ -157,8 +174,8 @@ void ModelConfig::require_shape_of(const Path& folder) const {
   const ModelConfig stored = from_file(folder / "config.json");
   const auto require_same = [&](const char* key, const auto& ours, const auto& theirs) {
     if (ours == theirs) return;
-    reject("model.{} is {} in this run, but the weights in {} have {}. Use their value, or start from other weights", key,
-           ours, folder.string(), theirs);
+    reject("model.{} is {} in this run, but the weights in {} have {}. Use their value, or start from other weights",
+           key, ours, folder.string(), theirs);
   };
   require_same("model_type", std::string(model_type(*this)), std::string(model_type(stored)));
   for (const SizeKey& key : kSizes) {

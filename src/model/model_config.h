@@ -50,7 +50,9 @@ struct ModelConfig {
   int64_t embedding_width() const { return is_albert() ? embedding_size : hidden_size; }
   // Of a pass that predicts.
   int64_t scores_per_row() const {
-    return head.kind == HeadConfig::Kind::pretraining ? vocab_size : head.kind == HeadConfig::Kind::spans ? 2 : std::ssize(head.labels);
+    return head.kind == HeadConfig::Kind::pretraining ? vocab_size
+           : head.kind == HeadConfig::Kind::spans     ? 2
+                                                      : std::ssize(head.labels);
   }
   // Before the classifier of a pooled row. BERT's NSP head has none.
   double pooled_dropout() const;

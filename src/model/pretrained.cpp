@@ -48,7 +48,8 @@ std::string canonical_name(std::string name, const TensorNames& names) {
 }
 
 // Checks the shape, and reads the values without any vocabulary padding.
-std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEntry& entry, const TensorNames& names, LoadReport& report) {
+std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEntry& entry, const TensorNames& names,
+                                  LoadReport& report) {
   std::vector<int64_t> shape = stored.shape;
   const bool by_token = entry.name == names.word_table || entry.name == names.token_bias;
   if (by_token && !shape.empty() && is_padded_vocabulary(shape[0], entry.shape()[0])) {
@@ -65,7 +66,8 @@ std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEnt
 // Whether a tensor that the table lacks shows that the folder holds another model, and not just another head.
 bool is_misfit(const std::string& name, const ModelConfig& config, const TensorNames& names) {
   if (name.starts_with(names.base)) return !name.starts_with(names.pooler);
-  return config.head.kind == HeadConfig::Kind::pretraining && (name.starts_with("cls.") || name.starts_with("predictions."));
+  return config.head.kind == HeadConfig::Kind::pretraining &&
+         (name.starts_with("cls.") || name.starts_with("predictions."));
 }
 
 struct Contents {
@@ -76,7 +78,8 @@ struct Contents {
 
 Contents sort_tensors(const Path& folder, const ModelConfig& config, const ParameterTable& table) {
   // Another set of labels needs a new classifier, even if it is as large.
-  const bool has_our_classes = config.head.kind != HeadConfig::Kind::classes || HeadConfig::from_file(folder / "config.json") == config.head;
+  const bool has_our_classes =
+      config.head.kind != HeadConfig::Kind::classes || HeadConfig::from_file(folder / "config.json") == config.head;
   Contents contents;
   for (const StoredTensor& stored : stored_tensors(folder)) {
     const std::string name = canonical_name(stored.name, table.names());

@@ -24,7 +24,8 @@ std::optional<int> class_of(const Labels& labels, const std::string& label) {
   if (named != labels.end()) return named - labels.begin();
   const double number = label_as_number(label).value_or(-1);
   const bool is_index = number >= 0 && number < static_cast<double>(labels.size()) && number == std::floor(number);
-  if (!is_index || std::ranges::any_of(labels, [](const auto& name) { return label_as_number(name).has_value(); })) return std::nullopt;
+  if (!is_index || std::ranges::any_of(labels, [](const auto& name) { return label_as_number(name).has_value(); }))
+    return std::nullopt;
   return static_cast<int>(number);
 }
 
@@ -36,7 +37,8 @@ HeadConfig choose_head(const Config& config, const Examples& training, bool is_r
   std::set<std::string> distinct;
   for (const LabelledText& example : training) distinct.insert(example.label);
   Labels labels(distinct.begin(), distinct.end());
-  const bool are_numbers = std::ranges::all_of(labels, [](const auto& label) { return label_as_number(label).has_value(); });
+  const bool are_numbers =
+      std::ranges::all_of(labels, [](const auto& label) { return label_as_number(label).has_value(); });
   const auto has_fraction = [](const std::string& label) { return label.find('.') != std::string::npos; };
   if (is_regression || (are_numbers && std::ranges::any_of(labels, has_fraction))) {
     return stored.is_regression() ? stored : HeadConfig{HeadConfig::Kind::classes, {"score"}};
@@ -55,7 +57,10 @@ HeadConfig choose_head(const Config& config, const Examples& training, bool is_r
 class Classification final : public FinetuningTask {
  public:
   Classification(const Config& config, const Examples& training, const Examples& held_out, bool has_labels)
-      : FinetuningTask(config), model_(config.model), tokenizer_(*config.tokenizer), length_(config.phases[0].sequence_length) {
+      : FinetuningTask(config),
+        model_(config.model),
+        tokenizer_(*config.tokenizer),
+        length_(config.phases[0].sequence_length) {
     Samples for_training;
     Samples for_evaluation;
     for (const LabelledText& example : training) add(for_training, example, target_of(example));
@@ -72,10 +77,12 @@ class Classification final : public FinetuningTask {
     if (model_.head.is_regression()) {
       const std::optional<double> number = label_as_number(example.label);
       if (number && std::abs(*number) < 1e18) return *number;
-      reject("{}: the label '{}' is not a usable number. Correct it, or set task to classification", example.place, example.label);
+      reject("{}: the label '{}' is not a usable number. Correct it, or set task to classification", example.place,
+             example.label);
     }
     auto known = classes_.find(example.label);
-    if (known == classes_.end()) known = classes_.emplace(example.label, class_of(model_.head.labels, example.label)).first;
+    if (known == classes_.end())
+      known = classes_.emplace(example.label, class_of(model_.head.labels, example.label)).first;
     if (known->second) return *known->second;
     reject("{}: the label '{}' was not seen in training, whose labels are {}. Correct it, or add it to train_data",
            example.place, example.label, join(model_.head.labels, ", ").substr(0, 200));
@@ -87,8 +94,10 @@ class Classification final : public FinetuningTask {
     const size_t room = length_ - (example.second ? 3 : 2);
     shortened_ += first.size() + second.size() > room ? 1 : 0;
     while (first.size() + second.size() > room) (first.size() > second.size() ? first : second).pop_back();
-    const Sequence sequence(tokenizer_, model_, first, example.second ? std::optional(std::span(second)) : std::nullopt);
-    const int32_t label = model_.head.is_regression() ? std::bit_cast<int32_t>(static_cast<float>(target)) : static_cast<int32_t>(target);
+    const Sequence sequence(tokenizer_, model_, first,
+                            example.second ? std::optional(std::span(second)) : std::nullopt);
+    const int32_t label =
+        model_.head.is_regression() ? std::bit_cast<int32_t>(static_cast<float>(target)) : static_cast<int32_t>(target);
     samples.add(sequence.tokens, sequence.types, {}, {}, label);
     progress::tick();
   }
@@ -131,15 +140,17 @@ std::shared_ptr<Task> open_classification(Config& config, const ClassificationOp
   const Examples training = read_labelled_texts(phase.train_data.paths, options.columns);
   const Examples held_out = read_labelled_texts(phase.eval_data.paths, options.columns);
   if (!training.empty() && !held_out.empty() && training[0].second.has_value() != held_out[0].second.has_value()) {
-    reject("{} and train_data differ: one has pairs of texts, and one has not. Set text_columns", phase.eval_data.place);
+    reject("{} and train_data differ: one has pairs of texts, and one has not. Set text_columns",
+           phase.eval_data.place);
   }
   const HeadConfig head = choose_head(config, training, options.is_regression);
   if (head.kind != HeadConfig::Kind::classes) {
     reject("epochs is 0, but init_from is no classifier. Give a fine-tuned model, or train one");
   }
   config.model.head = head;
-  log::info("{}", head.is_regression() ? "the labels are scores, so this is regression"
-                                       : fmt::format("{} classes: {}", head.labels.size(), join(head.labels, ", ").substr(0, 200)));
+  log::info("{}", head.is_regression()
+                      ? "the labels are scores, so this is regression"
+                      : fmt::format("{} classes: {}", head.labels.size(), join(head.labels, ", ").substr(0, 200)));
   return std::make_shared<Classification>(config, training, held_out, options.columns.label != ColumnChoice::kNoLabels);
 }
 

@@ -31,7 +31,8 @@ ColumnChoice read_columns(const Section& top, bool trains) {
 void require_usable_start(const Section& top, Config& config) {
   if (config.phases[0].sequence_length < 5) top.refuse("sequence_length", "leaves no room for text. Use 5 or more");
   if (!config.tokenizer) {
-    top.refuse("tokenizer", config.init_from ? fmt::format("is missing, and {} has none. Set it to the model's own", config.init_from->string())
+    top.refuse("tokenizer", config.init_from ? fmt::format("is missing, and {} has none. Set it to the model's own",
+                                                           config.init_from->string())
                                              : "is missing. Set init_from to a pretrained model's folder");
   }
   if (!config.init_from) config.warnings.emplace_back("init_from is not set, so the model starts from random weights");
@@ -45,7 +46,8 @@ void require_usable_start(const Section& top, Config& config) {
 Finetuning Finetuning::load(const Path& path, const std::vector<std::string>& overrides) {
   Setting root = read_settings(path, overrides);
   const Section top(root, "");
-  if (top.find("task") == nullptr) top.refuse("task", "is missing. Set it to squad or classification, as configs/squad.yaml does");
+  if (top.find("task") == nullptr)
+    top.refuse("task", "is missing. Set it to squad or classification, as configs/squad.yaml does");
   const Kind kind = *top.choice<Kind>(
       "task", {{"squad", Kind::squad}, {"classification", Kind::classification}, {"regression", Kind::regression}});
   const bool is_squad = kind == Kind::squad;
@@ -55,9 +57,9 @@ Finetuning Finetuning::load(const Path& path, const std::vector<std::string>& ov
   root.put_default("learning_rate", "3e-5");
 
   using Keys = std::vector<std::string>;
-  Finetuning job{Config::with_one_phase(
-      root, is_squad ? Keys{"task", "doc_stride", "max_query_length", "max_answer_length", "n_best_size", "null_threshold"}
-                     : Keys{"task", "text_columns", "label_column", "header"})};
+  Finetuning job{Config::with_one_phase(root, is_squad ? Keys{"task", "doc_stride", "max_query_length",
+                                                              "max_answer_length", "n_best_size", "null_threshold"}
+                                                       : Keys{"task", "text_columns", "label_column", "header"})};
   require_usable_start(top, job.config);
   if (is_squad) {
     job.options = read_squad_options(top);
@@ -70,9 +72,10 @@ Finetuning Finetuning::load(const Path& path, const std::vector<std::string>& ov
 std::shared_ptr<Task> Finetuning::open_task() {
   progress::enter("reading the task's data");
   const auto* squad = std::get_if<SquadOptions>(&options);
-  std::shared_ptr<Task> task =
-      squad != nullptr ? open_squad(config, *squad) : open_classification(config, std::get<ClassificationOptions>(options));
-  if (!config.phases[0].trains() && !(config.init_from && stored_parts(*config.init_from, config.model).contains(ModelPart::task_head))) {
+  std::shared_ptr<Task> task = squad != nullptr ? open_squad(config, *squad)
+                                                : open_classification(config, std::get<ClassificationOptions>(options));
+  if (!config.phases[0].trains() &&
+      !(config.init_from && stored_parts(*config.init_from, config.model).contains(ModelPart::task_head))) {
     reject("epochs is 0, but init_from has no head for this task. Give a fine-tuned model, or train one");
   }
   return task;

@@ -52,7 +52,7 @@ std::vector<int64_t> FinetuningTask::block_sizes() const {
   return sizes;
 }
 
-Samples FinetuningTask::read_block(int64_t block) const {
+Samples FinetuningTask::read_block(int64_t block, uint64_t /*epoch_key*/) const {
   Samples samples;
   const int64_t end = std::min((block + 1) * kBlockSamples, training_.size());
   for (int64_t i = block * kBlockSamples; i < end; ++i) samples.add(training_[order_[i]], 0);

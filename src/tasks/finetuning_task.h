@@ -39,7 +39,7 @@ class FinetuningTask : public Task, private BlockSource {
 
  private:
   std::vector<int64_t> block_sizes() const override;
-  Samples read_block(int64_t block) const override;
+  Samples read_block(int64_t block, uint64_t epoch_key) const override;
 
   const Config& config_;
   Samples training_;

@@ -15,9 +15,15 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-const std::vector<Names> kUsualTexts = {{"sentence1", "sentence2"}, {"question1", "question2"}, {"question", "sentence"},
-                                        {"#1 String", "#2 String"}, {"premise", "hypothesis"},  {"text_a", "text_b"},
-                                        {"text1", "text2"},         {"sentence"},               {"text"}};
+const std::vector<Names> kUsualTexts = {{"sentence1", "sentence2"},
+                                        {"question1", "question2"},
+                                        {"question", "sentence"},
+                                        {"#1 String", "#2 String"},
+                                        {"premise", "hypothesis"},
+                                        {"text_a", "text_b"},
+                                        {"text1", "text2"},
+                                        {"sentence"},
+                                        {"text"}};
 const std::vector<Names> kUsualLabels = {{"gold_label"}, {"label"}, {"is_duplicate"}, {"Quality"}, {"score"}};
 
 // The one GLUE task with no header: a source, the label, the author's mark and the sentence.
@@ -35,9 +41,12 @@ std::vector<size_t> find_columns(const TableReader& table, const Names& chosen, 
     if (found.size() == names.size()) return found;
   }
   const auto missing = std::ranges::find_if(chosen, [&](const std::string& name) { return !table.find_column(name); });
-  reject("{} has no column {}. Its columns are: {}. Set {} by name or by number, and header: false if the first row is data",
-         table.path().string(), chosen.empty() ? fmt::format("that looks like the {}", key) : fmt::format("'{}'", *missing),
-         join(table.columns(), ", ").substr(0, 300), key);
+  reject(
+      "{} has no column {}. Its columns are: {}. Set {} by name or by number, and header: false if the first row is "
+      "data",
+      table.path().string(),
+      chosen.empty() ? fmt::format("that looks like the {}", key) : fmt::format("'{}'", *missing),
+      join(table.columns(), ", ").substr(0, 300), key);
 }
 
 std::string canonical_label(std::string_view field) {
@@ -76,7 +85,8 @@ void read_file_into(const Path& path, ColumnChoice choice, std::vector<LabelledT
     reject("{} lacks its text or its label, as {} rows do in all. Fill them in, or remove them", incomplete[0],
            incomplete.size());
   }
-  if (!incomplete.empty()) log::warn("skipped {} rows that lack a text or a label, first {}", incomplete.size(), incomplete[0]);
+  if (!incomplete.empty())
+    log::warn("skipped {} rows that lack a text or a label, first {}", incomplete.size(), incomplete[0]);
   if (examples.size() == before) reject("{} has a header and no rows. Add some", path.string());
 }
 

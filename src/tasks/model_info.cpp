@@ -12,7 +12,8 @@ namespace {
 
 std::string describe_state(const Path& folder) {
   if (!is_file(folder / TrainerState::kFileName)) return "none: these are weights alone";
-  if (const auto damage = find_damage(folder)) reject("{} is damaged ({}). Use an earlier checkpoint", folder.string(), *damage);
+  if (const auto damage = find_damage(folder))
+    reject("{} is damaged ({}). Use an earlier checkpoint", folder.string(), *damage);
   const TrainerState state = TrainerState::read(folder);
   return fmt::format("phase {}, step {} of {}, after {} sequences{}; the checksums match", state.phase, state.step,
                      state.phase_steps, state.samples,
@@ -25,7 +26,8 @@ void require_model_folder(const Path& folder) {
   if (is_file(folder / "config.json")) return;
   std::string advice = "Give a global_step_K checkpoint or a downloaded Hugging Face folder";
   for (int phase = 1; !list_checkpoints(folder, phase).empty() || phase < 2; ++phase) {
-    for (const CheckpointFolder& checkpoint : list_checkpoints(folder, phase)) advice = "Try " + checkpoint.path.string();
+    for (const CheckpointFolder& checkpoint : list_checkpoints(folder, phase))
+      advice = "Try " + checkpoint.path.string();
   }
   reject("{} is not a folder with a config.json. {}", folder.string(), advice);
 }
@@ -62,7 +64,8 @@ std::string describe_model(const Path& folder) {
   line("vocab_size", config.vocab_size);
   line("max_position_embeddings", config.max_position_embeddings);
   line("hidden_act", config.hidden_act == Activation::gelu_tanh ? "gelu_new (tanh)" : "gelu (erf)");
-  line("tokenizer", TokenizerFiles::exists_in(folder) ? fmt::format("{} tokens", TokenizerFiles::load(folder).vocab_size) : "none");
+  line("tokenizer",
+       TokenizerFiles::exists_in(folder) ? fmt::format("{} tokens", TokenizerFiles::load(folder).vocab_size) : "none");
   line("training state", state);
   return text;
 }

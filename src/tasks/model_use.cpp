@@ -67,13 +67,16 @@ Samples masked_sample(const Tokenizer& tokenizer, const ModelConfig& model, cons
   if (!is_utf8(text)) reject("the text is not UTF-8. Use a UTF-8 locale");
   const Sequence sequence(tokenizer, model, tokenizer.encode(text), std::nullopt);
   if (std::ssize(sequence.tokens) > model.max_position_embeddings) {
-    reject("the text has {} tokens, and the model takes {}. Shorten it", sequence.tokens.size(), model.max_position_embeddings);
+    reject("the text has {} tokens, and the model takes {}. Shorten it", sequence.tokens.size(),
+           model.max_position_embeddings);
   }
   std::vector<int32_t> positions;
   for (int32_t position = 0; position < std::ssize(sequence.tokens); ++position) {
     if (sequence.tokens[position] == tokenizer.mask_id()) positions.push_back(position);
   }
-  if (positions.empty()) reject("the text has no {0}. Write one, as in \"Paris is the {0} of France.\"", tokenizer.token(tokenizer.mask_id()));
+  if (positions.empty())
+    reject("the text has no {0}. Write one, as in \"Paris is the {0} of France.\"",
+           tokenizer.token(tokenizer.mask_id()));
   Samples samples;
   samples.add(sequence.tokens, sequence.types, positions, std::vector<int32_t>(positions.size()), 0);
   return samples;
@@ -81,7 +84,8 @@ Samples masked_sample(const Tokenizer& tokenizer, const ModelConfig& model, cons
 
 std::vector<Guess> best_guesses(const Tokenizer& tokenizer, std::span<const double> logits, int count) {
   const double top = std::ranges::max(logits);
-  const double sum = std::accumulate(logits.begin(), logits.end(), 0.0, [&](double total, double logit) { return total + std::exp(logit - top); });
+  const double sum = std::accumulate(logits.begin(), logits.end(), 0.0,
+                                     [&](double total, double logit) { return total + std::exp(logit - top); });
   std::vector<int32_t> ids(tokenizer.size());  // a table may have rows to spare
   std::iota(ids.begin(), ids.end(), 0);
   std::ranges::stable_sort(ids, std::greater(), [&](int32_t id) { return logits[id]; });
@@ -100,7 +104,8 @@ Config config_for_model(const Path& model, const std::string& data, const std::v
                                 "micro_batch_size", "sequence_length", "masking", "sentence_task", "eval"});
   root.put_default("init_from", model.string());
   root.put_default("eval_data", data);
-  root.put_default("sequence_length", std::to_string(ModelConfig::from_file(model / "config.json").max_position_embeddings));
+  root.put_default("sequence_length",
+                   std::to_string(ModelConfig::from_file(model / "config.json").max_position_embeddings));
   root.put_default("epochs", "0");
   root.put_default("global_batch_size", "1");
   root.put_default("learning_rate", "0");
@@ -116,14 +121,19 @@ NamedValues evaluate_model(const World& world, const Config& config) {
   const Dataset data = open_shards(world, config, phase, phase.eval_data);
   const int64_t sequences = std::min(config.eval.max_sequences, data.rows());
   LoadedModel model(world, config,
-                    {std::min(sequences, phase.micro_batch_size.value_or(0)), data.max_length(), data.max_predictions(), phase.sentence_task});
+                    {std::min(sequences, phase.micro_batch_size.value_or(0)), data.max_length(), data.max_predictions(),
+                     phase.sentence_task});
   LossTotals totals;
   WorkCounts counts{.sequences = static_cast<double>(sequences)};
   std::optional<ShareReader> reader;
   for (int64_t first = 0; first < sequences; first += kSequencesPerExchange) {
     const int64_t size = std::min(kSequencesPerExchange, sequences - first);
     if (!reader || size < kSequencesPerExchange) {
-      reader.emplace(data, ReadingPlan{.first_position = first, .batch_size = size, .batches = (sequences - first) / size, .rank = world.rank(), .ranks = world.size()});
+      reader.emplace(data, ReadingPlan{.first_position = first,
+                                       .batch_size = size,
+                                       .batches = (sequences - first) / size,
+                                       .rank = world.rank(),
+                                       .ranks = world.size()});
     }
     const StepBatch batch(world, [&] { return reader->next(); }, size, {model.micro_batch_size()});
     totals += model.inference().evaluate(batch).value();
@@ -135,12 +145,14 @@ NamedValues evaluate_model(const World& world, const Config& config) {
   throw SharedError(ExitStatus::diverged, "the loss is not finite. Try precision=bf16 or precision=fp32");
 }
 
-std::vector<std::vector<Guess>> fill_masks(const World& world, const Config& config, const std::string& text, int count) {
+std::vector<std::vector<Guess>> fill_masks(const World& world, const Config& config, const std::string& text,
+                                           int count) {
   require_token_head(world, config);
   std::optional<Tokenizer> tokenizer;
   Samples samples;
   world.together([&] {
-    if (!config.tokenizer) reject("{} has no tokenizer. Pass tokenizer=PATH with the one it was trained with", config.init_from->string());
+    if (!config.tokenizer)
+      reject("{} has no tokenizer. Pass tokenizer=PATH with the one it was trained with", config.init_from->string());
     samples = masked_sample(tokenizer.emplace(*config.tokenizer), config.model, text);
   });
   LoadedModel model(world, config, {1, samples[0].length(), samples[0].masked_count(), false});

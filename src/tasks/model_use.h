@@ -23,6 +23,7 @@ struct Guess {
 };
 
 // The `count` likeliest tokens for each [MASK] in the text.
-std::vector<std::vector<Guess>> fill_masks(const World& world, const Config& config, const std::string& text, int count);
+std::vector<std::vector<Guess>> fill_masks(const World& world, const Config& config, const std::string& text,
+                                           int count);
 
 }  // namespace bert

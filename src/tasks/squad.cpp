@@ -27,8 +27,9 @@ std::optional<TokenRange> locate(const Answer& answer, std::string_view context,
   if (words.empty()) return std::nullopt;
   const int64_t from = words.data() - context.data();
   const auto count_while = [&](const auto& holds) { return std::ranges::find_if_not(tokens, holds) - tokens.begin(); };
-  const TokenRange range{count_while([&](const Token& token) { return std::cmp_less_equal(token.span.end, from); }),
-                         count_while([&](const Token& token) { return std::cmp_less(token.span.begin, from + std::ssize(words)); })};
+  const TokenRange range{
+      count_while([&](const Token& token) { return std::cmp_less_equal(token.span.end, from); }),
+      count_while([&](const Token& token) { return std::cmp_less(token.span.begin, from + std::ssize(words)); })};
   return range.size() > 0 ? std::optional(range) : std::nullopt;
 }
 
@@ -93,11 +94,13 @@ class Squad final : public FinetuningTask {
   }
 
   // A window without the whole answer points at [CLS].
-  Layout add_windows(Samples& samples, const Question& question, const Tokens& context, std::optional<TokenRange> answer) const {
+  Layout add_windows(Samples& samples, const Question& question, const Tokens& context,
+                     std::optional<TokenRange> answer) const {
     std::vector<int32_t> query = tokenizer_.encode(question.text);
     query.resize(std::min({std::ssize(query), options_.max_query_length, phase_.sequence_length - 4}));
     const int64_t offset = std::ssize(query) + 2;
-    Layout layout{samples.size(), offset, cut_windows(std::ssize(context), phase_.sequence_length - offset - 1, options_.doc_stride)};
+    Layout layout{samples.size(), offset,
+                  cut_windows(std::ssize(context), phase_.sequence_length - offset - 1, options_.doc_stride)};
     for (const TokenRange& window : layout.windows) {
       std::vector<int32_t> ids(window.size());
       std::ranges::transform(std::span(context).subspan(window.first, window.size()), ids.begin(), &Token::id);
@@ -119,7 +122,8 @@ class Squad final : public FinetuningTask {
     Json answers = Json::object();
     for (const Layout& layout : layouts_) {
       const Question& question = held_out_.questions[predictions.size()];
-      const BestSpan best = find_best_span(layout.windows, std::span(scores).subspan(layout.first_sample), layout.offset, options_);
+      const BestSpan best =
+          find_best_span(layout.windows, std::span(scores).subspan(layout.first_sample), layout.offset, options_);
       Prediction& prediction = predictions.emplace_back(Prediction{.null_odds = best.null_odds});
       if (best.tokens) {
         const Tokens& tokens = contexts_[question.context];
@@ -128,7 +132,8 @@ class Squad final : public FinetuningTask {
         prediction.span = trim(context.substr(begin, tokens[best.tokens->end - 1].span.end - begin));
       }
       // The ids are known to differ, and looking each up would take quadratic time.
-      answers.get_ref<Json::object_t&>().emplace_back(question.id, prediction.answer(held_out_.is_version_2, options_.null_threshold));
+      answers.get_ref<Json::object_t&>().emplace_back(
+          question.id, prediction.answer(held_out_.is_version_2, options_.null_threshold));
       progress::tick();
     }
     return {squad_scores(held_out_, predictions, options_.null_threshold), answers};

@@ -12,7 +12,8 @@ constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
 // A value that knows its place in the file, such as "dev.json: data[3].paragraphs[0]".
 struct Node {
   [[noreturn]] void refuse(const char* key, const char* kind) const {
-    reject("{} needs '{}' to be {}. Give a file in SQuAD's format: data, paragraphs, context, qas, answers", place, key, kind);
+    reject("{} needs '{}' to be {}. Give a file in SQuAD's format: data, paragraphs, context, qas, answers", place, key,
+           kind);
   }
 
   std::vector<Node> list(const char* key) const {

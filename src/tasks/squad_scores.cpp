@@ -38,7 +38,8 @@ std::u32string lower_case(std::string_view text) {
   }
   std::u32string lower;
   for (size_t i = 0; i < points.size(); ++i) {
-    const bool is_final_sigma = points[i] == U'\u03A3' && i > 0 && is_letter(points[i - 1]) && !is_letter(points[i + 1]);
+    const bool is_final_sigma =
+        points[i] == U'\u03A3' && i > 0 && is_letter(points[i - 1]) && !is_letter(points[i + 1]);
     lower += is_final_sigma ? U'\u03C2' : static_cast<char32_t>(utf8proc_tolower(static_cast<int32_t>(points[i])));
     if (points[i] == U'\u0130') lower += U'\u0307';
   }
@@ -71,7 +72,8 @@ Marks mark(const std::string& answer, const Question& question, bool is_version_
   const std::string predicted = normalize_answer(answer);
   Marks best{};
   for (const std::string& gold : golds) {
-    best = {std::max(best[0], predicted == gold ? 1.0 : 0.0), std::max(best[1], word_f1(predicted, gold, is_version_2))};
+    best = {std::max(best[0], predicted == gold ? 1.0 : 0.0),
+            std::max(best[1], word_f1(predicted, gold, is_version_2))};
   }
   return best;
 }
@@ -116,7 +118,8 @@ std::string normalize_answer(std::string_view text) {
     if (is_space(points[i])) continue;
     if (!normalized.empty() && is_space(points[i - 1])) normalized += ' ';
     std::array<uint8_t, 4> bytes{};
-    normalized.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(points[i]), bytes.data()));
+    normalized.append(bytes.begin(),
+                      bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(points[i]), bytes.data()));
   }
   return normalized;
 }

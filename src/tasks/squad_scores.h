@@ -12,7 +12,9 @@ namespace bert {
 
 struct Prediction {
   // In version 2.0, what is answered when `null_odds` exceeds this threshold is nothing.
-  std::string answer(bool is_version_2, double threshold) const { return is_version_2 && null_odds > threshold ? "" : span; }
+  std::string answer(bool is_version_2, double threshold) const {
+    return is_version_2 && null_odds > threshold ? "" : span;
+  }
 
   std::string span;      // the best one
   double null_odds = 0;  // the score of no answer, less the span's

@@ -34,8 +34,8 @@ std::vector<TokenRange> cut_windows(int64_t tokens, int64_t room, int64_t stride
   return windows;
 }
 
-BestSpan find_best_span(std::span<const TokenRange> windows, std::span<const std::vector<double>> scores, int64_t offset,
-                        const SquadOptions& options) {
+BestSpan find_best_span(std::span<const TokenRange> windows, std::span<const std::vector<double>> scores,
+                        int64_t offset, const SquadOptions& options) {
   std::optional<TokenRange> best;
   double best_score = 0;
   double null_score = std::numeric_limits<double>::infinity();

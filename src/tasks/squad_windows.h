@@ -35,7 +35,7 @@ struct BestSpan {
 };
 
 // `scores` has a start's and an end's for each position of each window's sequence, whose context begins at `offset`.
-BestSpan find_best_span(std::span<const TokenRange> windows, std::span<const std::vector<double>> scores, int64_t offset,
-                        const SquadOptions& options);
+BestSpan find_best_span(std::span<const TokenRange> windows, std::span<const std::vector<double>> scores,
+                        int64_t offset, const SquadOptions& options);
 
 }  // namespace bert

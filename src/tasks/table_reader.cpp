@@ -13,7 +13,9 @@ namespace {
 constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
 constexpr size_t kNone = std::string_view::npos;
 
-std::string_view line_at(std::string_view text, size_t start) { return text.substr(start, text.find('\n', start) - start); }
+std::string_view line_at(std::string_view text, size_t start) {
+  return text.substr(start, text.find('\n', start) - start);
+}
 
 // From the first line that has more than separators.
 char find_separator(std::string_view text) {
@@ -98,7 +100,8 @@ std::optional<size_t> TableReader::find_column(const std::string& name) const {
   if (found == columns_.end()) found = std::ranges::find(columns_, to_lower(name), to_lower);
   if (found != columns_.end()) return found - columns_.begin();
   size_t number = 0;
-  const bool is_number = std::from_chars(name.data(), name.data() + name.size(), number).ptr == name.data() + name.size();
+  const bool is_number =
+      std::from_chars(name.data(), name.data() + name.size(), number).ptr == name.data() + name.size();
   if (is_number && number >= 1 && number <= columns_.size()) return number - 1;
   return std::nullopt;
 }
@@ -145,7 +148,8 @@ std::string TableReader::quoted_field() {
   const size_t end = end_of_quoted(text_, position_);
   const size_t after = std::min(text_.find_first_not_of(' ', end), text_.size());
   if (end == kNone || (after < text_.size() && text_[after] != separator_ && text_[after] != '\n')) {
-    reject("{}: a field opens with a double quote and does not end with one. Write a quote inside a field twice", place());
+    reject("{}: a field opens with a double quote and does not end with one. Write a quote inside a field twice",
+           place());
   }
   std::string field;
   for (size_t at = position_ + 1; at + 1 < end; at += text_[at] == '"' ? 2 : 1) field += text_[at];

@@ -9,7 +9,8 @@
 
 namespace bert {
 
-// The rows of a TSV, CSV or JSON Lines file. The form is told from the content, and rows with nothing in them are left out.
+// The rows of a TSV, CSV or JSON Lines file. The form is told from the content, and rows with nothing in them are left
+// out.
 class TableReader {
  public:
   using Row = std::vector<std::optional<std::string>>;  // by column; a row that is too short lacks its last fields

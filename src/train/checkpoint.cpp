@@ -37,11 +37,13 @@ std::map<std::string, std::string> write_model(const Path& folder, const Config&
     for (const auto& [name, text] : config.tokenizer->contents) write_text(folder / name, text);
   }
   return {{"config.json", write_text(folder / "config.json", config.model.to_json())},
-          {kWeightsFile, save_safetensors(folder / kWeightsFile, values.device, named_tensors(*values.table, values.weights))}};
+          {kWeightsFile,
+           save_safetensors(folder / kWeightsFile, values.device, named_tensors(*values.table, values.weights))}};
 }
 
 // Calls write(aside), then make_room(), and gives the folder its name. A failure leaves nothing behind.
-void write_folder(const Path& path, const std::function<void(const Path&)>& write, const std::function<void()>& make_room) {
+void write_folder(const Path& path, const std::function<void(const Path&)>& write,
+                  const std::function<void()>& make_room) {
   const Path aside = aside_path(path);
   // From the start each time: after a failed sync, nothing that was written can be trusted.
   with_retries([&] {
@@ -71,8 +73,8 @@ void move_out_of_the_way(const Path& path) {
 
 LearnedValues LearnedValues::of(const Learner& learner) {
   const ParameterStore& parameters = learner.parameters;
-  return {&parameters.table(), device_of(parameters),
-          parameters.flat().master, learner.optimizer.first_moment(), learner.optimizer.second_moment()};
+  return {&parameters.table(), device_of(parameters), parameters.flat().master, learner.optimizer.first_moment(),
+          learner.optimizer.second_moment()};
 }
 
 Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state) {
@@ -95,7 +97,8 @@ Path save_checkpoint(const Config& config, const LearnedValues& values, const Tr
 
 void export_model(const Path& folder, const Config& config, const ParameterStore& parameters) {
   const LearnedValues values{&parameters.table(), device_of(parameters), parameters.flat().master};
-  write_folder(folder, [&](const Path& aside) { write_model(aside, config, values); }, [&] { fs::remove_all(folder); });
+  write_folder(
+      folder, [&](const Path& aside) { write_model(aside, config, values); }, [&] { fs::remove_all(folder); });
   with_retries([&] { sync_folder(folder.parent_path()); });
 }
 

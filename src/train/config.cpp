@@ -14,12 +14,27 @@ constexpr int64_t kMaxSteps = int64_t{1} << 40;
 constexpr int64_t kMaxLength = 1 << 20;
 constexpr const char* kModelFileKey = "config_file";
 
-const std::vector<std::string> kRunKeys = {"output_dir", "seed", "device", "precision", "threads", "attention", "reproducible",
-                  "gradient_checkpointing", "timeout_seconds", "tokenizer", "init_from", "model", "optimizer",
-                  "loss_scale_growth_steps", "self_check", "checkpoint", "eval"};
-const std::vector<std::string> kPhaseKeys = {"train_data", "eval_data", "sequence_length", "global_batch_size", "micro_batch_size", "steps",
-                      "epochs", "learning_rate", "warmup_steps", "warmup_ratio", "schedule", "reset_optimizer",
-                      "masking", "sentence_task"};
+const std::vector<std::string> kRunKeys = {"output_dir",
+                                           "seed",
+                                           "device",
+                                           "precision",
+                                           "threads",
+                                           "attention",
+                                           "reproducible",
+                                           "gradient_checkpointing",
+                                           "timeout_seconds",
+                                           "tokenizer",
+                                           "init_from",
+                                           "model",
+                                           "optimizer",
+                                           "loss_scale_growth_steps",
+                                           "self_check",
+                                           "checkpoint",
+                                           "eval"};
+const std::vector<std::string> kPhaseKeys = {"train_data",       "eval_data",    "sequence_length", "global_batch_size",
+                                             "micro_batch_size", "steps",        "epochs",          "learning_rate",
+                                             "warmup_steps",     "warmup_ratio", "schedule",        "reset_optimizer",
+                                             "masking",          "sentence_task"};
 
 // Of two keys that exclude each other, whether `second` is the one to use. The command line wins over the file.
 bool uses_second(const Section& section, const char* first, const char* second) {

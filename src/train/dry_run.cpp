@@ -68,7 +68,8 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
   const int64_t each = 3 * ParameterTable(config.model).parameter_count() * int64_t{sizeof(float)};
   int64_t count = 1;  // the one being written
   for (const PhasePlan& plan : plans)
-    count += std::min(config.checkpoint.keep + (plan.config.eval_data.paths.empty() ? 0 : 1), plan.config.schedule.steps);
+    count +=
+        std::min(config.checkpoint.keep + (plan.config.eval_data.paths.empty() ? 0 : 1), plan.config.schedule.steps);
   const auto free = narrow<int64_t>(std::filesystem::space(require_writable(config.output_dir)).available);
   log::info("disk: {} for each checkpoint, and at most {} in all; {} is free", format_bytes(each),
             format_bytes(each * count), format_bytes(free));

@@ -18,7 +18,11 @@ Scores mean_scores(const LossTotals& totals, const WorkCounts& counts) {
 
 Inference::Inference(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
                      std::function<bool()> votes_to_stop)
-    : world_(world), parameters_(parameters), model_(model), limits_(limits), votes_to_stop_(std::move(votes_to_stop)) {}
+    : world_(world),
+      parameters_(parameters),
+      model_(model),
+      limits_(limits),
+      votes_to_stop_(std::move(votes_to_stop)) {}
 
 std::optional<LossTotals> Inference::evaluate(const StepBatch& batch) {
   progress::enter("evaluating");

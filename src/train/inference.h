@@ -13,7 +13,8 @@ namespace bert {
 
 Scores mean_scores(const LossTotals& totals, const WorkCounts& counts);
 
-// Forward passes that the ranks share. All of them make every call, and get the same result: none if they voted to stop.
+// Forward passes that the ranks share. All of them make every call, and get the same result: none if they voted to
+// stop.
 class Inference {
  public:
   // `votes_to_stop` is called on all ranks before each pass.

@@ -38,7 +38,8 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
   job.world.on_root([&] {
     write_status(output_dir, RunState::running, state.phase, state.step, "");
     with_retries([&] {
-      reporter_.emplace(output_dir, state, job.config.model.head.kind == HeadConfig::Kind::pretraining, hosts, job.device.backend->traits().peak_flops);
+      reporter_.emplace(output_dir, state, job.config.model.head.kind == HeadConfig::Kind::pretraining, hosts,
+                        job.device.backend->traits().peak_flops);
     });
   });
   log::info("phase {} goes from step {} to {}: {}, global batch {}, micro-batch {}", state.phase, state.step,
@@ -120,7 +121,8 @@ void PhaseLoop::report(const StepMetrics& metrics) {
 }
 
 bool PhaseLoop::evaluate() {
-  const std::optional<NamedValues> scores = plan_.task->evaluate(stepper_.inference(), state_.step == state_.phase_steps);
+  const std::optional<NamedValues> scores =
+      plan_.task->evaluate(stepper_.inference(), state_.step == state_.phase_steps);
   state_.evaluation_pending = !scores;
   if (!scores || scores->empty()) return scores.has_value();
   for (const auto& [name, value] : *scores) {

@@ -1,22 +1,22 @@
 #pragma once
 
-#include <optional>
+#include <functional>
+#include <memory>
 
-#include "data/dataset.h"
-#include "dist/world.h"
-#include "model/model.h"
 #include "train/config.h"
+#include "train/task.h"
 
 namespace bert {
 
+// Called on all ranks.
+using OpenTask = std::function<std::shared_ptr<Task>(const PhaseConfig&)>;
+
 // A phase whose data has been checked, so that its length in steps is known.
 struct PhasePlan {
-  // The ranks share the checks.
-  static PhasePlan open(const World& world, const Config& config, const PhaseConfig& phase);
+  static PhasePlan open(const Config& config, const PhaseConfig& phase, const OpenTask& open_task);
 
   PhaseConfig config;
-  Dataset train;
-  std::optional<Dataset> eval;
+  std::shared_ptr<Task> task;
   ModelOptions model;  // limits.sequences is the micro-batch size
 };
 

@@ -20,7 +20,8 @@ Path rewind_metrics(const Path& output_dir, const TrainerState& start) {
   for (const std::string_view line : split_lines(text)) {
     const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!record.is_object()) continue;
-    const int64_t last_kept = start.step - ((start.evaluation_pending || start.phase_steps == 0) && !record.contains("loss") ? 1 : 0);
+    const int64_t last_kept =
+        start.step - ((start.evaluation_pending || start.phase_steps == 0) && !record.contains("loss") ? 1 : 0);
     if (record.value("phase", Json()) == start.phase && record.value("step", Json()) > last_kept) continue;
     kept.append(line).push_back('\n');
   }

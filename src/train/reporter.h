@@ -13,8 +13,8 @@ namespace bert {
 class Reporter {
  public:
   // Forgets what an earlier job recorded after `start.step`, since those steps will be done again.
-  Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining, const std::vector<std::string>& hosts,
-           double peak_flops);
+  Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining,
+           const std::vector<std::string>& hosts, double peak_flops);
 
   void step(const StepMetrics& metrics);
   void evaluation(int64_t step, NamedValues values);

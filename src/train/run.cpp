@@ -30,12 +30,13 @@ bool has_checkpoints(const Config& config) {
 
 class Run {
  public:
-  Run(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options, const OpenTask& open_task)
+  Run(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
+      const OpenTask& open_task)
       : world_(world),
         watchdog_(watchdog),
         config_(config),
         options_(options),
- open_task_(open_task),
+        open_task_(open_task),
         last_phase_(options.only_phase.value_or(narrow<int>(config.phases.size()))),
         lease_(config.output_dir),
         stop_(world, config.output_dir, options.time_budget) {}
@@ -250,7 +251,8 @@ class Run {
 
 }  // namespace
 
-void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options, const OpenTask& open_task) {
+void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
+                  const OpenTask& open_task) {
   require_same_config(world, config);
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
   Run(world, watchdog, config, options, open_task).execute();

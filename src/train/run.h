@@ -19,6 +19,7 @@ struct RunOptions {
 };
 
 // Starts or resumes the run in config.output_dir. All that can be checked is checked before anything is written.
-void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options, const OpenTask& open_task);
+void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
+                  const OpenTask& open_task);
 
 }  // namespace bert

@@ -19,7 +19,7 @@ Stepper::Stepper(const World& world, const Device& device, Learner& learner, con
       limits_(options.limits),
       model_(backend_, learner.parameters, options),
       reducer_(communicator_, learner.exact_sums.present() ? learner.exact_sums : learner.parameters.flat().grad),
- inference_(world, learner.parameters, *model_, limits_, [this] { return votes_to_stop(); }) {
+      inference_(world, learner.parameters, *model_, limits_, [this] { return votes_to_stop(); }) {
   learner.optimizer.train_only(trained_tensors(learner.parameters.table(), limits_.sentence_task));
 }
 

@@ -3,8 +3,8 @@
 #include "dist/device.h"
 #include "dist/gradient_reducer.h"
 #include "optim/loss_scale.h"
-#include "train/learner.h"
 #include "train/inference.h"
+#include "train/learner.h"
 #include "train/stop_conditions.h"
 
 namespace bert {

@@ -25,8 +25,8 @@ class Task {
 
   // All ranks call these two. The first comes before the phase's first step.
   virtual void prepare_evaluation(const World& /*world*/, const PassRules& /*passes*/) {}
-  // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that the
-  // weights are the phase's last; its checkpoint is completed only after this.
+  // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that
+  // the weights are the phase's last; its checkpoint is completed only after this.
   virtual std::optional<NamedValues> evaluate(Inference& inference, bool is_last) = 0;
 };
 

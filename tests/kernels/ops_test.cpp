@@ -186,7 +186,8 @@ TEST_P(Ops, SquaredError) {
   expect_like_reference(GetParam(), [&](Rig& rig) {
     Values targets = rig.draw(131);
     targets[4] = targets[130] = NAN;
-    const SquaredError op{rig.input(131, 1), rig.filled(DType::f32, 131, 1, targets), 0.375, rig.filled(DType::f64, 1, 1, {0.5})};
+    const SquaredError op{rig.input(131, 1), rig.filled(DType::f32, 131, 1, targets), 0.375,
+                          rig.filled(DType::f64, 1, 1, {0.5})};
     rig.plan_scratch({131, 8, 8, 1, 1});
     rig.backend.forward(op);
     rig.record("loss", op.total);

@@ -187,7 +187,8 @@ TEST(Model, AGradientReportedCompleteNoLongerChanges) {
     Subject subject(*backend, config);
     std::vector<std::pair<int64_t, Values>> reported;
     subject.loss();
-    subject.model->backward([&](int64_t offset) { reported.emplace_back(offset, download(*backend, subject.store->flat().grad)); });
+    subject.model->backward(
+        [&](int64_t offset) { reported.emplace_back(offset, download(*backend, subject.store->flat().grad)); });
     ASSERT_EQ(reported.size(), config.is_albert() ? 2U : 5U);
     for (const auto& [offset, then] : reported) {
       EXPECT_TRUE(std::equal(then.begin() + offset, then.end(), reported.back().second.begin() + offset)) << offset;

@@ -48,7 +48,9 @@ def test_evaluate_agrees_with_the_run_and_info_describes_it(job):
     assert f"Try {job.checkpoint(2, 4)}" in run_command([BERT_MODEL, "info", job.output], status=2)
 
 
-@pytest.mark.parametrize(("kind", "on_gpu"), [("BertForMaskedLM", False), ("AlbertForMaskedLM", False), ("AlbertForMaskedLM", True)])
+@pytest.mark.parametrize(
+    ("kind", "on_gpu"), [("BertForMaskedLM", False), ("AlbertForMaskedLM", False), ("AlbertForMaskedLM", True)]
+)
 def test_fill_mask(tmp_path, kind, on_gpu):
     save_model(tmp_path, kind)
     text = "The [MASK] lives in the [MASK]."
@@ -92,14 +94,18 @@ def import_checkpoint(folder, *arguments, status=0):
     return run_command([sys.executable, script, folder / "saved.pt", folder / "imported", *arguments], status)
 
 
-@pytest.mark.parametrize(("source", "dtype"), [("llm-pytorch", "float32"), ("llm-pytorch", "bfloat16"), ("nvidia", "float16")])
+@pytest.mark.parametrize(
+    ("source", "dtype"), [("llm-pytorch", "float32"), ("llm-pytorch", "bfloat16"), ("nvidia", "float16")]
+)
 def test_a_peer_s_checkpoint_is_imported_and_none_of_its_code_runs(tmp_path, source, dtype):
     model = save_model(tmp_path / "start", "BertForPreTraining").to(getattr(torch, dtype))
     optimizer = torch.optim.AdamW(model.parameters())
     state = model.state_dict()
     state["bert.pooler.dense.weight"] = state["bert.pooler.dense.weight"].T.contiguous().T
     if source == "nvidia":
-        state = {name: torch.cat([value, value[:6]]) if len(value) == len(TOKENS) else value for name, value in state.items()}
+        state = {
+            name: torch.cat([value, value[:6]]) if len(value) == len(TOKENS) else value for name, value in state.items()
+        }
         state = {"module." + name.replace("pooler.dense", "pooler.dense_act"): value for name, value in state.items()}
     others = {"scheduler": torch.optim.lr_scheduler.LinearLR(optimizer), "args": argparse.Namespace(seed=1)}
     saved = others | {"model": state, "optimizer": optimizer.state_dict(), "extra": MakesAFolder(tmp_path / "ran")}

@@ -13,7 +13,9 @@ from tiny_models import TOKENS, load_whole, save_model, sentences, write_squad
 
 ROWS = 7
 SCHEDULE = {"global_batch_size": ROWS, "micro_batch_size": 3, "steps": 5, "warmup_steps": 2, "learning_rate": RATE}
-on_both_back_ends = pytest.mark.parametrize("launch", [{"ranks": 2}, {"ranks": 2, "gpus": "--gpus 2"}], ids=["cpu", "gpu"])
+on_both_back_ends = pytest.mark.parametrize(
+    "launch", [{"ranks": 2}, {"ranks": 2, "gpus": "--gpus 2"}], ids=["cpu", "gpu"]
+)
 
 
 def assert_same_training(job, launch, model, loss_of):
@@ -54,7 +56,9 @@ def test_squad(tmp_path, launch, family):
         questions.append((question, context, start, answer if i != 3 else None))
         row = tokenizer(question, context, return_tensors="pt")
         places = [row.char_to_token(0, at, 1) if i != 3 else 0 for at in (start, start + len(answer) - 1)]
-        rows.append(dict(row) | dict(zip(["start_positions", "end_positions"], torch.tensor(places)[:, None], strict=True)))
+        rows.append(
+            dict(row) | dict(zip(["start_positions", "end_positions"], torch.tensor(places)[:, None], strict=True))
+        )
     data = {"task": "squad", "train_data": write_squad(tmp_path / "train.json", questions), "sequence_length": 64}
     job = Job(tmp_path, SCHEDULE | data | {"device": "cpu", "init_from": str(tmp_path / "start")})
     # One unpadded row at a time, since transformers' softmax would cover the padding.
@@ -71,8 +75,12 @@ def test_classification_and_regression(tmp_path, launch, family, classes, pairs)
     lines = [json.dumps({key: texts[key][i] for key in texts} | {"label": labels[i]}) for i in range(ROWS)]
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
     data = dict.fromkeys(["train_data", "eval_data"], str(tmp_path / "rows.jsonl")) | {"sequence_length": 64}
-    job = Job(tmp_path, SCHEDULE | data | {"task": "classification", "device": "cpu", "init_from": str(tmp_path / "start")})
-    inputs = transformers.AutoTokenizer.from_pretrained(tmp_path / "start")(*texts.values(), padding=True, return_tensors="pt")
+    job = Job(
+        tmp_path, SCHEDULE | data | {"task": "classification", "device": "cpu", "init_from": str(tmp_path / "start")}
+    )
+    inputs = transformers.AutoTokenizer.from_pretrained(tmp_path / "start")(
+        *texts.values(), padding=True, return_tensors="pt"
+    )
     targets = torch.tensor(labels, dtype=torch.int64 if classes > 1 else torch.float64)
     assert_same_training(job, launch, model, lambda: model(**inputs, labels=targets).loss)
 

@@ -30,7 +30,11 @@ def owl_questions(count, seed):
     for i in range(count):
         before, after = ("  ".join(draws.choices(others, k=draws.randint(1, 30))) for _ in range(2))
         before = f"東京 é {before}\n("
-        yield ("who ?", before + after, None, None) if i % 4 == 3 else ("who ?", f"{before}Öwl) {after}", len(before), "Öwl")
+        yield (
+            ("who ?", before + after, None, None)
+            if i % 4 == 3
+            else ("who ?", f"{before}Öwl) {after}", len(before), "Öwl")
+        )
 
 
 def test_squad_2_learns_and_maps_answers_back_to_their_characters(tmp_path, start):
@@ -109,7 +113,9 @@ def test_files_as_spreadsheets_save_them_give_the_same_model(tmp_path, start, cl
     rows = [[first.replace(" ", "\n", 1), second, f"{label}.0"] for first, second, label in labelled()]
     with (tmp_path / "rows.csv").open("w", encoding=encoding, newline="") as file:
         file.write(note)
-        csv.writer(file, **dialect).writerows([["Sentence1", " sentence2", "Label"], *rows[:5], [""] * 3, [], *rows[5:]])
+        csv.writer(file, **dialect).writerows(
+            [["Sentence1", " sentence2", "Label"], *rows[:5], [""] * 3, [], *rows[5:]]
+        )
     job = make_job(tmp_path, start, "classification", tmp_path / "rows.csv")
     job.run()
     assert contents(job.output / "model") == contents(clean.output / "model")
@@ -129,7 +135,9 @@ def test_files_as_spreadsheets_save_them_give_the_same_model(tmp_path, start, cl
 def test_glue_s_columns_are_found_and_others_are_chosen(tmp_path, start, clean, header, places, keys):
     width = len(header or places)
     rows = [[row[places.index(i)] if i in places else "7" for i in range(width)] for row in labelled()]
-    job = make_job(tmp_path, start, "classification", write_tsv(tmp_path / "t.tsv", [header] * bool(header) + rows), **keys)
+    job = make_job(
+        tmp_path, start, "classification", write_tsv(tmp_path / "t.tsv", [header] * bool(header) + rows), **keys
+    )
     job.run()
     assert contents(job.output / "model") == contents(clean.output / "model")
 
@@ -238,7 +246,9 @@ def test_pauses_and_a_kill_change_no_bit(tmp_path, clean):
 
 
 def test_any_rank_count_gives_the_same_bits_when_asked(tmp_path, clean):
-    jobs = [Job(tmp_path / str(ranks), clean.config | {"reproducible": True, "micro_batch_size": 3}) for ranks in (1, 3)]
+    jobs = [
+        Job(tmp_path / str(ranks), clean.config | {"reproducible": True, "micro_batch_size": 3}) for ranks in (1, 3)
+    ]
     for job, ranks in zip(jobs, (1, 3), strict=True):
         job.run(ranks=ranks)
     assert contents(jobs[0].output / "model") == contents(jobs[1].output / "model")

@@ -321,7 +321,8 @@ void run_forward(const SpanLoss& op) {
     }
     add(op.total, 0, 0, (softmax(values) - get(op.scores.value, chosen, side)) / 2);
     values[chosen - first] -= 1;
-    for (int64_t i = 0; i < std::ssize(values); ++i) set(op.scores.grad, first + i, side, values[i] * op.gradient_scale / 2);
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      set(op.scores.grad, first + i, side, values[i] * op.gradient_scale / 2);
   }
 }
 

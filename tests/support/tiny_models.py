@@ -47,7 +47,13 @@ def write_squad(path, questions, version="1.1"):
     paragraphs = [
         {
             "context": context,
-            "qas": [{"id": f"q{i}", "question": text, "answers": [{"text": answer, "answer_start": start}] if answer else []}],
+            "qas": [
+                {
+                    "id": f"q{i}",
+                    "question": text,
+                    "answers": [{"text": answer, "answer_start": start}] if answer else [],
+                }
+            ],
         }
         for i, (text, context, start, answer) in enumerate(questions)
     ]

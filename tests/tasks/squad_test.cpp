@@ -11,7 +11,8 @@ namespace {
 
 using Golds = std::vector<std::string>;
 
-std::map<std::string, double> score(bool is_version_2, const std::vector<std::pair<Golds, Prediction>>& cases, double threshold = 0) {
+std::map<std::string, double> score(bool is_version_2, const std::vector<std::pair<Golds, Prediction>>& cases,
+                                    double threshold = 0) {
   SquadData data{.is_version_2 = is_version_2};
   std::vector<Prediction> predictions;
   for (const auto& [golds, prediction] : cases) {
@@ -34,7 +35,8 @@ TEST(SquadScores, NormaliseInTheOfficialOrder) {
 
 TEST(SquadScores, CountWordsAsMultisetsAndTakeTheBestGold) {
   EXPECT_DOUBLE_EQ(score(false, {{{"b b c"}, {"b b b d"}}})["f1"], 100 * 4.0 / 7);
-  EXPECT_EQ(score(false, {{{"x", "c b", "y"}, {"b c"}}}), (std::map<std::string, double>{{"exact_match", 0}, {"f1", 100}}));
+  EXPECT_EQ(score(false, {{{"x", "c b", "y"}, {"b c"}}}),
+            (std::map<std::string, double>{{"exact_match", 0}, {"f1", 100}}));
 }
 
 TEST(SquadScores, TheVersionsDifferOnEmptyAnswers) {
@@ -46,9 +48,11 @@ TEST(SquadScores, TheVersionsDifferOnEmptyAnswers) {
 }
 
 TEST(SquadScores, TheThresholdDecidesAndTheBestOneIsFound) {
-  const std::vector<std::pair<Golds, Prediction>> cases = {{{"owl"}, {"owl", -2}}, {{}, {"fox", -1}}, {{"red hen"}, {"hen", 3}}, {{}, {"ant", 4}}};
+  const std::vector<std::pair<Golds, Prediction>> cases = {
+      {{"owl"}, {"owl", -2}}, {{}, {"fox", -1}}, {{"red hen"}, {"hen", 3}}, {{}, {"ant", 4}}};
   auto scores = score(true, cases);
-  EXPECT_EQ(std::tuple(scores["exact"], scores["HasAns_f1"], scores["NoAns_exact"], scores["total"]), std::tuple(50, 50, 50, 4));
+  EXPECT_EQ(std::tuple(scores["exact"], scores["HasAns_f1"], scores["NoAns_exact"], scores["total"]),
+            std::tuple(50, 50, 50, 4));
   EXPECT_EQ(std::pair(scores["best_exact"], scores["best_f1_thresh"]), std::pair(75.0, -2.0));
   EXPECT_EQ(score(true, cases, -2)["exact"], 75);  // odds equal to the threshold still answer
   EXPECT_DOUBLE_EQ(score(false, {cases[2]})["f1"], 200.0 / 3);

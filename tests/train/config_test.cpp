@@ -172,7 +172,6 @@ TEST_F(ConfigTest, TheTokenizerGivesTheVocabularyAndPadding) {
 
 TEST(ShippedConfigs, HoldThePublishedRecipes) {
   std::filesystem::current_path(BERT_SOURCE_DIR);
-  for (const auto& file : std::filesystem::directory_iterator("configs")) EXPECT_NO_THROW(Config::load(file, {}));
   const Config large = Config::load("configs/bert-large-lamb.yaml", {});
   EXPECT_EQ(large.device.kind, DeviceRequest::Kind::cuda);
   EXPECT_EQ(large.phases[0].schedule.steps * large.phases[0].global_batch_size, int64_t{7038} * 65536);

@@ -1,0 +1,73 @@
+"""The manual and the shipped configs stay in step with the programs."""
+
+import re
+
+import pytest
+import yaml
+from jobs import PROGRAM, ROOT, SAMPLE, Job, run_command
+from tiny_models import save_model, write_squad
+
+REFERENCE = (ROOT / "docs/configuration.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def documented_keys(heading):
+    """The names in the first column of the tables under a heading."""
+    text = REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    rows = [row for table in re.findall(r"^\| key .*\n((?:\|.*\n)+)", text, re.MULTILINE) for row in table.splitlines()]
+    return {key for row in rows for key in re.findall(r"`([a-z_0-9]+)`", row.split("|")[1])}
+
+
+def known_keys(job, prefix=""):
+    return set(re.search(r"The keys here are (.*)", job.error(f"{prefix}unknown=1"))[1].split(", "))
+
+
+@pytest.mark.parametrize(
+    ("heading", "prefix"),
+    [
+        ("Top level", ""),
+        ("`phases`", "phases.1."),
+        *((f"`{name}`", f"{name}.") for name in ("model", "optimizer", "checkpoint", "eval")),
+    ],
+)
+def test_the_reference_has_exactly_the_parser_s_keys(job, heading, prefix):
+    assert documented_keys(heading) == known_keys(job, prefix)
+
+
+def test_and_exactly_those_of_fine_tuning(tmp_path):
+    known = set().union(*(known_keys(Job(tmp_path, {"task": task})) for task in ("squad", "classification")))
+    assert known == documented_keys("Fine-tuning") | documented_keys("`phases`") | documented_keys("Top level") - {
+        "phases"
+    }
+
+
+def test_the_reference_has_every_flag():
+    flags = set(re.findall(r"--[a-z-]+", run_command([PROGRAM, "--help"])))
+    assert {flag for flag in flags if flag not in REFERENCE} <= {"--help"}
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
+def test_every_shipped_config_passes_a_dry_run(tmp_path, path):
+    """Only its paths are replaced."""
+    job = Job(tmp_path, yaml.safe_load(path.read_text()))
+    job.config["tokenizer"] = str(SAMPLE / "vocab.txt")
+    if "init_from" in job.config:
+        save_model(tmp_path / "start", "BertForPreTraining", max_position_embeddings=512)
+        job.config["init_from"] = str(tmp_path / "start")
+    (tmp_path / "rows.csv").write_text("text,label\nowl,0\nhen,1\n")
+    squad = write_squad(tmp_path / "squad.json", [("who", "the owl", 4, "owl")])
+    data = {None: SAMPLE / "seq32", "squad": squad, "classification": tmp_path / "rows.csv"}[job.config.get("task")]
+    for phase in job.config.get("phases", [job.config]):
+        phase |= dict.fromkeys(["train_data", "eval_data"], str(data))
+    assert "are in order" in job.run("--dry-run", "--gpu-memory", "40G")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / target if target else page).read_text()
+        headings = {
+            re.sub(r"[^\w -]", "", line).lower().replace(" ", "-")
+            for line in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        }
+        assert not anchor or anchor in headings, (target, anchor)
