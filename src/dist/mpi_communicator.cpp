@@ -39,6 +39,7 @@ class MpiCommunicator final : public Communicator {
   double take_wait_seconds() override { return std::exchange(wait_seconds_, 0); }
 
   void broadcast(const Tensor& tensor) override {
+    if (alone_) return;
     constexpr int64_t kPiece = 1 << 26;  // counts are ints
     const progress::Waiting waiting;
     for (int64_t first = 0; first < tensor.size(); first += kPiece) {

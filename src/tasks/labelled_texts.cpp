@@ -33,7 +33,7 @@ bool looks_like_cola(const Names& first_row) {
 
 std::vector<size_t> find_columns(const TableReader& table, const Names& chosen, const std::vector<Names>& usual,
                                  const char* key) {
-  for (const Names& names : chosen.empty() ? usual : std::vector{chosen}) {
+  for (const Names& names : chosen.empty() ? usual : std::vector<Names>(1, chosen)) {
     std::vector<size_t> found;
     for (const std::string& name : names) {
       if (const auto column = table.find_column(name)) found.push_back(*column);

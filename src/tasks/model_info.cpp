@@ -1,6 +1,6 @@
 #include "tasks/model_info.h"
 
-#include <fmt/ranges.h>
+#include <algorithm>
 
 #include "core/text.h"
 #include "model/pretrained.h"
@@ -53,9 +53,9 @@ std::string describe_model(const Path& folder) {
   };
   line("architecture", config.class_name());
   line("parameters", parameters);
-  line("stored as", fmt::join(dtypes, ", "));
-  line("parts", fmt::join(part_names, ", "));
-  if (!config.head.labels.empty()) line("labels", fmt::join(config.head.labels, ", "));
+  line("stored as", join({dtypes.begin(), dtypes.end()}, ", "));
+  line("parts", join(part_names, ", "));
+  if (!config.head.labels.empty()) line("labels", join(config.head.labels, ", "));
   line("num_hidden_layers", config.num_hidden_layers);
   line("hidden_size", config.hidden_size);
   if (config.is_albert()) line("embedding_size", config.embedding_size);

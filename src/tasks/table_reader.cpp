@@ -68,6 +68,7 @@ std::optional<std::string> as_field(const Json& value) {
 }  // namespace
 
 TableReader::TableReader(const Path& path) : path_(path), text_(read_text(path, kMaxFileBytes)) {
+  std::ranges::replace(text_, '\r', '\n');  // Excel for Mac ends rows with CR, and a cell's own lines with LF
   require_text(text_, path);
   if (text_.starts_with("sep=") && line_at(text_, 0).size() == 5) {  // Excel's own note
     separator_ = text_[4];

@@ -114,6 +114,7 @@ class Table {
  private:
   double by_pass(double forward, double backward) const { return call_->is_backward ? backward : forward; }
 
+  void describe(const auto& /*op*/) const { line("a fine-tuning op", seconds_, {}); }
   void describe(const Embed& op) const {
     line("embed", seconds_, {2.0 * op.output.value.bytes() + by_pass(4, 8) * op.output.value.size()});
   }

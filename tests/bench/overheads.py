@@ -25,25 +25,32 @@ def seconds_of(step):
     return step["compute_seconds"] + step["data_seconds"] + step["communication_seconds"]
 
 
+def speed_of(steps):
+    return statistics.median(step["tokens_per_second"] for step in steps)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shard", type=Path, help="one shard of length 128 in NVIDIA's layout")
-    parser.add_argument("--saves", type=int, default=5, help="one every four steps")
+    parser.add_argument("--saves", type=int, default=7, help="one every five steps")
     parser.add_argument("--folder", type=Path, help="on the disk to be measured")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         shard = arguments.shard.resolve()
-        steps = train(Path(name, "plain"), shard, "checkpoint.every_steps=4", f"--stop-after={4 * arguments.saves + 3}")
-        exact = train(Path(name, "exact"), shard, "reproducible=true", "--stop-after=5")
+        small_steps = ["phases.1.global_batch_size=8", "checkpoint.every_steps=5"]  # so that little noise adds up
+        steps = train(Path(name, "saving"), shard, *small_steps, f"--stop-after={5 * arguments.saves + 4}")
+        plain, exact = (
+            train(Path(name, value), shard, f"reproducible={value}", "--stop-after=4") for value in ("false", "true")
+        )
     # A save stops the training for its copy, and its writing then slows the next step or two.
-    saves = [index for index, step in enumerate(steps) if step["save_seconds"] > 0]
-    speed = statistics.median(steps[index + offset]["tokens_per_second"] for index in saves for offset in (-1, 2))
-    stopped = sum(steps[index]["save_seconds"] for index in saves)
-    slowed = sum(seconds_of(step) * (1 - step["tokens_per_second"] / speed) for i in saves for step in steps[i : i + 2])
-    print("seconds stopped by each save:", *(f"{steps[index]['save_seconds']:.2f}" for index in saves))
-    print(f"seconds lost to each one's writing: {slowed / len(saves):.2f}")
-    print(f"at a save a minute: {(stopped + slowed) / len(saves) / 60:.1%} lost")
-    print(f"reproducible: {1 - statistics.median(step['tokens_per_second'] for step in exact) / speed:.1%} slower")
+    lost = []
+    for i in (index for index, step in enumerate(steps) if step["save_seconds"] > 0):
+        usual = speed_of([*steps[i - 3 : i], steps[i + 2]])
+        slowed = sum(seconds_of(step) * (1 - step["tokens_per_second"] / usual) for step in steps[i : i + 2])
+        lost.append(steps[i]["save_seconds"] + slowed)
+    print("seconds lost to each save:", *(f"{seconds:.2f}" for seconds in lost))
+    print(f"at a save a minute, after the first, which also allocates: {statistics.mean(lost[1:]) / 60:.1%}")
+    print(f"reproducible: {1 - speed_of(exact) / speed_of(plain):.1%} slower")
 
 
 if __name__ == "__main__":

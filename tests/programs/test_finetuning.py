@@ -236,9 +236,9 @@ def test_pauses_and_a_kill_change_no_bit(tmp_path, clean):
     job = Job(tmp_path, clean.config)
     assert "nothing was written" in job.run("--dry-run") and not job.output.exists()
     job.run("--stop-after", 1)
-    job.run(status=-signal.SIGKILL, environment=fault("rename", "results.json", signal=signal.SIGKILL))
     job.run(environment=fault("write", "metrics.jsonl", times=1, signal=signal.SIGUSR1))
     assert job.status() == ("paused", 1, 2)
+    job.run(status=-signal.SIGKILL, environment=fault("rename", "results.json", signal=signal.SIGKILL))
     job.run()
     assert job.results() == clean.results() and job.status()[0] == "finished"
     assert contents(job.output / "model") == contents(clean.output / "model")
