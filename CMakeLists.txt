@@ -15,6 +15,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# Installed programs still find CUDA's, conda's or a module's libraries.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+set(BERT_PROGRAMS bert_data bert_doctor bert_finetune bert_model bert_pretrain)
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
@@ -22,6 +25,7 @@ include(cmake/cuda.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(BERT_BUILD_TESTS)
   enable_testing()

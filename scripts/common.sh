@@ -2,7 +2,9 @@
 # Shared by the other scripts: where things are, and installing what is missing.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-BUILD_DIR=${BERT_BUILD_DIR:-$ROOT/build}
+# Installed, ROOT is PREFIX/share/bert_pretrain, and there is nothing to build.
+is_installed() { [[ ! -e $ROOT/CMakeLists.txt ]]; }
+BUILD_DIR=${BERT_BUILD_DIR:-$(if is_installed; then dirname "$(dirname "$ROOT")"; else echo "$ROOT/build"; fi)}
 CACHE_DIR=${XDG_CACHE_HOME:-$HOME/.cache}/bert_pretrain
 export BERT_BUILD_DIR=$BUILD_DIR
 

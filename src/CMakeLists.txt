@@ -66,7 +66,7 @@ bert_library(bert_checks
 
 bert_library(bert_train
   SOURCES train/checkpoint.cpp train/checkpoint_folder.cpp train/config.cpp train/config_file.cpp train/dry_run.cpp
-          train/health.cpp train/inference.cpp train/lease.cpp train/memory_plan.cpp train/phase_loop.cpp train/phase_plan.cpp
+          train/health.cpp train/inference.cpp train/lease.cpp train/memory_plan.cpp train/metrics_file.cpp train/phase_loop.cpp train/phase_plan.cpp
           train/preflight.cpp train/progress_bar.cpp train/recipe.cpp train/reporter.cpp train/run.cpp
           train/saver.cpp train/start_point.cpp train/step_batch.cpp train/stepper.cpp train/stop_conditions.cpp
           train/tensorboard.cpp
@@ -85,13 +85,12 @@ bert_library(bert_apps
   PUBLIC bert_corpus bert_tasks CLI11::CLI11)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
 
-set(programs bert_data bert_doctor bert_finetune bert_model bert_pretrain)
-foreach(program ${programs})
+foreach(program ${BERT_PROGRAMS})
   add_executable(${program} apps/${program}.cpp)
   target_link_libraries(${program} PRIVATE bert_apps)
 endforeach()
 
 # No step's time is spent in these, and their JSON and option parsing compiles in half the time.
-foreach(target ${programs} bert_apps bert_checks bert_core bert_dist bert_tasks bert_train)
+foreach(target ${BERT_PROGRAMS} bert_apps bert_checks bert_core bert_dist bert_tasks bert_train)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

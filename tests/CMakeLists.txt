@@ -13,7 +13,7 @@ add_executable(unit_tests
   dist/gpu_choice_test.cpp kernels/attention_test.cpp kernels/dropout_test.cpp kernels/far_offsets_test.cpp
   kernels/exact_sum_test.cpp
   kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/loss_scale_test.cpp
-  optim/optimizer_test.cpp optim/schedule_test.cpp tasks/squad_test.cpp train/config_test.cpp)
+  optim/optimizer_test.cpp optim/schedule_test.cpp tasks/squad_test.cpp train/config_test.cpp train/metrics_file_test.cpp)
 target_link_libraries(unit_tests PRIVATE bert_tasks bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.
@@ -57,4 +57,6 @@ endif()
 
 add_executable(loader_bench bench/loader_bench.cpp)
 target_link_libraries(loader_bench PRIVATE bert_dataset benchmark::benchmark)
-set_target_properties(unit_tests loader_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(fma_peak bench/fma_peak.cpp)
+target_link_libraries(fma_peak PRIVATE bert_kernels_cpu hwy::hwy)
+set_target_properties(unit_tests fma_peak loader_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

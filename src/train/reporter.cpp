@@ -1,41 +1,20 @@
 #include "train/reporter.h"
 
 #include <array>
-#include <limits>
 
 #include "core/json.h"
 #include "core/log.h"
-#include "core/text.h"
 #include "dist/host.h"
+#include "train/metrics_file.h"
 
 namespace bert {
-namespace {
-
-// Returns the path of metrics.jsonl, rid of this phase's later steps and of a line that a kill cut short.
-Path rewind_metrics(const Path& output_dir, const TrainerState& start) {
-  Path path = output_dir / "metrics.jsonl";
-  if (!is_file(path)) return path;
-  const std::string text = read_file(path, std::numeric_limits<int64_t>::max());
-  std::string kept;
-  for (const std::string_view line : split_lines(text)) {
-    const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (!record.is_object()) continue;
-    const int64_t last_kept =
-        start.step - ((start.evaluation_pending || start.phase_steps == 0) && !record.contains("loss") ? 1 : 0);
-    if (record.value("phase", Json()) == start.phase && record.value("step", Json()) > last_kept) continue;
-    kept.append(line).push_back('\n');
-  }
-  if (kept != text) replace_file(path, kept);
-  return path;
-}
-
-}  // namespace
+namespace {}  // namespace
 
 Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining,
                    const std::vector<std::string>& hosts, double peak_flops)
     : phase_(start.phase),
       is_pretraining_(is_pretraining),
-      metrics_(rewind_metrics(output_dir, start), OutputFile::Mode::append),
+      metrics_(rewind_metrics(output_dir / "metrics.jsonl", start), OutputFile::Mode::append),
       events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1),
       pace_watch_(hosts, peak_flops) {
   std::filesystem::create_directories(output_dir / "logs");

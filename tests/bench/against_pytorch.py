@@ -13,13 +13,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import h5py
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
-from jobs import ENVIRONMENT, Job  # noqa: E402
+from jobs import BUILD, ENVIRONMENT, Job  # noqa: E402
 
 SIZES = {"mini": (4, 256), "base": (12, 768), "large": (24, 1024)}
 FORMS = {
@@ -56,24 +57,39 @@ def train_peer(arguments):
     if arguments.peer == "compiled":
         model.bert.compile()
     optimizer = Lamb(model)
+
+    class WithLoss(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = model
+
+        def forward(self, inputs):
+            if arguments.peer == "stock":
+                return model(**inputs).loss
+            logits, labels, sentence_logits = masked_logits(model, inputs)
+            loss = torch.nn.functional.cross_entropy(logits, labels)
+            return loss + torch.nn.functional.cross_entropy(sentence_logits, inputs["next_sentence_label"])
+
+    loss_of = WithLoss()
+    if arguments.ranks > 1:
+        torch.distributed.init_process_group("gloo")
+        loss_of = torch.nn.parallel.DistributedDataParallel(loss_of, gradient_as_bucket_view=True)
+    batch = arguments.batch // arguments.ranks
     arrays = read_shard(arguments.shard)
     rng = np.random.default_rng(0)
     seconds = []
     for step in range(1, arguments.steps + 2):
         start = time.perf_counter()
-        rows = rng.choice(len(arrays["input_ids"]), arguments.batch, replace=False)
-        for first in range(0, arguments.batch, arguments.micro_batch):
+        rows = rng.choice(len(arrays["input_ids"]), batch, replace=False)
+        for first in range(0, batch, arguments.micro_batch):
+            if arguments.ranks > 1:
+                loss_of.require_backward_grad_sync = first + arguments.micro_batch >= batch
             inputs = to_inputs(arrays, rows[first : first + arguments.micro_batch])
-            if arguments.peer == "stock":
-                loss = model(**inputs).loss
-            else:
-                logits, labels, sentence_logits = masked_logits(model, inputs)
-                loss = torch.nn.functional.cross_entropy(logits, labels)
-                loss = loss + torch.nn.functional.cross_entropy(sentence_logits, inputs["next_sentence_label"])
-            (loss * arguments.micro_batch / arguments.batch).backward()
+            (loss_of(inputs) * arguments.micro_batch / batch).backward()
         optimizer.step(step, 1e-4)
         seconds.append(time.perf_counter() - start)
-    print(json.dumps(seconds))
+    if os.environ.get("RANK", "0") == "0":
+        print(json.dumps(seconds))
 
 
 def run_measured(command):
@@ -86,13 +102,14 @@ def run_measured(command):
     return output, usage.ru_maxrss / 2**20
 
 
-def measure_ours(arguments):
+def measure_ours(arguments, ranks):
     with h5py.File(arguments.shard) as shard:
         length = shard["input_ids"].shape[1]
+    batch = arguments.batch * ranks // arguments.ranks
     phase = {
         "train_data": str(arguments.shard),
         "sequence_length": length,
-        "global_batch_size": arguments.batch,
+        "global_batch_size": batch,
         "micro_batch_size": arguments.micro_batch,
         "steps": arguments.steps + 1,
         "learning_rate": 1e-4,
@@ -100,13 +117,28 @@ def measure_ours(arguments):
     config = {"device": "cpu", "threads": arguments.threads, "model": model_keys(arguments), "phases": [phase]}
     with tempfile.TemporaryDirectory() as folder:
         job = Job(Path(folder), config)
-        _, memory = run_measured(job.command())
-        return [arguments.batch / record["sequences_per_second"] for record in job.steps()], memory
+        _, memory = run_measured(job.command(ranks=ranks if ranks > 1 else None))
+        seconds = [batch / record["sequences_per_second"] for record in job.steps()]
+        return seconds, memory, 1000 * statistics.median(record["tflops"] for record in job.steps()[1:])
 
 
-def measure_peer(form):
-    output, memory = run_measured([sys.executable, *sys.argv, "--peer", form])
+def measure_independent(arguments):
+    """The speed of as many lone runs at once, each with a rank's share of the batch."""
+    with ThreadPoolExecutor(arguments.ranks) as pool:
+        runs = list(pool.map(lambda _: measure_ours(arguments, 1), range(arguments.ranks)))
+    return sum(arguments.batch / arguments.ranks / statistics.median(run[0][1:]) for run in runs)
+
+
+def measure_peer(form, ranks):
+    launcher = (
+        ["-m", "torch.distributed.run", "--master-addr=127.0.0.1", f"--nproc-per-node={ranks}"] if ranks > 1 else []
+    )
+    output, memory = run_measured([sys.executable, *launcher, *sys.argv, "--peer", form])
     return json.loads(output.splitlines()[-1]), memory
+
+
+def fma_peak(threads):
+    return float(subprocess.check_output([BUILD / "tests/fma_peak", str(threads)]))
 
 
 def main():
@@ -118,23 +150,33 @@ def main():
     parser.add_argument("--micro-batch", type=int, default=16)
     parser.add_argument("--steps", type=int, default=3, help="timed steps in each round")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="of each rank")
+    parser.add_argument("--ranks", type=int, default=1, help="with more than 1, the peer is DDP")
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
     parser.add_argument("--peer", choices=FORMS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.peer:
         return train_peer(arguments)
 
-    speed, memory = {}, {}
+    speed, memory, gflops = {}, {}, 0
     for _ in range(arguments.rounds):
         for name in ["ours", *arguments.forms]:
-            seconds, peak = measure_ours(arguments) if name == "ours" else measure_peer(name)
+            seconds, peak, *rate = (
+                measure_ours(arguments, arguments.ranks) if name == "ours" else measure_peer(name, arguments.ranks)
+            )
+            gflops = max([gflops, *rate])
             speed[name] = max(speed.get(name, 0), arguments.batch / statistics.median(seconds[1:]))
             memory[name] = min(memory.get(name, peak), peak)
     print(f"{'':36}{'sequences/s':>12}{'peak GiB':>10}")
     for name in speed:
         print(f"{FORMS.get(name, 'bert_pretrain'):36}{speed[name]:12.2f}{memory[name]:10.2f}")
     print(f"speed: {speed['ours'] / max(speed[form] for form in arguments.forms):.2f} times PyTorch's best form")
+    peak = fma_peak(arguments.threads * arguments.ranks)
+    print(
+        f"products: {gflops:.0f} GFLOP/s over whole steps, {gflops / peak:.0%} of the measured FMA peak of {peak:.0f}"
+    )
+    if arguments.ranks > 1:
+        print(f"scaling: {speed['ours'] / measure_independent(arguments):.0%} of {arguments.ranks} independent runs")
     if "stock" in memory:
         print(f"memory: {memory['ours'] / memory['stock']:.0%} of stock PyTorch's")
 
