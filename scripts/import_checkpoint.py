@@ -140,7 +140,7 @@ def describe_model(weights: Weights, arguments: argparse.Namespace) -> dict[str,
     def shape(name: str) -> tuple[int, ...]:
         if name not in weights:
             raise BadInput(f"{arguments.checkpoint} has no tensor {name}. Give a checkpoint of BERT's pretraining")
-        return weights[name].shape
+        return tuple(weights[name].shape)
 
     vocabulary, hidden = shape(WORD_TABLE)
     heads = arguments.heads or (hidden // 64 if hidden % 64 == 0 else 0)

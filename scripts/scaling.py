@@ -20,7 +20,7 @@ PARTS = ("compute", "data", "communication")
 # Rounding in 16 bits stays well below this over a few steps, and a lost share of the batch does not.
 LOSS_BOUND = 2e-3
 REMEDIES = {
-    "compute": "each rank computes more slowly. Ranks may share cores, GPUs or memory bandwidth, or have too little work",
+    "compute": "each rank computes more slowly. They may share cores or memory bandwidth, or have too little work",
     "data": "the ranks wait for data. Copy the shards to a faster disk",
     "communication": "the ranks wait for each other. Raise global_batch_size, and check the link with bert_doctor",
 }

@@ -1,5 +1,6 @@
 #include "train/metrics_file.h"
 
+#include "core/errors.h"
 #include "core/json.h"
 #include "core/text.h"
 

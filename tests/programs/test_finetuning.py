@@ -160,7 +160,7 @@ def test_class_scores_follow_their_definitions(tmp_path, clean):
     job.run()
     guessed = np.eye(3)[[int(label) for label in job.written("predictions.json")]]
     actual = np.eye(3)[[int(row[2]) for row in labelled()]]
-    assert 1 < len(np.unique(guessed, axis=0)) and (guessed != actual).any()
+    assert len(np.unique(guessed, axis=0)) > 1 and (guessed != actual).any()
 
     def covariance(a, b):
         return ((a - a.mean(0)) * (b - b.mean(0))).sum()
