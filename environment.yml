@@ -14,7 +14,7 @@ dependencies:
   - libutf8proc
   - nlohmann_json
   - onednn=*=omp*
-  - spdlog
+  - spdlog>=1.12
   - xxhash
   - yaml-cpp
   - zlib

@@ -1,6 +1,6 @@
 #include "backend/gpu_traits.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

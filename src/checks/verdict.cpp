@@ -1,6 +1,6 @@
 #include "checks/verdict.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

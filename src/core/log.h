@@ -1,7 +1,7 @@
 // The job's log: the console, and a file once one is chosen. Only rank 0 speaks.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>

@@ -1,6 +1,6 @@
 #include "corpus/sample_statistics.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "corpus/spool.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

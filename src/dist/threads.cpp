@@ -1,6 +1,6 @@
 #include "dist/threads.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "text/json_lines.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,6 @@
 #include "train/tensorboard.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <chrono>

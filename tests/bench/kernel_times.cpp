@@ -1,5 +1,5 @@
 // Each op of a real pass, timed in place, against what this card's measured ceilings allow for its bytes and FLOPs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // Would another of cuBLASLt's algorithms, or its GELU epilogues, beat what the back end does?
 #include <cublasLt.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

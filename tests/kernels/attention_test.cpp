@@ -1,5 +1,5 @@
 // Attention, forward and backward, row by row against the fp64 reference.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

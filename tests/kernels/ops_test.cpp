@@ -1,5 +1,5 @@
 // Every op but attention, forward and backward, against the fp64 reference.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>

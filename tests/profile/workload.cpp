@@ -1,6 +1,6 @@
 // Runs one part of BERT-large in bf16, for the simulator to count. No count depends on a weight or an activation, so
 // they are all zero, and the products can be left out. The host's first wait marks the end of the set-up.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>

@@ -1,7 +1,7 @@
 // The simulator's two kinds of message, both on stderr.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <utility>
