@@ -52,6 +52,7 @@ def test_with_dropout_a_resume_draws_the_same_masks(tmp_path, job):
         ("mask", "backward does not use forward's mask"),
         ("rate", "of the weights, not 0.1"),
         ("seed", "another seed gives the same mask"),
+        ("workspace", "it wants 1073741824 bytes of working space"),
     ],
 )
 def test_the_probe_refuses_a_wrong_library(job, fault, message):
@@ -78,3 +79,6 @@ def test_a_build_without_it_says_how_to_get_it(tmp_path, job):
     (tmp_path / "bin").mkdir()
     alone = shutil.copy(PROGRAM, tmp_path / "bin")
     assert "-DBERT_CUDNN=ON" in run_command([*simulated(), alone, *job.command("device=cuda")[1:]], status=2)
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libbert_cudnn.so").write_text("damaged")
+    assert "could not be loaded" in run_command([*simulated(), alone, *job.command("device=cuda")[1:]], status=2)

@@ -10,6 +10,7 @@
 #include "cudnn/real_library.h"
 #include "machine/memory.h"
 #include "machine/report.h"
+#include "machine/settings.h"
 #include "runtime/entry.h"
 
 namespace gpusim {
@@ -137,7 +138,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudn
   if (name != CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
     return GPUSIM_REAL_CUDNN(cudnnBackendGetAttribute)(descriptor, name, type, room, count, elements);
   }
-  *static_cast<int64_t*>(elements) = library().descriptors.at(descriptor).workspace_bytes;
+  *static_cast<int64_t*>(elements) =
+      injected("cudnn-workspace") ? 1 << 30 : library().descriptors.at(descriptor).workspace_bytes;
   return CUDNN_STATUS_SUCCESS;
 }
 
