@@ -12,19 +12,19 @@ if [[ ${1:-} == --help || ${1:-} == -h ]]; then
 fi
 if (($# == 0)); then
   set -- "$ROOT/data/sample/field_guide.txt"
-  vocab_size=400
+  vocab_size=400 example="The owl lives in the [MASK]."
   output=runs/quickstart
 else
-  vocab_size=4096
+  vocab_size=4096 example="This is one of [MASK] first."
   # Other text gets another folder, and the same text resumes its run.
   output=runs/quickstart-$({ printf '%s\n' "$PWD" "$@" && { ls -lLR --full-time -- "$@" 2>/dev/null || true; }; } | sha256sum | cut -c-8)
 fi
-"$ROOT/scripts/build.sh"
+if is_installed; then top=$PWD; else top=$ROOT && "$ROOT/scripts/build.sh"; fi
 bin=$(realpath "$BUILD_DIR")/bin
 
-"$bin/bert_data" vocab "$@" --output "$ROOT/$output/tokenizer" --size $vocab_size --overwrite
-"$bin/bert_data" encode "$@" --tokenizer "$ROOT/$output/tokenizer" --output "$ROOT/$output/shards" --holdout 0.05 --overwrite
-cd "$ROOT"
+"$bin/bert_data" vocab "$@" --output "$top/$output/tokenizer" --size $vocab_size --overwrite
+"$bin/bert_data" encode "$@" --tokenizer "$top/$output/tokenizer" --output "$top/$output/shards" --holdout 0.05 --overwrite
+cd "$top"
 report=$("$bin/bert_data" inspect "$output/shards" --quick --sequence-length 32)
 echo "$report"
 
@@ -43,14 +43,18 @@ allow_local_ranks
 gpus=$("$bin/bert_pretrain" --count-gpus)
 if ((gpus == 0)) && nvidia-smi -L 2>/dev/null | grep -q GPU; then
   echo "warning: this machine's GPU cannot be used, so the CPU trains. For the reason, run:" >&2
-  echo "  $bin/bert_pretrain configs/bert-tiny.yaml device=cuda" >&2
+  echo "  $bin/bert_doctor device=cuda" >&2
 fi
-mpiexec -np $((gpus > 0 ? gpus : 2)) --bind-to none "$bin/bert_pretrain" configs/bert-tiny.yaml "${settings[@]}" \
-  "device=$( ((gpus > 0)) && echo cuda || echo cpu)"
+device=device=$( ((gpus > 0)) && echo cuda || echo cpu)
+mpiexec -np $((gpus > 0 ? gpus : 2)) --bind-to none "$bin/bert_pretrain" "$ROOT/configs/bert-tiny.yaml" \
+  "${settings[@]}" "$device"
 
 echo
 echo "Masked words of held-out text:"
 sed -n 's/.*evaluation at \(phase [0-9]* step [0-9]*\) .*mlm_loss: \([^ ]*\) .*mlm_accuracy: \([^ ]*\).*/  \1: loss \2, accuracy \3/p' \
   "$output"/logs/phase-*.txt
+model=$top/$(printf '%s\n' "$output"/checkpoints/phase-2/global_step_* | sort -V | tail -n 1)
 echo "The model, which transformers' from_pretrained loads as it is:"
-echo "  $ROOT/$(printf '%s\n' "$output"/checkpoints/phase-2/global_step_* | sort -V | tail -n 1)"
+echo "  $model"
+echo "Its guesses for: $example"
+"$bin/bert_model" fill-mask "$model" "$example" "$device"

@@ -18,10 +18,14 @@ bert_library(bert_optim
   SOURCES optim/optimizer.cpp optim/schedule.cpp
   PUBLIC bert_backend)
 
+bert_library(bert_world
+  SOURCES dist/host.cpp dist/launcher.cpp dist/threads.cpp dist/watchdog.cpp dist/world.cpp
+  PUBLIC bert_core Threads::Threads
+  PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX)
+
 bert_library(bert_dist
-  SOURCES dist/device.cpp dist/gpu_choice.cpp dist/host.cpp dist/launcher.cpp dist/mpi_communicator.cpp
-          dist/threads.cpp dist/watchdog.cpp dist/world.cpp
-  PUBLIC bert_backend
+  SOURCES dist/device.cpp dist/gpu_choice.cpp dist/mpi_communicator.cpp
+  PUBLIC bert_backend bert_world
   PRIVATE MPI::MPI_CXX)
 
 # Compiled in every build, so that it cannot rot unseen on machines that have CUDA.
@@ -40,7 +44,8 @@ bert_library(bert_text
   SOURCES text/bulk_encoder.cpp text/byte_stream.cpp text/file_search.cpp text/json_lines.cpp text/line_reader.cpp
           text/normalizer.cpp text/sentencepiece_trainer.cpp text/sentences.cpp text/spiece_model.cpp
           text/text_layout.cpp text/text_reader.cpp text/tokenizer.cpp text/tokenizer_files.cpp text/tokenizer_json.cpp
-          text/unicode.cpp text/vocabulary.cpp text/word_counts.cpp text/word_finder.cpp text/wordpiece_trainer.cpp
+          text/trie.cpp text/unicode.cpp text/vocabulary.cpp text/word_counts.cpp text/word_finder.cpp
+          text/wordpiece_trainer.cpp
   PUBLIC bert_core
   PRIVATE hwy::hwy SentencePieceTrainer Utf8proc ZLIB::ZLIB Zstd)
 target_compile_definitions(bert_text PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)
@@ -55,10 +60,10 @@ bert_library(bert_dataset
   PRIVATE HDF5::HDF5)
 
 bert_library(bert_corpus
-  SOURCES corpus/encode.cpp corpus/inspect.cpp corpus/output_folder.cpp corpus/sample_statistics.cpp
-          corpus/shard_plan.cpp corpus/spool.cpp corpus/spooling.cpp corpus/team.cpp corpus/text_quality.cpp
-          corpus/tokenize.cpp corpus/vocab.cpp
-  PUBLIC bert_dataset bert_dist)
+  SOURCES corpus/commands.cpp corpus/encode.cpp corpus/inspect.cpp corpus/output_folder.cpp
+          corpus/sample_statistics.cpp corpus/shard_plan.cpp corpus/spool.cpp corpus/spooling.cpp corpus/team.cpp
+          corpus/text_quality.cpp corpus/tokenize.cpp corpus/vocab.cpp
+  PUBLIC bert_dataset bert_world)
 
 bert_library(bert_checks
   SOURCES checks/job_checks.cpp checks/op_check.cpp checks/verdict.cpp
@@ -81,16 +86,20 @@ bert_library(bert_tasks
   PRIVATE Utf8proc)
 
 bert_library(bert_apps
-  SOURCES apps/program.cpp apps/trainer.cpp
-  PUBLIC bert_corpus bert_tasks CLI11::CLI11)
+  SOURCES apps/program.cpp
+  PUBLIC bert_dataset bert_world CLI11::CLI11)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
+bert_library(bert_trainer_app SOURCES apps/trainer.cpp PUBLIC bert_apps bert_tasks)
 
-foreach(program ${BERT_PROGRAMS})
+foreach(program bert_doctor bert_finetune bert_model bert_pretrain)
   add_executable(${program} apps/${program}.cpp)
-  target_link_libraries(${program} PRIVATE bert_apps)
+  target_link_libraries(${program} PRIVATE bert_trainer_app)
 endforeach()
+# It never uses a GPU, and loading NVIDIA's libraries takes as long as encoding 20 MB.
+add_executable(bert_data apps/bert_data.cpp)
+target_link_libraries(bert_data PRIVATE bert_apps bert_corpus bert_without_gpus)
 
 # No step's time is spent in these, and their JSON and option parsing compiles in half the time.
-foreach(target ${BERT_PROGRAMS} bert_apps bert_checks bert_core bert_dist bert_tasks bert_train)
+foreach(target ${BERT_PROGRAMS} bert_apps bert_checks bert_core bert_dist bert_tasks bert_train bert_trainer_app bert_world)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

@@ -29,11 +29,31 @@ std::optional<int> class_of(const Labels& labels, const std::string& label) {
   return static_cast<int>(number);
 }
 
+// A stray cell, such as n/a or a row of totals, would otherwise quietly become a class.
+void check_odd_labels(const Examples& examples) {
+  const auto is_text = [](const LabelledText& example) { return !label_as_number(example.label); };
+  const auto texts = std::ranges::count_if(examples, is_text);
+  if (texts == 0 || 10 * texts > std::ssize(examples)) return;
+  const LabelledText& odd = *std::ranges::find_if(examples, is_text);
+  reject("{}: the label is '{}', where nearly all others are numbers. Correct or remove the {} such rows", odd.place,
+         odd.label, texts);
+}
+
+void warn_of_lone_examples(const Examples& examples) {
+  std::map<std::string, int64_t> counts;
+  for (const LabelledText& example : examples) ++counts[example.label];
+  const auto lone =
+      std::ranges::find_if(examples, [&](const LabelledText& example) { return counts[example.label] == 1; });
+  if (lone != examples.end())
+    log::warn("{} is the only row with the label '{}'. Check that it is meant", lone->place, lone->label);
+}
+
 HeadConfig choose_head(const Config& config, const Examples& training, bool is_regression) {
   const bool has_start = config.init_from && is_file(*config.init_from / "config.json");
   HeadConfig stored = has_start ? HeadConfig::from_file(*config.init_from / "config.json") : HeadConfig();
   if (training.empty()) return stored;
 
+  check_odd_labels(training);
   std::set<std::string> distinct;
   for (const LabelledText& example : training) distinct.insert(example.label);
   Labels labels(distinct.begin(), distinct.end());
@@ -48,6 +68,7 @@ HeadConfig choose_head(const Config& config, const Examples& training, bool is_r
   if (labels.size() > kMaxClasses) {
     reject("{} has {} different labels, and {} is the most. Check label_column", place, labels.size(), kMaxClasses);
   }
+  warn_of_lone_examples(training);
   if (are_numbers) std::ranges::sort(labels, {}, label_as_number);
   const auto is_stored = [&](const std::string& label) { return class_of(stored.labels, label).has_value(); };
   if (stored.labels.size() == labels.size() && std::ranges::all_of(labels, is_stored)) return stored;

@@ -42,8 +42,8 @@ std::vector<size_t> find_columns(const TableReader& table, const Names& chosen, 
   }
   const auto missing = std::ranges::find_if(chosen, [&](const std::string& name) { return !table.find_column(name); });
   reject(
-      "{} has no column {}. Its columns are: {}. Set {} by name or by number, and header: false if the first row is "
-      "data",
+      "{} has no column {}. Its columns are: {}. Set {} by name or by number. Remove any title above the header, or if "
+      "there is no header, set header: false",
       table.path().string(),
       chosen.empty() ? fmt::format("that looks like the {}", key) : fmt::format("'{}'", *missing),
       join(table.columns(), ", ").substr(0, 300), key);

@@ -219,6 +219,15 @@ def test_bad_settings_are_named(tmp_path, clean, arguments, message):
     assert message in Job(tmp_path, clean.config).error(*arguments)
 
 
+def test_a_stray_label_does_not_quietly_become_a_class(tmp_path, start):
+    job = make_job(
+        tmp_path, start, "classification", write_tsv(tmp_path / "t.tsv", [HEADER, *labelled(), ["a", "b", "n/a"]])
+    )
+    assert "line 26: the label is 'n/a'" in job.error()
+    write_tsv(tmp_path / "t.tsv", [HEADER, *labelled(), ["Total", "", "24"]])
+    assert "line 26 is the only row with the label '24'" in job.run()
+
+
 def test_a_model_needs_a_tokenizer(tmp_path, clean):
     save_model(tmp_path / "bare", "BertModel")
     (tmp_path / "bare/vocab.txt").unlink()
