@@ -10,8 +10,8 @@ bert_library(bert_backend
 
 bert_library(bert_modeling
   SOURCES model/device_batch.cpp model/embeddings.cpp model/encoder_layer.cpp model/model.cpp model/model_config.cpp
-          model/parameter_store.cpp model/parameter_table.cpp model/pretrained.cpp model/pretraining_heads.cpp
-          model/safetensors.cpp
+          model/parameter_store.cpp model/parameter_table.cpp model/pretrained.cpp model/heads.cpp
+          model/safetensors.cpp model/tensor_names.cpp
   PUBLIC bert_backend)
 
 bert_library(bert_optim
@@ -71,27 +71,35 @@ bert_library(bert_checks
 
 bert_library(bert_train
   SOURCES train/checkpoint.cpp train/checkpoint_folder.cpp train/config.cpp train/config_file.cpp train/dry_run.cpp
-          train/health.cpp train/lease.cpp train/memory_plan.cpp train/phase_loop.cpp train/phase_plan.cpp
-          train/preflight.cpp train/pretraining.cpp train/progress_bar.cpp train/recipe.cpp train/reporter.cpp
+          train/health.cpp train/inference.cpp train/lease.cpp train/memory_plan.cpp train/metrics_file.cpp train/phase_loop.cpp train/phase_plan.cpp
+          train/preflight.cpp train/progress_bar.cpp train/recipe.cpp train/reporter.cpp train/run.cpp
           train/saver.cpp train/start_point.cpp train/step_batch.cpp train/stepper.cpp train/stop_conditions.cpp
           train/tensorboard.cpp
   PUBLIC bert_checks bert_text
   PRIVATE yaml-cpp::yaml-cpp)
 
+bert_library(bert_tasks
+  SOURCES tasks/classification.cpp tasks/finetuning.cpp tasks/finetuning_task.cpp tasks/label_scores.cpp
+          tasks/labelled_texts.cpp tasks/model_info.cpp tasks/model_use.cpp tasks/pretraining.cpp tasks/squad.cpp
+          tasks/squad_file.cpp tasks/squad_scores.cpp tasks/squad_windows.cpp tasks/table_reader.cpp
+  PUBLIC bert_train
+  PRIVATE Utf8proc)
+
 bert_library(bert_apps
   SOURCES apps/program.cpp
   PUBLIC bert_dataset bert_world CLI11::CLI11)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
+bert_library(bert_trainer_app SOURCES apps/trainer.cpp PUBLIC bert_apps bert_tasks)
 
-foreach(program bert_doctor bert_pretrain)
+foreach(program bert_doctor bert_finetune bert_model bert_pretrain)
   add_executable(${program} apps/${program}.cpp)
-  target_link_libraries(${program} PRIVATE bert_apps bert_train)
+  target_link_libraries(${program} PRIVATE bert_trainer_app)
 endforeach()
 # It never uses a GPU, and loading NVIDIA's libraries takes as long as encoding 20 MB.
 add_executable(bert_data apps/bert_data.cpp)
 target_link_libraries(bert_data PRIVATE bert_apps bert_corpus bert_without_gpus)
 
 # No step's time is spent in these, and their JSON and option parsing compiles in half the time.
-foreach(target bert_apps bert_checks bert_core bert_data bert_dist bert_doctor bert_pretrain bert_train bert_world)
+foreach(target ${BERT_PROGRAMS} bert_apps bert_checks bert_core bert_dist bert_tasks bert_train bert_trainer_app bert_world)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()

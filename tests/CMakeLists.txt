@@ -13,8 +13,8 @@ add_executable(unit_tests
   dist/gpu_choice_test.cpp kernels/attention_test.cpp kernels/dropout_test.cpp kernels/far_offsets_test.cpp
   kernels/exact_sum_test.cpp
   kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/loss_scale_test.cpp
-  optim/optimizer_test.cpp optim/schedule_test.cpp train/config_test.cpp)
-target_link_libraries(unit_tests PRIVATE bert_train bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
+  optim/optimizer_test.cpp optim/schedule_test.cpp tasks/squad_test.cpp train/config_test.cpp train/metrics_file_test.cpp)
+target_link_libraries(unit_tests PRIVATE bert_tasks bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.
 target_compile_options(unit_tests PRIVATE -O1)
@@ -62,9 +62,11 @@ if(BERT_HAS_CUDA)
   add_simulated_test(refused_epilogue "*Linear/cuda*" --inject refuse-bias --inject invalid-heuristic)
 endif()
 
+add_executable(fma_peak bench/fma_peak.cpp)
+target_link_libraries(fma_peak PRIVATE bert_kernels_cpu hwy::hwy)
 foreach(program encoder_bench loader_bench)
   add_executable(${program} bench/${program}.cpp)
   target_link_libraries(${program} PRIVATE bert_dataset benchmark::benchmark)
 endforeach()
-set_target_properties(unit_tests text_tests encoder_bench loader_bench
+set_target_properties(unit_tests text_tests encoder_bench fma_peak loader_bench
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

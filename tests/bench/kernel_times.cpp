@@ -1,5 +1,5 @@
 // Each op of a real pass, timed in place, against what this card's measured ceilings allow for its bytes and FLOPs.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -114,6 +114,7 @@ class Table {
  private:
   double by_pass(double forward, double backward) const { return call_->is_backward ? backward : forward; }
 
+  void describe(const auto& /*op*/) const { line("a fine-tuning op", seconds_, {}); }
   void describe(const Embed& op) const {
     line("embed", seconds_, {2.0 * op.output.value.bytes() + by_pass(4, 8) * op.output.value.size()});
   }

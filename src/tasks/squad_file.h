@@ -1,0 +1,32 @@
+// SQuAD's JSON, versions 1.1 and 2.0.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+
+namespace bert {
+
+struct Answer {
+  std::string text;
+  int64_t start = 0;  // in code points, as the file has it
+};
+
+struct Question {
+  std::string id;
+  std::string text;
+  size_t context = 0;           // in SquadData::contexts
+  std::vector<Answer> answers;  // none: it cannot be answered
+};
+
+struct SquadData {
+  static SquadData read(const std::vector<Path>& files);
+
+  std::vector<std::string> contexts;
+  std::vector<Question> questions;
+  bool is_version_2 = false;
+};
+
+}  // namespace bert

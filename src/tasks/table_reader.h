@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+
+namespace bert {
+
+// The rows of a TSV, CSV or JSON Lines file. The form is told from the content, and rows with nothing in them are left
+// out.
+class TableReader {
+ public:
+  using Row = std::vector<std::optional<std::string>>;  // by column; a row that is too short lacks its last fields
+
+  explicit TableReader(const Path& path);
+
+  const Path& path() const { return path_; }
+  // The first row's fields, or the first object's keys.
+  const std::vector<std::string>& columns() const { return columns_; }
+  // Says that the first row is data, and names the columns 1, 2, 3... It must come before next().
+  void use_no_header();
+  // By name, or else by number from 1.
+  std::optional<size_t> find_column(const std::string& name) const;
+
+  bool next(Row& row);
+  // "train.tsv line 7", for the latest row.
+  std::string place() const;
+
+ private:
+  bool next_fields(std::vector<std::string>& fields);
+  bool next_object(Row& row);
+  std::string quoted_field();
+  void rewind();
+
+  Path path_;
+  std::string text_;
+  size_t position_ = 0;
+  int64_t line_ = 1;
+  int64_t row_line_ = 1;
+  char separator_ = 0;  // 0: JSON Lines
+  bool honours_quotes_ = true;
+  std::vector<std::string> columns_;
+};
+
+}  // namespace bert
