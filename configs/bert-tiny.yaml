@@ -1,4 +1,4 @@
-# A two-layer BERT on the sample in data/: both phases in under a minute on two cores. Run it from the checkout.
+# A two-layer BERT on the sample in data/: both phases in about a minute on two cores. Run it from the checkout.
 output_dir: runs/bert-tiny
 tokenizer: data/sample/vocab.txt
 
@@ -25,6 +25,6 @@ phases:
     eval_data: data/sample/seq64
     sequence_length: 64
     global_batch_size: 32
-    steps: 150
-    learning_rate: 5.0e-3
-    warmup_steps: 15
+    steps: 400
+    learning_rate: 1.0e-2
+    warmup_steps: 30
