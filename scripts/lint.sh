@@ -9,7 +9,7 @@ source "$(dirname "$0")/common.sh"
 # From version 21, clang-tidy skips the libraries' headers, and takes a quarter of the time.
 suffix=''
 if command -v clang-tidy-22 >/dev/null || apt-cache show clang-tidy-22 >/dev/null 2>&1; then suffix=-22; fi
-install_packages git clang-format "clang-tidy$suffix" "libomp$suffix-dev" shellcheck
+install_packages git clang-format "clang-tidy$suffix" shellcheck
 export TIDY=clang-tidy$suffix
 use_test_python
 cd "$ROOT"
@@ -37,13 +37,15 @@ source_of() {
 }
 
 # A pass is remembered under the contents of the file and of our headers that it includes.
+# GCC's folder supplies omp.h.
 tidy() {
   local stamp headers
   mapfile -t headers < <(g++ -std=c++20 -MM -MG -I. -Isrc -Itests/gpusim "$1" 2>/dev/null | tr ' ' '\n' | sort -u)
   stamp=$CACHE_DIR/tidy/$({ "$TIDY" --version | grep version; cat .clang-tidy "$1" "${headers[@]}" 2>/dev/null; } |
     sha256sum | cut -c-32)
   [[ -e $stamp ]] && return
-  "$TIDY" -p "$BUILD_DIR" --quiet --extra-arg=-Wno-{unknown-warning-option,deprecated-declarations} "$1" \
+  "$TIDY" -p "$BUILD_DIR" --quiet --extra-arg=-Wno-{unknown-warning-option,deprecated-declarations} \
+    --extra-arg="-idirafter$(g++ -print-file-name=include)" "$1" \
     2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
 }
 export -f tidy

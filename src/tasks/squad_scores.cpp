@@ -67,6 +67,7 @@ using Marks = std::array<double, 2>;  // exact match, F1
 
 Marks mark(const std::string& answer, const Question& question, bool is_version_2) {
   std::vector<std::string> golds;
+  golds.reserve(question.answers.size());
   for (const Answer& gold : question.answers) golds.push_back(normalize_answer(gold.text));
   if (is_version_2) std::erase(golds, "");
   if (golds.empty()) golds.emplace_back();

@@ -63,7 +63,7 @@ class Lookahead final : public ByteStream {
   std::string_view peek(size_t count) {
     while (held_.size() < count && !has_ended_) {
       const size_t kept = held_.size();
-      std::string::traits_type::move(buffer_.data(), held_.data(), kept);
+      std::ranges::copy(held_, buffer_.begin());
       const size_t got = source_->read(&buffer_[kept], buffer_.size() - kept);
       held_ = {buffer_.data(), kept + got};
       has_ended_ = got == 0;

@@ -41,7 +41,8 @@ Tokenizer::AddedTokens::AddedTokens(const Vocabulary& vocabulary, bool normalize
 Token Tokenizer::AddedTokens::find(std::string_view text) const {
   const bool has_one_start = !spellings_.empty() && first_bytes_.count() == 1;  // usually [, and then memchr serves
   for (size_t at = 0; at < text.size() && !spellings_.empty(); ++at) {
-    if (has_one_start && (at = text.find(spellings_[0][0], at)) == std::string_view::npos) break;
+    if (has_one_start) at = text.find(spellings_[0][0], at);
+    if (at == std::string_view::npos) break;
     if (!first_bytes_[static_cast<unsigned char>(text[at])]) continue;
     const Trie::Match match = trie_.longest_prefix(text.substr(at));
     if (match.bytes > 0) return {match.id, {at, at + match.bytes}};
