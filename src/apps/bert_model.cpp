@@ -60,7 +60,8 @@ int main(int argc, char** argv) {
   fill_mask->add_option("--top", arguments.top, "How many tokens; 5 by default")->check(CLI::Range(1, 1 << 26));
   fill_mask->add_flag("--json", arguments.as_json, "Print a list of them for each mask");
   for (CLI::App* command : {evaluate, fill_mask}) {
-    command->add_option("KEY=VALUE", arguments.overrides, "Such as device=cpu, precision=bf16 or tokenizer=vocab.txt");
+    command->add_option("SETTINGS", arguments.overrides, "Such as device=cpu, precision=bf16 or tokenizer=vocab.txt")
+        ->type_name("KEY=VALUE");
   }
   bert::Config config;
 
