@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstring>
 
 #include "core/errors.h"
@@ -21,6 +22,14 @@ void* Scratch::take(int64_t bytes) const {
 void set_threads(int threads) {
   omp_set_dynamic(0);
   omp_set_num_threads(threads);
+  // A signal handler must not run on a worker: oneDNN's products point its stack into the heap.
+#pragma omp parallel
+  if (omp_get_thread_num() != 0) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int number : {SIGUSR1, SIGTERM, SIGINT}) sigaddset(&signals, number);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  }
 }
 
 std::string vector_instructions() {

@@ -17,10 +17,26 @@ constexpr double kFileCheckSeconds = 0.1;  // a shared file system should not be
 const Stopwatch since_process_start;
 std::atomic<bool> was_signalled = false;
 
+constexpr std::array kStopSignals = {SIGUSR1, SIGTERM, SIGINT};
+
+// oneDNN's products point the stack into the heap, where a handler's frame would overwrite other data. This follows
+// MPI's start, since MPICH puts a handler of its own in front of ours.
+void give_handlers_their_own_stack() {
+  static std::array<char, 256 << 10> memory;
+  const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};
+  sigaltstack(&stack, nullptr);
+  for (const int number : kStopSignals) {
+    struct sigaction action = {};
+    sigaction(number, nullptr, &action);
+    action.sa_flags |= SA_ONSTACK;
+    sigaction(number, &action, nullptr);
+  }
+}
+
 }  // namespace
 
 void catch_stop_signals() {
-  for (const int number : {SIGUSR1, SIGTERM, SIGINT}) {
+  for (const int number : kStopSignals) {
     struct sigaction action = {};
     action.sa_handler = [](int) { was_signalled = true; };
     action.sa_flags = SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0);
@@ -49,7 +65,9 @@ std::optional<double> find_time_budget(const std::optional<std::string>& time_li
 }
 
 StopConditions::StopConditions(const World& world, const Path& output_dir, std::optional<double> time_budget)
-    : world_(world), stop_file_(output_dir / "STOP"), time_budget_(time_budget) {}
+    : world_(world), stop_file_(output_dir / "STOP"), time_budget_(time_budget) {
+  give_handlers_their_own_stack();
+}
 
 bool StopConditions::vote() {
   if (since_vote_) longest_gap_ = std::max(longest_gap_, since_vote_->seconds());

@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from jobs import Job, assert_same_run, fault, rank_process
+from jobs import Job, assert_same_run, contents, fault, rank_process
 
 
 def assert_paused_and_saved(job, cause):
@@ -45,6 +45,20 @@ def test_a_signal_to_any_one_rank_pauses_all(endless, number):
         os.kill(rank_process(launcher, 2), number)
         assert launcher.wait(120) == 0
     assert_paused_and_saved(endless, "signal")
+
+
+def test_signals_that_land_inside_a_product_change_no_bit(tmp_path, endless):
+    """oneDNN moves the stack pointer, so a handler on the ordinary stack would corrupt the heap."""
+    endless.config["phases"][0] |= {"global_batch_size": 1000, "micro_batch_size": 1000, "eval_data": None}
+    with endless.running("threads=2") as process:
+        time.sleep(0.005)
+        while process.poll() is None:
+            process.send_signal(signal.SIGUSR1)
+        assert process.returncode == 0, process.stderr.read()
+    step = endless.status()[2]
+    undisturbed = Job(tmp_path / "undisturbed", endless.config)
+    undisturbed.run("threads=2", "--stop-after", step)
+    assert contents(endless.checkpoint(1, step)) == contents(undisturbed.checkpoint(1, step))
 
 
 def test_a_stop_file_is_honoured_once(endless):
