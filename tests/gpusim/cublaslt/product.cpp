@@ -21,8 +21,13 @@ void sgemm(bool transpose_a, bool transpose_b, int64_t m, int64_t n, int64_t k, 
   using Sgemm = int(char, char, int64_t, int64_t, int64_t, float, const float*, int64_t, const float*, int64_t, float,
                     float*, int64_t);
   // The program's own copy if it has one, since two cannot work side by side.
-  static void* const library =
-      dlopen(dlsym(RTLD_DEFAULT, "dnnl_sgemm") != nullptr ? nullptr : GPUSIM_DNNL_LIBRARY, RTLD_LAZY | RTLD_LOCAL);
+  static void* const library = [] {
+    void* found = dlopen(dlsym(RTLD_DEFAULT, "dnnl_sgemm") != nullptr ? nullptr : GPUSIM_DNNL_LIBRARY, RTLD_LAZY);
+    for (const char* in_a_bundle : {"libdnnl.so.2", "libdnnl.so.3"}) {
+      if (found == nullptr) found = dlopen(in_a_bundle, RTLD_LAZY);
+    }
+    return found;
+  }();
   if (library == nullptr) fail("cannot load {}", GPUSIM_DNNL_LIBRARY);
   static auto* const multiply = reinterpret_cast<Sgemm*>(dlsym(library, "dnnl_sgemm"));
   static auto* const get_threads = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_max_threads"));
