@@ -9,6 +9,8 @@
 #include <numeric>
 #include <sstream>
 
+#include "text/unicode.h"
+
 namespace bert {
 namespace {
 
@@ -32,10 +34,9 @@ bool is_space(char32_t point) {
 std::u32string lower_case(std::string_view text) {
   std::u32string points;
   while (!text.empty()) {
-    int32_t point = 0;
-    const auto bytes = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &point);
-    points += bytes > 0 ? static_cast<char32_t>(point) : U'\uFFFD';
-    text.remove_prefix(bytes > 0 ? bytes : 1);
+    const auto [point, bytes] = unicode::decode(text);
+    points += point;
+    text.remove_prefix(bytes);
   }
   std::u32string lower;
   for (size_t i = 0; i < points.size(); ++i) {
@@ -119,9 +120,7 @@ std::string normalize_answer(std::string_view text) {
   for (size_t i = 0; i < points.size(); ++i) {
     if (is_space(points[i])) continue;
     if (!normalized.empty() && is_space(points[i - 1])) normalized += ' ';
-    std::array<uint8_t, 4> bytes{};
-    normalized.append(bytes.begin(),
-                      bytes.begin() + utf8proc_encode_char(static_cast<int32_t>(points[i]), bytes.data()));
+    unicode::append(points[i], normalized);
   }
   return normalized;
 }
