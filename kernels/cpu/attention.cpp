@@ -70,6 +70,16 @@ struct Head {
   int64_t hidden;
 };
 
+// A head is short pieces of long rows, which the processor does not fetch ahead. So while a thread works on one token,
+// it asks for that token's pieces of the head that it will probably take next.
+HWY_INLINE void prefetch_next_head(const Head& head, const Tensor& tensor, int64_t token) {
+  if ((head.index + 1) * head.size == head.hidden) return;
+  for (int part = 0; part * head.hidden < tensor.cols; ++part) {
+    const float* piece = head.in(tensor, part).row(token) + head.size;
+    for (int64_t i = 0; i < head.size; i += 16) __builtin_prefetch(piece + i, 0, /*second-level cache*/ 2);
+  }
+}
+
 HWY_INLINE void copy_out(Tile from, Tile to, int64_t rows, int64_t columns, float factor = 1) {
   for (int64_t row = 0; row < rows; ++row) scale_row(from.row(row), factor, to.row(row), columns);
 }
@@ -116,6 +126,7 @@ void attend(const Attention& op, int64_t task, void* memory) {
     score_strip(op, head, tiles, first, rows);
     float sums[kStrip];
     for (int64_t row = 0; row < rows; ++row) {
+      for (const Tensor& tensor : {op.qkv.value, op.output.value}) prefetch_next_head(head, tensor, first + row);
       float* weights = tiles.weights.row(row);
       const float top = max_of(weights, tiles.keys);
       sums[row] = exponentiate(weights, top, tiles.keys);
@@ -155,7 +166,11 @@ void attend_backward(const Attention& op, int64_t task, void* memory) {
     score_strip(op, head, tiles, first, rows);
     copy_in(head.in(op.output.grad).from(first), tiles.output_grad, rows, head.size);
     multiply(tiles.output_grad, tiles.v_transposed, tiles.weights_grad, rows, tiles.keys, head.size, Write::overwrite);
-    for (int64_t row = 0; row < rows; ++row) softmax_backward(op, tiles, row, head.log_sum_exp[first + row]);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (const Tensor& tensor : {op.qkv.value, op.qkv.grad, op.output.grad})
+        prefetch_next_head(head, tensor, first + row);
+      softmax_backward(op, tiles, row, head.log_sum_exp[first + row]);
+    }
     const Write write = first == 0 ? Write::overwrite : Write::accumulate;
     multiply(tiles.weights.transposed(), tiles.output_grad, tiles.v_grad, head.length, tiles.channels, rows, write);
     multiply(tiles.weights_grad.transposed(), tiles.q, tiles.k_grad, head.length, tiles.channels, rows, write);
@@ -186,7 +201,9 @@ void for_each_head(const Attention& op, Scratch scratch, const Tensor& written, 
   const int64_t bytes = attention_scratch_bytes(op.max_length, op.output.value.cols / op.heads);
   char* memory = static_cast<char*>(scratch.take(bytes));
   const int64_t bytes_per_thread = bytes / omp_get_max_threads();
-#pragma omp parallel for schedule(dynamic)
+  // Runs of neighbouring heads, but enough runs to even out the sequences' lengths.
+  const int64_t run = std::clamp<int64_t>(sequences * op.heads / 8 / omp_get_max_threads(), 1, op.heads);
+#pragma omp parallel for schedule(dynamic, run)
   for (int64_t task = 0; task < sequences * op.heads; ++task) {
     kernel(op, task, memory + omp_get_thread_num() * bytes_per_thread);
   }
