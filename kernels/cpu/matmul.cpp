@@ -1,6 +1,7 @@
 #include "kernels/cpu/matmul.h"
 
 #include <dnnl.h>
+#include <omp.h>
 
 #include <algorithm>
 
@@ -20,14 +21,17 @@ void sgemm(char a_layout, char b_layout, int64_t m, int64_t n, int64_t k, const 
                       a.cols, b.as<float>() + column * (b_layout == 'N' ? 1 : b.cols), b.cols,
                       write == Write::accumulate ? 1.0F : 0.0F, c.row<float>(row) + column, c.cols) == dnnl_success;
   };
+  // Left to itself, oneDNN splits the sums by the thread count. Inside a parallel region it uses one thread.
+  constexpr int64_t kTile = 384;
+  // It is also a tenth slower on a result as wide as the vocabulary than on bands of it, whose weights stay in cache.
+  const bool is_wide = b_layout == 'T' && n > 8 * std::max(m, kTile * omp_get_max_threads());
   bool succeeded = true;
-  if (uses_fixed_tiles) {
-    // Left to itself, oneDNN splits the sums by the thread count. Inside a parallel region it uses one thread.
-    constexpr int64_t kTile = 384;
+  if (uses_fixed_tiles || is_wide) {
+    const int64_t tile_rows = uses_fixed_tiles ? kTile : m;
 #pragma omp parallel for collapse(2) schedule(dynamic) reduction(&& : succeeded)
-    for (int64_t row = 0; row < m; row += kTile) {
+    for (int64_t row = 0; row < m; row += tile_rows) {
       for (int64_t column = 0; column < n; column += kTile) {
-        succeeded = multiply(row, std::min(kTile, m - row), column, std::min(kTile, n - column)) && succeeded;
+        succeeded = multiply(row, std::min(tile_rows, m - row), column, std::min(kTile, n - column)) && succeeded;
       }
     }
   } else {

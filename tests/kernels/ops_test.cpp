@@ -216,7 +216,7 @@ void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes, int64
 }
 
 TEST_P(Ops, Classify) {
-  for (const LinearShape shape : {LinearShape{0, 8, 5}, {4, 8, 1}, {40, 19, 2}, {23, 32, 37}, {9, 16, 5077}}) {
+  for (const LinearShape shape : {LinearShape{0, 8, 5}, {4, 8, 1}, {40, 19, 2}, {23, 32, 37}, {9, 16, 6203}}) {
     SCOPED_TRACE(fmt::format("{} x {} x {}", shape.rows, shape.inputs, shape.outputs));
     for (const int64_t weight_rows : {shape.outputs, round_up(shape.outputs, Classify::kLogitAlignment)}) {
       expect_like_reference(GetParam(),
