@@ -26,8 +26,8 @@ void set_threads(int threads) {
 #pragma omp parallel
   if (omp_get_thread_num() != 0) {
     sigset_t signals;
-    sigemptyset(&signals);
-    for (const int number : {SIGUSR1, SIGTERM, SIGINT}) sigaddset(&signals, number);
+    sigfillset(&signals);
+    for (const int own_fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&signals, own_fault);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   }
 }
