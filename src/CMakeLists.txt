@@ -19,7 +19,7 @@ bert_library(bert_optim
   PUBLIC bert_backend)
 
 bert_library(bert_world
-  SOURCES dist/host.cpp dist/launcher.cpp dist/threads.cpp dist/watchdog.cpp dist/world.cpp
+  SOURCES dist/control_groups.cpp dist/host.cpp dist/launcher.cpp dist/threads.cpp dist/watchdog.cpp dist/world.cpp
   PUBLIC bert_core Threads::Threads
   PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX)
 

@@ -8,12 +8,15 @@ bert_library(bert_test_support
   PRIVATE hwy::hwy)
 
 add_executable(unit_tests
-  core/float16_test.cpp core/quantities_test.cpp dist/launcher_test.cpp train/health_test.cpp train/lease_test.cpp
-  data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp dist/dist_test.cpp
-  dist/gpu_choice_test.cpp kernels/attention_test.cpp kernels/dropout_test.cpp kernels/far_offsets_test.cpp
-  kernels/exact_sum_test.cpp
-  kernels/ops_test.cpp model/model_test.cpp model/safetensors_test.cpp optim/loss_scale_test.cpp
-  optim/optimizer_test.cpp optim/schedule_test.cpp tasks/squad_test.cpp train/config_test.cpp train/metrics_file_test.cpp)
+  core/float16_test.cpp core/quantities_test.cpp
+  data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp
+  dist/control_groups_test.cpp dist/dist_test.cpp dist/gpu_choice_test.cpp dist/launcher_test.cpp
+  kernels/attention_test.cpp kernels/dropout_test.cpp kernels/exact_sum_test.cpp kernels/far_offsets_test.cpp
+  kernels/ops_test.cpp
+  model/model_test.cpp model/safetensors_test.cpp
+  optim/loss_scale_test.cpp optim/optimizer_test.cpp optim/schedule_test.cpp
+  tasks/squad_test.cpp
+  train/config_test.cpp train/health_test.cpp train/lease_test.cpp train/metrics_file_test.cpp)
 target_link_libraries(unit_tests PRIVATE bert_tasks bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.

@@ -15,17 +15,10 @@
 
 #include "core/errors.h"
 #include "core/files.h"
+#include "dist/control_groups.h"
 
 namespace bert::host {
 namespace {
-
-// The numbers that a kernel file starts with; none if it is absent or says "max".
-std::vector<int64_t> numbers_in(const Path& path) {
-  std::ifstream file(path);
-  std::vector<int64_t> numbers;
-  for (int64_t number = 0; file >> number;) numbers.push_back(number);
-  return numbers;
-}
 
 std::string line_after(const Path& path, std::string_view prefix) {
   std::ifstream file(path);
@@ -36,8 +29,9 @@ std::string line_after(const Path& path, std::string_view prefix) {
 }
 
 int core_of(int cpu) {
-  const auto siblings = numbers_in(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-  return siblings.empty() ? cpu : static_cast<int>(siblings[0]);
+  const std::string siblings =
+      line_after(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu), "");
+  return siblings.empty() ? cpu : std::atoi(siblings.c_str());
 }
 
 // Room for 8192 hardware threads.
@@ -55,16 +49,6 @@ Cores cores_in(const CpuMask& mask) {
     if (CPU_ISSET_S(cpu, sizeof(mask), mask.data())) cores.insert(core_of(cpu));
   }
   return cores;
-}
-
-// This process's control group and its ancestors (version 2): any of them may set a limit.
-std::vector<Path> control_groups() {
-  const Path root = "/sys/fs/cgroup";
-  std::vector<Path> groups = {root};
-  for (const Path& part : Path(line_after("/proc/self/cgroup", "0::")).relative_path()) {
-    groups.push_back(groups.back() / part);
-  }
-  return groups;
 }
 
 }  // namespace
@@ -120,26 +104,9 @@ Cores allowed_cores() {
   return cores_in(granted);
 }
 
-std::optional<int> core_quota() {
-  std::optional<int> cores;
-  const auto limit = [&](const std::vector<int64_t>& quota, const std::vector<int64_t>& period) {
-    if (quota.empty() || period.empty() || quota.front() <= 0 || period.back() <= 0) return;
-    const int here = static_cast<int>(std::max<int64_t>(1, quota.front() / period.back()));
-    cores = std::min(cores.value_or(here), here);
-  };
-  for (const Path& group : control_groups()) limit(numbers_in(group / "cpu.max"), numbers_in(group / "cpu.max"));
-  limit(numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"), numbers_in("/sys/fs/cgroup/cpu/cpu.cfs_period_us"));
-  return cores;
-}
-
 int64_t memory_bytes() {
-  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
-  std::vector<Path> limits = {"/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-  for (const Path& group : control_groups()) limits.push_back(group / "memory.max");
-  for (const Path& limit : limits) {
-    for (const int64_t value : numbers_in(limit)) bytes = std::min(bytes, value);
-  }
-  return bytes;
+  const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
+  return std::min(physical, GroupLimits::read().memory_bytes.value_or(physical));
 }
 
 bool has_nvidia_gpu() {

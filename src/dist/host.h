@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <set>
 #include <string>
 
@@ -18,8 +17,6 @@ Cores bound_cores();
 Cores allowed_cores();
 // Such as "0-7,16".
 std::string to_text(const Cores& cores);
-// A container's limit on processor time, in cores.
-std::optional<int> core_quota();
 
 // Physical memory, or the job's or container's limit if that is lower.
 int64_t memory_bytes();

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "core/log.h"
+#include "dist/control_groups.h"
 #include "dist/world.h"
 
 namespace bert {
@@ -16,7 +17,7 @@ namespace {
 CoreLayout survey_cores(const World& world) {
   CoreLayout layout{.local_rank = world.local_rank(),
                     .allowed = static_cast<int>(host::allowed_cores().size()),
-                    .quota = host::core_quota()};
+                    .quota = GroupLimits::read().cores};
   for (const std::string& list : world.gather_on_host(fmt::format("{}", fmt::join(host::bound_cores(), " ")))) {
     std::istringstream stream(list);
     layout.bound.emplace_back(std::istream_iterator<int>(stream), std::istream_iterator<int>());
