@@ -72,10 +72,8 @@ std::optional<NamedValues> FinetuningTask::evaluate(Inference& inference, bool i
     for (const auto& [name, value] : judgement.scores) {
       results[name] = name.ends_with("total") ? Json(static_cast<int64_t>(value)) : Json(value);
     }
-    with_retries([&] {
-      replace_file(folder / "predictions.json", json_document(judgement.predictions));
-      replace_file(folder / "results.json", json_document(results));
-    });
+    replace_file(folder / "predictions.json", json_document(judgement.predictions));
+    replace_file(folder / "results.json", json_document(results));
   });
   return judgement.scores;
 }

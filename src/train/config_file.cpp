@@ -126,6 +126,24 @@ Setting& child_of(Setting& parent, std::string_view name, const std::string& ori
   return parent.put(existing != nullptr ? *existing : Setting{.key = std::string(name), .origin = origin});
 }
 
+// `assignment` is a dotted key, "=" and a YAML value. List items count from 1.
+void apply_override(Setting& root, const std::string& assignment) {
+  const std::string origin = fmt::format("argument '{}'", assignment);
+  const size_t equals = assignment.find('=');
+  if (equals == std::string::npos || equals == 0) {
+    reject("{} is not KEY=VALUE. Write it like phases.2.steps=100, with no spaces around the =", origin);
+  }
+  Setting* target = &root;
+  for (size_t start = 0; start <= equals;) {
+    const size_t end = std::min(assignment.find('.', start), equals);
+    target = &child_of(*target, std::string_view(assignment).substr(start, end - start), origin);
+    start = end + 1;
+  }
+  Setting value = parse_value(trim(std::string_view(assignment).substr(equals + 1)), origin);
+  value.key = target->key;
+  *target = std::move(value);
+}
+
 // `model: PATH` is short for `model: {config_file: PATH}`, which leaves room for further keys.
 void expand_model_path(Setting& root) {
   const Setting* model = root.find("model");
@@ -183,23 +201,6 @@ Setting settings_of(const std::vector<std::string>& assignments) {
   Setting root{.kind = Setting::Kind::map, .origin = "the command line"};
   for (const std::string& assignment : assignments) apply_override(root, assignment);
   return root;
-}
-
-void apply_override(Setting& root, const std::string& assignment) {
-  const std::string origin = fmt::format("argument '{}'", assignment);
-  const size_t equals = assignment.find('=');
-  if (equals == std::string::npos || equals == 0) {
-    reject("{} is not KEY=VALUE. Write it like phases.2.steps=100, with no spaces around the =", origin);
-  }
-  Setting* target = &root;
-  for (size_t start = 0; start <= equals;) {
-    const size_t end = std::min(assignment.find('.', start), equals);
-    target = &child_of(*target, std::string_view(assignment).substr(start, end - start), origin);
-    start = end + 1;
-  }
-  Setting value = parse_value(trim(std::string_view(assignment).substr(equals + 1)), origin);
-  value.key = target->key;
-  *target = std::move(value);
 }
 
 }  // namespace bert

@@ -12,7 +12,4 @@ Setting read_settings(const Path& path, const std::vector<std::string>& override
 // For a program that is given no config file.
 Setting settings_of(const std::vector<std::string>& assignments);
 
-// `assignment` is a dotted key, "=" and a YAML value. List items count from 1.
-void apply_override(Setting& root, const std::string& assignment);
-
 }  // namespace bert

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/random.h"
+#include "train/status_file.h"
 
 namespace bert {
 namespace {

@@ -1,14 +1,11 @@
 #include "train/reporter.h"
 
-#include <array>
-
 #include "core/json.h"
 #include "core/log.h"
 #include "dist/host.h"
 #include "train/metrics_file.h"
 
 namespace bert {
-namespace {}  // namespace
 
 Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining,
                    const std::vector<std::string>& hosts, double peak_flops)
@@ -100,15 +97,6 @@ void Reporter::evaluation(int64_t step, NamedValues values) {
   metrics_.write(json_line(record) + "\n");
   events_.add_scalars(step, values);
   log::info("{}", line);
-}
-
-void write_status(const Path& output_dir, RunState state, int phase, int64_t step, const std::string& reason,
-                  const std::string& cause) {
-  constexpr std::array kNames = {"running", "paused", "finished", "diverged", "failed"};
-  const char* name = kNames.at(static_cast<size_t>(state));
-  replace_file(
-      output_dir / "status.json",
-      json_document({{"state", name}, {"phase", phase}, {"step", step}, {"reason", reason}, {"cause", cause}}));
 }
 
 }  // namespace bert

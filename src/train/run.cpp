@@ -14,6 +14,7 @@
 #include "train/preflight.h"
 #include "train/recipe.h"
 #include "train/start_point.h"
+#include "train/status_file.h"
 
 namespace bert {
 namespace {
