@@ -47,7 +47,7 @@ bert_library(bert_text
           text/trie.cpp text/unicode.cpp text/vocabulary.cpp text/word_counts.cpp text/word_finder.cpp
           text/wordpiece_trainer.cpp
   PUBLIC bert_core
-  PRIVATE hwy::hwy Iconv::Iconv SentencePieceTrainer Utf8proc ZLIB::ZLIB Zstd)
+  PRIVATE hwy::hwy SentencePieceTrainer Utf8proc ZLIB::ZLIB Zstd)
 target_compile_definitions(bert_text PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)
 set_source_files_properties(text/spiece_model.cpp text/tokenizer_files.cpp text/tokenizer_json.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -12,18 +12,10 @@
 namespace bert {
 namespace {
 
-std::string to_utf8(std::string bytes, const char* encoding, const Path& path) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (converter == reinterpret_cast<iconv_t>(-1)) reject("{} is {} text. Save it as UTF-8", path.string(), encoding);
+std::string to_utf8(std::string_view bytes, const char* encoding, const Path& path) {
   std::string text(bytes.size() * 2, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0) reject("{} starts as {} text but is damaged. Save it as UTF-8", path.string(), encoding);
-  text.resize(text.size() - out_left);
+  text.resize(Transcoder(encoding, path).convert(bytes, text));
+  if (!bytes.empty()) reject("{} starts as {} text but is damaged. Save it as UTF-8", path.string(), encoding);
   return text;
 }
 
@@ -55,9 +47,25 @@ const char* wide_encoding(std::string_view bytes) {
   return nullptr;
 }
 
+Transcoder::Transcoder(const char* encoding, const Path& path) {
+  iconv_t state = iconv_open("UTF-8", encoding);
+  if (state == reinterpret_cast<iconv_t>(-1)) reject("{} is {} text. Save it as UTF-8", path.string(), encoding);
+  state_.reset(state, iconv_close);
+}
+
+size_t Transcoder::convert(std::string_view& input, std::span<char> output) {
+  char* in = const_cast<char*>(input.data());
+  char* out = output.data();
+  size_t in_left = input.size();
+  size_t out_left = output.size();
+  iconv(static_cast<iconv_t>(state_.get()), &in, &in_left, &out, &out_left);
+  input = {in, in_left};
+  return output.size() - out_left;
+}
+
 std::string read_text(const Path& path, int64_t max_bytes) {
   std::string raw = read_file(path, max_bytes);
-  if (const char* encoding = wide_encoding(raw)) raw = to_utf8(std::move(raw), encoding, path);
+  if (const char* encoding = wide_encoding(raw)) raw = to_utf8(raw, encoding, path);
   if (raw.find('\0') != std::string::npos) {
     reject("{} is not a text file: it holds zero bytes. Check the path, or unpack it", path.string());
   }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +17,19 @@ std::string read_text(const Path& path, int64_t max_bytes);
 // The wide encoding that the first bytes announce, or null. Text without a BOM is taken to start with ASCII.
 const char* wide_encoding(std::string_view bytes);
 bool is_utf8(std::string_view bytes);
+
+// Turns text in a wide encoding into UTF-8.
+class Transcoder {
+ public:
+  // Refuses the file at `path` if this system cannot convert it.
+  Transcoder(const char* encoding, const Path& path);
+
+  // Takes whole, valid characters off the front of `input` while they fit, and returns the bytes written.
+  size_t convert(std::string_view& input, std::span<char> output);
+
+ private:
+  std::shared_ptr<void> state_;
+};
 
 // Without their line ends. A final line end opens no further line.
 std::vector<std::string_view> split_lines(std::string_view text);

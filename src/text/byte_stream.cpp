@@ -1,7 +1,6 @@
 #include "text/byte_stream.h"
 
 #include <fcntl.h>
-#include <iconv.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -174,24 +173,19 @@ class Transcode final : public Filter {
  public:
   Transcode(std::unique_ptr<Lookahead> source, const Path& path, const char* encoding)
       : Filter(std::move(source), path, encoding),
-        state_(iconv_open("UTF-8", encoding)),
-        unit_bytes_(std::string_view(encoding).starts_with("UTF-16") ? 2 : 4) {
-    if (state_ == reinterpret_cast<iconv_t>(-1)) reject("{} is {} text. Save it as UTF-8", path.string(), encoding);
-  }
-  ~Transcode() override { iconv_close(state_); }
+        transcoder_(encoding, path),
+        unit_bytes_(std::string_view(encoding).starts_with("UTF-16") ? 2 : 4) {}
 
  private:
   Step step(std::string_view input, char* output, size_t room) override {
-    char* in = const_cast<char*>(input.data());
-    size_t in_left = input.size();
-    size_t out_left = room;
-    iconv(state_, &in, &in_left, &output, &out_left);
-    if (in_left < input.size()) return {input.size() - in_left, room - out_left, true};
+    std::string_view rest = input;
+    const size_t given = transcoder_.convert(rest, {output, room});
+    if (rest.size() < input.size()) return {input.size() - rest.size(), given, true};
     *output = '\xFF';  // half a surrogate pair: it is then counted as any other invalid byte
     return {std::min(unit_bytes_, input.size()), 1, true};
   }
 
-  iconv_t state_;
+  Transcoder transcoder_;
   size_t unit_bytes_;
 };
 
