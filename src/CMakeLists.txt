@@ -41,11 +41,11 @@ else()
 endif()
 
 bert_library(bert_text
-  SOURCES text/bulk_encoder.cpp text/byte_stream.cpp text/file_search.cpp text/json_lines.cpp text/line_reader.cpp
-          text/normalizer.cpp text/sentencepiece_trainer.cpp text/sentences.cpp text/spiece_model.cpp
-          text/text_layout.cpp text/text_reader.cpp text/tokenizer.cpp text/tokenizer_files.cpp text/tokenizer_json.cpp
-          text/trie.cpp text/unicode.cpp text/vocabulary.cpp text/word_counts.cpp text/word_finder.cpp
-          text/wordpiece_trainer.cpp
+  SOURCES text/bulk_encoder.cpp text/byte_stream.cpp text/file_search.cpp text/input_report.cpp text/json_lines.cpp
+          text/line_reader.cpp text/normalizer.cpp text/sentencepiece_trainer.cpp text/sentences.cpp
+          text/spiece_model.cpp text/text_input.cpp text/text_layout.cpp text/text_reader.cpp text/tokenizer.cpp
+          text/tokenizer_files.cpp text/tokenizer_json.cpp text/trie.cpp text/unicode.cpp text/vocabulary.cpp
+          text/word_counts.cpp text/word_finder.cpp text/wordpiece_trainer.cpp
   PUBLIC bert_core
   PRIVATE hwy::hwy SentencePieceTrainer Utf8proc ZLIB::ZLIB Zstd)
 target_compile_definitions(bert_text PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)

@@ -8,7 +8,7 @@
 
 #include "data/sampling.h"
 #include "dist/world.h"
-#include "text/text_reader.h"
+#include "text/text_input.h"
 #include "text/tokenizer_files.h"
 
 namespace bert {

@@ -8,6 +8,7 @@
 
 #include "corpus/exchange.h"
 #include "corpus/team.h"
+#include "text/text_reader.h"
 
 namespace bert {
 namespace {

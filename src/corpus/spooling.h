@@ -2,7 +2,7 @@
 
 #include "corpus/spool.h"
 #include "dist/world.h"
-#include "text/text_reader.h"
+#include "text/text_input.h"
 
 namespace bert {
 

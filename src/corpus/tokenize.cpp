@@ -5,6 +5,8 @@
 #include "core/errors.h"
 #include "corpus/commands.h"
 #include "text/bulk_encoder.h"
+#include "text/input_report.h"
+#include "text/line_reader.h"
 #include "text/unicode.h"
 
 namespace bert {

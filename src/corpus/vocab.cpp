@@ -8,6 +8,7 @@
 #include "corpus/output_folder.h"
 #include "corpus/team.h"
 #include "text/sentencepiece_trainer.h"
+#include "text/text_reader.h"
 #include "text/wordpiece_trainer.h"
 
 namespace bert {

@@ -1,26 +1,13 @@
 #include "text/text_reader.h"
 
-#include <algorithm>
-#include <sstream>
-
 #include "core/errors.h"
-#include "core/log.h"
 #include "core/text.h"
-#include "text/file_search.h"
 #include "text/json_lines.h"
 #include "text/sentences.h"
 #include "text/unicode.h"
 
 namespace bert {
 namespace {
-
-namespace fs = std::filesystem;
-
-// With a final slash, so that what lies below it starts with it.
-std::string full_name(const Path& path) {
-  std::error_code ignored;
-  return (fs::weakly_canonical(fs::absolute(path, ignored), ignored) / "").string();
-}
 
 bool has_endless_word(std::string_view text) {
   for (size_t start = 0; text.size() - start > kMaxWordBytes;) {
@@ -41,75 +28,6 @@ void append_running_text(std::string_view line, std::string& text) {
 }
 
 }  // namespace
-
-void TextInput::find_files(const std::vector<std::string>& paths, const Path& output) {
-  const auto is_written = [written = full_name(output)](const Path& path) {
-    return full_name(path).starts_with(written);
-  };
-  for (const std::string& path : paths) {
-    const size_t before = files.size();
-    for (const Path& match : matches_of(path, "INPUT")) {
-      if (!is_folder(match)) {
-        files.push_back(match);
-        continue;
-      }
-      const bool is_in_output = is_written(match);
-      for (const Path& file : files_below(match, "INPUT")) {
-        if (is_in_output || !is_written(file)) files.push_back(file);
-      }
-    }
-    if (files.size() == before) reject("INPUT: {} holds no file. Give text files, or a folder of them", path);
-  }
-  remove_repeats(files);
-  for (const Path& file : files) {
-    // Opening a pipe could wait for ever, and its start would be gone once the layout had been judged.
-    if (!is_file(file))
-      reject("INPUT: {} is a pipe, a device or a broken link. Save the text in a file", file.string());
-  }
-}
-
-void require_text(bool has_text) {
-  if (!has_text) reject("the input holds no text. Check the paths, and --text-field for JSON Lines");
-}
-
-void InputReport::note_invalid(const Path& file, int64_t bytes) {
-  if (bytes > 0) invalid_bytes_by_file[file.string()] += bytes;
-}
-
-void InputReport::add(const InputReport& other) {
-  for (const auto& [form, count] : other.files_by_form) files_by_form[form] += count;
-  for (const auto& [file, count] : other.invalid_bytes_by_file) invalid_bytes_by_file[file] += count;
-}
-
-std::string InputReport::serialize() const {
-  std::string text;
-  for (const auto& [form, count] : files_by_form) text += fmt::format("f{} {}{}", count, form, '\0');
-  for (const auto& [file, count] : invalid_bytes_by_file) text += fmt::format("i{} {}{}", count, file, '\0');
-  return text;
-}
-
-InputReport InputReport::parse(const std::string& text) {
-  InputReport report;
-  std::istringstream stream(text);
-  for (std::string item; std::getline(stream, item, '\0');) {
-    auto& counts = item[0] == 'f' ? report.files_by_form : report.invalid_bytes_by_file;
-    counts[item.substr(item.find(' ') + 1)] = std::stoll(item.substr(1));
-  }
-  return report;
-}
-
-void InputReport::log() const {
-  for (const auto& [form, count] : files_by_form)
-    log::info("read {} {} as {}", count, count == 1 ? "file" : "files", form);
-  if (invalid_bytes_by_file.empty()) return;
-  int64_t total = 0;
-  for (const auto& [file, count] : invalid_bytes_by_file) total += count;
-  const auto worst = std::ranges::max_element(invalid_bytes_by_file, {}, [](const auto& item) { return item.second; });
-  log::warn(
-      "{} bytes of invalid UTF-8 were left out, {} of them in {}. If that file is in another encoding, such as "
-      "Windows-1252 or Latin-1, convert it with iconv",
-      total, worst->second, worst->first);
-}
 
 TextReader::TextReader(const TextInput& input, const FilePart& part, size_t chunk_bytes)
     : input_(input),

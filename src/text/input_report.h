@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "core/files.h"
+
+namespace bert {
+
+// What was met while reading.
+struct InputReport {
+  void note_invalid(const Path& file, int64_t bytes);
+  void add(const InputReport& other);
+  std::string serialize() const;
+  static InputReport parse(const std::string& text);
+  void log() const;
+
+  std::map<std::string, int64_t> files_by_form;
+  std::map<std::string, int64_t> invalid_bytes_by_file;
+};
+
+}  // namespace bert
