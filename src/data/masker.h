@@ -29,7 +29,6 @@ class Masker {
 
   Masker(const MaskRules& rules, uint64_t key) : rules_(rules), dice_(key) {}
 
-  const MaskRules& rules() const { return rules_; }
   // Masks `tokens` and adds the sample. A token is spared where `spared`, if given, is not 0.
   void add(std::vector<int32_t>& tokens, size_t first_segment, int32_t label, Samples& samples,
            std::span<const int32_t> spared = {});

@@ -64,11 +64,6 @@ Tokenizer Tokenizer::load(const Path& path, const CaseOptions& options) {
   return Tokenizer(TokenizerFiles::load(path, options));
 }
 
-std::optional<int32_t> Tokenizer::id_of(std::string_view token) const {
-  const int32_t id = pieces_.find(token);
-  return id != Trie::kNoId ? id : vocabulary().find(token);
-}
-
 // Greedy: the longest piece, then the longest that continues it. One gap makes the whole word unknown.
 void Tokenizer::encode_wordpiece(std::string_view word, Workspace& work) const {
   const size_t first = work.tokens.size();

@@ -2,7 +2,6 @@
 
 #include <bitset>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -29,14 +28,12 @@ class Tokenizer {
   const Vocabulary& vocabulary() const { return files_.vocabulary; }
   int32_t size() const { return static_cast<int32_t>(files_.vocab_size); }
   const std::string& token(int32_t id) const { return vocabulary().tokens.at(id); }
-  std::optional<int32_t> id_of(std::string_view token) const;
 
-  // The constructor has made sure of all but the padding token.
+  // The constructor has made sure of these.
   int32_t unk_id() const { return vocabulary().special.unk.value_or(0); }
   int32_t cls_id() const { return vocabulary().special.cls.value_or(0); }
   int32_t sep_id() const { return vocabulary().special.sep.value_or(0); }
   int32_t mask_id() const { return vocabulary().special.mask.value_or(0); }
-  std::optional<int32_t> pad_id() const { return vocabulary().special.pad; }
 
   std::vector<int32_t> encode(std::string_view text) const;
   std::vector<Token> encode_with_spans(std::string_view text) const;

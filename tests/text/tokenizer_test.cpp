@@ -156,9 +156,7 @@ TEST(Tokenizers, SpansPointIntoTheOriginalText) {
   }
   EXPECT_THAT(pieces, ElementsAre("ca=CA", "##fe=F\u00ADÉ", "!=!", "[MASK]=[MASK]", "東=東", "[UNK]=京", "[UNK]=dog"));
   EXPECT_EQ(tokenizer.mask_id(), 6);
-  EXPECT_EQ(tokenizer.id_of("##fe"), 4);
-  EXPECT_EQ(tokenizer.id_of("dog"), std::nullopt);
-  EXPECT_EQ(tokenizer.pad_id(), std::nullopt);
+  EXPECT_EQ(tokenizer.files().pad_token_id, std::nullopt);
 }
 
 TEST(Tokenizers, ACasedVocabularyIsGuessedOrWarnedOf) {
