@@ -51,7 +51,8 @@ std::string Hdf5File::library_version() {
 Hdf5File::Hdf5File(const Path& path) : path_(path) {
   const InputFile readable(path);  // gives the plainer message for a missing or forbidden file
   const LibraryLock lock;
-  file_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, Handle(access_without_locks()));
+  const Handle access(access_without_locks());  // closing it would clear the cause of a failure
+  file_ = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
   if (file_ < 0) {
     reject("{} is truncated or is not an HDF5 file ({}). Copy the shard again, or leave it out", path.string(),
            last_cause());

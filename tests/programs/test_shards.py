@@ -110,9 +110,9 @@ def rewrite(compression="gzip", **changes):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (truncate, "truncated"),
+        (truncate, "is truncated or is not an HDF5 file (truncated file"),
         (dangle, "No such file"),
-        (lambda path: path.write_text("not HDF5"), "not an HDF5 file"),
+        (lambda path: path.write_text("not HDF5"), "not an HDF5 file (file signature not found)"),
         (rewrite("lzf"), "compressed with lzf"),
         (rewrite(segment_ids=None), "no dataset segment_ids"),
         (rewrite(input_ids=np.ones((30, 16))), "does not hold plain integers"),
