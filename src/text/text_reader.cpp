@@ -35,12 +35,17 @@ TextReader::TextReader(const TextInput& input, const FilePart& part, size_t chun
       layout_(input.layout.value_or(detect_layout(part.path, input.files.size() > 1))),  // which also checks the file
       lines_(part, chunk_bytes) {}
 
-void TextReader::append_json_document(std::string_view line, int64_t lines_before, std::string& text) const {
+void TextReader::append_json_document(std::string_view line, int64_t lines_before, std::string& text,
+                                      InputReport& report) const {
   std::string document;
   if (line.ends_with('\x1A')) line.remove_suffix(1);  // the end mark that `copy` leaves on Windows
-  if (const std::string fault = read_json_field(line, input_.text_field, document); !fault.empty()) {
-    reject("{}: {}", LineReader::place_of(part_, lines_before), fault);
+  std::string fault = read_json_field(line, input_.text_field, document);
+  if (!fault.empty()) {
+    std::string mended(line);
+    report.note_invalid(part_.path, remove_half_pairs(mended));
+    fault = read_json_field(mended, input_.text_field, document);
   }
+  if (!fault.empty()) reject("{}: {}", LineReader::place_of(part_, lines_before), fault);
   for (const std::string_view paragraph : split_lines(document)) {
     if (is_blank(paragraph)) continue;
     append_sentences(paragraph, text);
@@ -63,7 +68,7 @@ void TextReader::split(TextChunk& chunk, InputReport& report) const {
       } else if (is_blank(line)) {
         continue;
       } else if (layout_ == TextLayout::jsonl) {
-        append_json_document(line, lines_before, text);
+        append_json_document(line, lines_before, text, report);
       } else {
         append_sentences(line, text);
         text += "\n\n";

@@ -25,7 +25,7 @@ class TextReader {
   void split(TextChunk& chunk, InputReport& report) const;
 
  private:
-  void append_json_document(std::string_view line, int64_t lines_before, std::string& text) const;
+  void append_json_document(std::string_view line, int64_t lines_before, std::string& text, InputReport& report) const;
 
   const TextInput& input_;
   FilePart part_;

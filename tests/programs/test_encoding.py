@@ -90,6 +90,8 @@ FORMS = {
     "paragraphs": ("\n\n\n".join(PARAGRAPHS), "--layout paragraphs"),
     "wrapped": ("\n\n".join(textwrap.fill(text, 60) for text in PARAGRAPHS), "--layout paragraphs"),
     "jsonl": ("\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n") + '{"text": null}\x1a', "--layout jsonl"),
+    "half pairs": (TEXT.replace(".\n", ".\ud83d\n", 3).encode("utf-16", "surrogatepass"), "3 bytes of invalid UTF-8"),
+    "escaped half pairs": (JSON_LINES.replace('"}', '\\ude00\\uD83D"}', 2), "4 bytes of invalid UTF-8"),
     "stray bytes": (TEXT.encode().replace(b".\n", b".\xff\n", 7), "7 bytes of invalid UTF-8"),
 }
 

@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "data/sampling.h"
 #include "tests/support/scratch_folder.h"
+#include "text/json_lines.h"
 #include "text/sentences.h"
 #include "text/text_reader.h"
 
@@ -48,6 +49,12 @@ TEST(Layouts, AreToldByContent) {
   EXPECT_EQ(layout_of("It sat.\nIt left.\n", true), TextLayout::sentences);
   EXPECT_EQ(layout_of("{\"text\": \"It sat.\"}\n"), TextLayout::jsonl);
   EXPECT_EQ(layout_of("{Braces} start this.\n"), TextLayout::lines);
+}
+
+TEST(JsonLines, LoseOnlyTheHalvesOfNoPair) {
+  std::string line = R"(\ud83d\uD83D\uDE00 \\ud83d \u00e9\ude00 \udbff \ud8 \)";
+  EXPECT_EQ(remove_half_pairs(line), 3);
+  EXPECT_EQ(line, R"(\uD83D\uDE00 \\ud83d \u00e9  \ud8 \)");
 }
 
 TEST(LineReading, PartsAndChunksOfAnySizeJoinUpToTheFile) {
