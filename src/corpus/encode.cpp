@@ -127,7 +127,8 @@ void run_encode(const World& world, const Conversion& conversion, const Tokenize
   TextInput input = conversion.input;
   std::unique_ptr<const OutputFolder> folder;
   world.on_root([&] {
-    input.find_files(conversion.paths, conversion.output);
+    input.find_files(conversion.paths, conversion.output,
+                     [&](const Path& file) { return tokenizer->files().owns(file); });
     folder = open_output(conversion, tokenizer->files());
   });
   log::info("{} has {} tokens; the text is {}", choice.path.string(), tokenizer->size(),

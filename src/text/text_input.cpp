@@ -16,7 +16,8 @@ std::string full_name(const Path& path) {
 
 }  // namespace
 
-void TextInput::find_files(const std::vector<std::string>& paths, const Path& output) {
+void TextInput::find_files(const std::vector<std::string>& paths, const Path& output,
+                           const std::function<bool(const Path&)>& is_not_text) {
   const auto is_written = [written = full_name(output)](const Path& path) {
     return full_name(path).starts_with(written);
   };
@@ -29,6 +30,7 @@ void TextInput::find_files(const std::vector<std::string>& paths, const Path& ou
       }
       const bool is_in_output = is_written(match);
       for (const Path& file : files_below(match, "INPUT")) {
+        if (is_not_text && is_not_text(file)) continue;
         if (is_in_output || !is_written(file)) files.push_back(file);
       }
     }

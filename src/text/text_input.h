@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,8 +11,9 @@ namespace bert {
 
 // A user's text files, and how to read them.
 struct TextInput {
-  // Each of `paths` is a file, folder or glob. A folder's search passes over `output`.
-  void find_files(const std::vector<std::string>& paths, const Path& output);
+  // Each of `paths` is a file, folder or glob. A folder's search passes over `output`, and what `is_not_text`.
+  void find_files(const std::vector<std::string>& paths, const Path& output,
+                  const std::function<bool(const Path&)>& is_not_text = {});
 
   std::vector<Path> files;
   std::optional<TextLayout> layout;  // absent: judge each file

@@ -271,6 +271,13 @@ TokenizerFiles TokenizerFiles::load(const Path& path, const CaseOptions& options
   return files;
 }
 
+bool TokenizerFiles::owns(const Path& file) const {
+  std::error_code ignored;
+  const auto is = [&](const Path& other) { return std::filesystem::equivalent(file, other, ignored); };
+  return is(path) ||
+         (is_file_name(file.filename()) && is((is_folder(path) ? path : path.parent_path()) / file.filename()));
+}
+
 void TokenizerFiles::require_complete() const {
   if (!vocabulary.obstacle.empty()) {
     reject("{} cannot be used on text: {}. Give its vocab.txt or spiece.model alone, if plain BERT or ALBERT will do",

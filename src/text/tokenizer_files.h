@@ -27,6 +27,8 @@ struct TokenizerFiles {
   // Whether a file of this name has a say in how its folder loads.
   static bool is_file_name(const std::string& name);
 
+  // Whether this is one of the files at `path`, or beside it, that store a tokenizer.
+  bool owns(const Path& file) const;
   // Refuses unless it can encode text and mask it.
   void require_complete() const;
 

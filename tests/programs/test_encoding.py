@@ -4,6 +4,7 @@ import errno
 import gzip
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import textwrap
@@ -120,6 +121,14 @@ def test_folders_and_globs_of_mixed_files(corpus, clean):
     for again in ([], ["--overwrite"]):
         corpus.encode(*inputs, *SPLIT, "--text-field", "body", *again)
         assert contents(corpus.output) == contents(clean.output)
+
+
+@pytest.mark.parametrize(("place", "name"), [("tokenizer", ""), (".", ""), ("tokenizer", "vocab.txt")])
+def test_a_tokenizer_inside_the_input_is_not_read_as_text(corpus, clean, place, name):
+    corpus.write(TEXT, "tokenizer/text.txt")
+    corpus.tokenizer = shutil.copytree(clean.tokenizer, corpus.folder / place, dirs_exist_ok=True) / name
+    corpus.encode(corpus.folder, *SPLIT)
+    assert contents(corpus.output) == contents(clean.output)
 
 
 @pytest.mark.parametrize("kind", ["wordpiece", "sentencepiece"])
