@@ -27,10 +27,18 @@ bool is_written_by_encode(const std::string& name) {
   return (name.starts_with("corpus_training_") || name.starts_with("corpus_test_")) && name.ends_with(".hdf5");
 }
 
+bool holds_copy(const Path& folder, const TokenizerFiles& tokenizer) {
+  try {
+    return TokenizerFiles::exists_in(folder) && stamp_of(TokenizerFiles::load(folder)) == stamp_of(tokenizer);
+  } catch (const Error&) {
+    return false;  // --overwrite may replace a damaged one
+  }
+}
+
 // With a copy of the tokenizer, unless that very one is already there, as after vocab --output DIR/tokenizer.
 std::unique_ptr<const OutputFolder> open_output(const Conversion& conversion, const TokenizerFiles& tokenizer) {
   const Path copy = conversion.output / kTokenizerFolder;
-  const bool has_copy = TokenizerFiles::exists_in(copy) && stamp_of(TokenizerFiles::load(copy)) == stamp_of(tokenizer);
+  const bool has_copy = holds_copy(copy, tokenizer);
   if (!has_copy && is_folder(copy)) {
     for (const Path& entry : std::filesystem::directory_iterator(copy)) {
       if (TokenizerFiles::is_file_name(entry.filename().string())) continue;

@@ -233,6 +233,13 @@ def test_earlier_shards_are_replaced_only_on_request_and_success(corpus):
     assert [path.name for path in corpus.output.glob("*.hdf5")] == ["corpus_training_0000.hdf5"]
 
 
+def test_overwriting_mends_a_damaged_copy_of_the_tokenizer(corpus, clean):
+    corpus.write("", "shards/tokenizer/vocab.txt")
+    assert "--overwrite" in refusal(*corpus.arguments(corpus.write(TEXT)))
+    corpus.encode(corpus.write(TEXT), *SPLIT, "--overwrite")
+    assert contents(corpus.output) == contents(clean.output)
+
+
 @pytest.mark.parametrize(
     ("calls", "path"), [("write", "spool"), ("fsync", "training_0001"), ("rename", "training_0001")]
 )
