@@ -97,6 +97,12 @@ class Loader {
     if (kind_ != kJson && file_.filename() != kind_) return;
     config_ = read_beside(kConfig);
     names_ = read_beside(kNames);
+    if (config_.contains("word_tokenizer_type")) {
+      files_.warnings.push_back(fmt::format(
+          "{} is for BertJapaneseTokenizer, but text is split here by BertTokenizer's rules, which give other ids. "
+          "Use pre-masked shards made with that tokenizer, or train a vocabulary with bert_data vocab",
+          beside(kConfig).string()));
+    }
     const json listed = config_.value("added_tokens_decoder", json::object());
     for (const auto& [id, token] : listed.items()) {
       add_token(token.at("content"), json::parse(id), token.value("special", false), token.value("normalized", false));

@@ -167,6 +167,14 @@ TEST(Tokenizers, ACasedVocabularyIsGuessedOrWarnedOf) {
   EXPECT_THAT(lowering.files().warnings, Contains(HasSubstr("--cased")));
 }
 
+TEST(Tokenizers, AJapaneseWordSplitterIsWarnedOf) {
+  const ScratchFolder folder;
+  folder.write("vocab.txt", "[UNK]\n[CLS]\n[SEP]\n[MASK]\n東京\n");
+  EXPECT_THAT(TokenizerFiles::load(folder.path).warnings, ElementsAre());
+  folder.write("tokenizer_config.json", R"({"word_tokenizer_type": "mecab"})");
+  EXPECT_THAT(TokenizerFiles::load(folder.path).warnings, ElementsAre(HasSubstr("BertJapaneseTokenizer")));
+}
+
 TEST(Tokenizers, BrokenFilesAreNamed) {
   const std::vector<std::array<std::string, 3>> cases = {
       {"vocab.txt", "[MASK]\n[UNK]\n[SEP]\n", "has no [CLS] token"},
