@@ -12,7 +12,7 @@ from jobs import Job  # noqa: E402
 from texts import bert_data  # noqa: E402
 
 
-def train(folder, data, arguments, seed):
+def train(folder: Path, data: Path, arguments: argparse.Namespace, seed: int) -> dict[str, float]:
     """Returns the scores on NVIDIA's _test_ shards."""
     model = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 256}
     phase = {"train_data": str(data), "eval_data": str(arguments.nvidia), "sequence_length": arguments.length}
@@ -23,7 +23,7 @@ def train(folder, data, arguments, seed):
     return job.evaluations()[-1]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, meaning in {
         "text": "a sentence a line",

@@ -11,7 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
@@ -20,7 +22,7 @@ from texts import PROGRAM, bert_data, tokenize  # noqa: E402
 from tokenizers import BertWordPieceTokenizer, Tokenizer  # noqa: E402
 
 
-def run(*arguments):
+def run(*arguments: object) -> tuple[float, float]:
     """Returns bert_data's seconds from start to exit, and its peak memory in MiB."""
     start = time.perf_counter()
     process = subprocess.Popen([PROGRAM, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -29,13 +31,13 @@ def run(*arguments):
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def timed(work):
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
 
 
-def compare_speed(text, vocab, folder):
+def compare_speed(text: Path, vocab: Path, folder: Path) -> None:
     clean = folder / "clean.txt"
     clean.write_text(text.read_text(errors="ignore"))
     documents = clean.read_text().split("\n\n")
@@ -48,7 +50,7 @@ def compare_speed(text, vocab, folder):
     )
     print(f"{megabytes:.1f} MB, {tokens} tokens, {len(os.sched_getaffinity(0))} cores")
 
-    def show(name, seconds):
+    def show(name: str, seconds: float) -> None:
         print(f"{name:<58}{megabytes / seconds:7.1f} MB/s {base / seconds:6.1f} times")
 
     show("tokenizers, from strings to ids in memory", base)
@@ -59,7 +61,7 @@ def compare_speed(text, vocab, folder):
         "bert_data encode, the whole program, --layout sentences": lambda: run(*encode, "--layout", "sentences")[0],
     }
 
-    def encoder_alone():
+    def encoder_alone() -> float:
         command = [BUILD / "tests" / "encoder_bench", clean, vocab, "--benchmark_format=json"]
         return json.loads(subprocess.check_output(command))["benchmarks"][0]["real_time"] / 1000
 
@@ -67,14 +69,14 @@ def compare_speed(text, vocab, folder):
     if importlib.util.find_spec("nanotoken"):
         import nanotoken
 
-        def fresh():  # as ours, it starts with no word cached
+        def fresh() -> Any:  # as ours, it starts with no word cached
             return nanotoken.Tokenizer(str(folder / "tokenizer.json"))
 
-        def from_file():
+        def from_file() -> float:
             tokenizer = fresh()
             return timed(lambda: tokenizer.encode_files(nanotoken.TextFileSource(str(clean), separator="\n\n")))[0]
 
-        def on_one_core():
+        def on_one_core() -> float:
             tokenizer, texts = fresh(), ["\n\n".join(batch) for batch in batches]
             return timed(lambda: tokenizer.encode_batch(texts, parallel=False))[0]
 
@@ -87,7 +89,7 @@ def compare_speed(text, vocab, folder):
         show(name, statistics.median(seconds[name] for seconds in rounds))
 
 
-def compare_scale(text, vocab, folder):
+def compare_scale(text: Path, vocab: Path, folder: Path) -> None:
     """On copies of the text, end to end."""
     for megabytes in (100, 300, 1000):
         large = folder / "large.txt"
@@ -103,7 +105,7 @@ def compare_scale(text, vocab, folder):
             print(f"{command:<7}{megabytes:5} MB {seconds:6.2f} s {megabytes / seconds:6.1f} MB/s {memory:5.0f} MiB")
 
 
-def compare_vocabularies(text, sizes, folder):
+def compare_vocabularies(text: Path, sizes: list[int], folder: Path) -> None:
     """Every tenth document is held out."""
     documents = text.read_text(errors="ignore").split("\n\n")
     held_out = "\n".join(documents[9::10]).split("\n")
@@ -121,7 +123,7 @@ def compare_vocabularies(text, sizes, folder):
         print(f"trained in {seconds:.1f} s against {peer_seconds:.1f} s")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["speed", "scale", "vocabulary"])
     parser.add_argument("text", type=Path, help="plain text with blank lines between documents")

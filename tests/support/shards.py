@@ -1,10 +1,14 @@
 """Shards in NVIDIA's layout, made up or read back."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 
+Arrays = dict[str, np.ndarray]
 
-def random_rows(rows, width=16, vocab_size=50, seed=0):
+
+def random_rows(rows: int, width: int = 16, vocab_size: int = 50, seed: int = 0) -> Arrays:
     """Rows of many lengths and masked counts. Token 0, the padding token, also occurs inside them."""
     rng = np.random.default_rng(seed)
     predictions = max(2, width // 4)
@@ -25,7 +29,7 @@ def random_rows(rows, width=16, vocab_size=50, seed=0):
     }
 
 
-def write_shard(path, arrays, compression="gzip", **options):
+def write_shard(path: Path, arrays: Arrays, compression: str | None = "gzip", **options: object) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with h5py.File(path, "w") as shard:
         for name, array in arrays.items():
@@ -33,6 +37,6 @@ def write_shard(path, arrays, compression="gzip", **options):
     return path
 
 
-def read_shard(path):
+def read_shard(path: Path) -> Arrays:
     with h5py.File(path) as shard:
         return {name: dataset[:] for name, dataset in shard.items()}

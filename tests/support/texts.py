@@ -1,6 +1,8 @@
 """Runs bert_data as a user would, on text that is made up here."""
 
 import random
+from pathlib import Path
+from typing import Any
 
 import h5py
 from jobs import BUILD, run_command
@@ -30,12 +32,12 @@ a [MASK] b[SEP]c [mask] [UNK] <unk> <PAD> <pad>[CLS] [MAS K] ##ing
 SCRIPTS = SCRIPTS_TEXT.split("\n") + ["  ", "a" * 100, "a" * 101, "é" * 100, "ж" * 101, "supercalifragilistic" * 2]
 
 
-def bert_data(*arguments, ranks=None, **options):
+def bert_data(*arguments: object, ranks: int | None = None, **options: Any) -> str:
     """Returns all that it printed."""
     return run_command([*(["mpiexec", "-np", ranks] if ranks else []), PROGRAM, *arguments], **options)
 
 
-def refusal(*arguments, status=2, **options):
+def refusal(*arguments: object, status: int = 2, **options: Any) -> str:
     """Returns the one message with which it must end."""
     output = bert_data(*arguments, status=status, **options)
     messages = [line for line in output.splitlines() if "ERROR (bert_data" in line]
@@ -43,31 +45,31 @@ def refusal(*arguments, status=2, **options):
     return messages[0]
 
 
-def tokenize(folder, lines, *options):
+def tokenize(folder: Path, lines: list[str], *options: object) -> list[list[int]]:
     (folder / "lines.txt").write_bytes("".join(line + "\n" for line in lines).encode())
     printed = bert_data("tokenize", *options, folder / "lines.txt").splitlines()
     return [list(map(int, line.split())) for line in printed if "WARNING" not in line]
 
 
-def make_documents(count, seed=0, sentences=(2, 12)):
+def make_documents(count: int, seed: int = 0, sentences: tuple[int, int] = (2, 12)) -> list[list[str]]:
     """Lists of sentences, of words that are as unevenly common as real ones."""
     rng = random.Random(seed)
     syllables = [consonant + vowel for consonant in "bdfgklmnprtvz" for vowel in "aeiouéü"]
     spelling = random.Random(0)
     words = ["".join(spelling.choices(syllables, k=spelling.randint(2, 4))) for _ in range(2000)]
 
-    def sentence():
+    def sentence() -> str:
         chosen = [words[int(len(words) ** rng.random()) - 1] for _ in range(rng.randint(4, 14))]
         return " ".join(chosen).capitalize() + rng.choice(".....?!")
 
     return [[sentence() for _ in range(rng.randint(*sentences))] for _ in range(count)]
 
 
-def as_sentences(documents):
+def as_sentences(documents: list[list[str]]) -> str:
     return "\n\n".join("\n".join(document) for document in documents) + "\n"
 
 
-def read_documents(folder, kind="training"):
+def read_documents(folder: Path, kind: str = "training") -> list[list[list[int]]]:
     """Each document's sentences' ids, from the token shards in a folder."""
     documents = []
     for path in sorted(folder.glob(f"*_{kind}_*.hdf5")):
