@@ -97,6 +97,12 @@ class Loader {
     if (kind_ != kJson && file_.filename() != kind_) return;
     config_ = read_beside(kConfig);
     names_ = read_beside(kNames);
+    if (config_.contains("word_tokenizer_type")) {
+      files_.warnings.push_back(fmt::format(
+          "{} is for BertJapaneseTokenizer, but text is split here by BertTokenizer's rules, which give other ids. "
+          "Use pre-masked shards made with that tokenizer, or train a vocabulary with bert_data vocab",
+          beside(kConfig).string()));
+    }
     const json listed = config_.value("added_tokens_decoder", json::object());
     for (const auto& [id, token] : listed.items()) {
       add_token(token.at("content"), json::parse(id), token.value("special", false), token.value("normalized", false));
@@ -269,6 +275,13 @@ TokenizerFiles TokenizerFiles::load(const Path& path, const CaseOptions& options
   files.pad_token_id = files.vocabulary.special.pad;
   files.fingerprint = checksum_of(join(files.vocabulary.tokens, "\n"));
   return files;
+}
+
+bool TokenizerFiles::owns(const Path& file) const {
+  std::error_code ignored;
+  const auto is = [&](const Path& other) { return std::filesystem::equivalent(file, other, ignored); };
+  return is(path) ||
+         (is_file_name(file.filename()) && is((is_folder(path) ? path : path.parent_path()) / file.filename()));
 }
 
 void TokenizerFiles::require_complete() const {

@@ -4,6 +4,7 @@ import errno
 import gzip
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import textwrap
@@ -90,6 +91,8 @@ FORMS = {
     "paragraphs": ("\n\n\n".join(PARAGRAPHS), "--layout paragraphs"),
     "wrapped": ("\n\n".join(textwrap.fill(text, 60) for text in PARAGRAPHS), "--layout paragraphs"),
     "jsonl": ("\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n") + '{"text": null}\x1a', "--layout jsonl"),
+    "half pairs": (TEXT.replace(".\n", ".\ud83d\n", 3).encode("utf-16", "surrogatepass"), "3 bytes of invalid UTF-8"),
+    "escaped half pairs": (JSON_LINES.replace('"}', '\\ude00\\uD83D"}', 2), "4 bytes of invalid UTF-8"),
     "stray bytes": (TEXT.encode().replace(b".\n", b".\xff\n", 7), "7 bytes of invalid UTF-8"),
 }
 
@@ -118,6 +121,14 @@ def test_folders_and_globs_of_mixed_files(corpus, clean):
     for again in ([], ["--overwrite"]):
         corpus.encode(*inputs, *SPLIT, "--text-field", "body", *again)
         assert contents(corpus.output) == contents(clean.output)
+
+
+@pytest.mark.parametrize(("place", "name"), [("tokenizer", ""), (".", ""), ("tokenizer", "vocab.txt")])
+def test_a_tokenizer_inside_the_input_is_not_read_as_text(corpus, clean, place, name):
+    corpus.write(TEXT, "tokenizer/text.txt")
+    corpus.tokenizer = shutil.copytree(clean.tokenizer, corpus.folder / place, dirs_exist_ok=True) / name
+    corpus.encode(corpus.folder, *SPLIT)
+    assert contents(corpus.output) == contents(clean.output)
 
 
 @pytest.mark.parametrize("kind", ["wordpiece", "sentencepiece"])
@@ -220,6 +231,13 @@ def test_earlier_shards_are_replaced_only_on_request_and_success(corpus):
     assert contents(corpus.output) == before
     corpus.encode(corpus.write(TEXT), "--overwrite")
     assert [path.name for path in corpus.output.glob("*.hdf5")] == ["corpus_training_0000.hdf5"]
+
+
+def test_overwriting_mends_a_damaged_copy_of_the_tokenizer(corpus, clean):
+    corpus.write("", "shards/tokenizer/vocab.txt")
+    assert "--overwrite" in refusal(*corpus.arguments(corpus.write(TEXT)))
+    corpus.encode(corpus.write(TEXT), *SPLIT, "--overwrite")
+    assert contents(corpus.output) == contents(clean.output)
 
 
 @pytest.mark.parametrize(

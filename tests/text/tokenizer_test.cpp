@@ -156,9 +156,7 @@ TEST(Tokenizers, SpansPointIntoTheOriginalText) {
   }
   EXPECT_THAT(pieces, ElementsAre("ca=CA", "##fe=F\u00ADÉ", "!=!", "[MASK]=[MASK]", "東=東", "[UNK]=京", "[UNK]=dog"));
   EXPECT_EQ(tokenizer.mask_id(), 6);
-  EXPECT_EQ(tokenizer.id_of("##fe"), 4);
-  EXPECT_EQ(tokenizer.id_of("dog"), std::nullopt);
-  EXPECT_EQ(tokenizer.pad_id(), std::nullopt);
+  EXPECT_EQ(tokenizer.files().pad_token_id, std::nullopt);
 }
 
 TEST(Tokenizers, ACasedVocabularyIsGuessedOrWarnedOf) {
@@ -167,6 +165,14 @@ TEST(Tokenizers, ACasedVocabularyIsGuessedOrWarnedOf) {
   const Tokenizer lowering = load("vocab.txt", vocabulary, {.guess_case = false});
   EXPECT_THAT(lowering.encode("The"), ElementsAre(5));
   EXPECT_THAT(lowering.files().warnings, Contains(HasSubstr("--cased")));
+}
+
+TEST(Tokenizers, AJapaneseWordSplitterIsWarnedOf) {
+  const ScratchFolder folder;
+  folder.write("vocab.txt", "[UNK]\n[CLS]\n[SEP]\n[MASK]\n東京\n");
+  EXPECT_THAT(TokenizerFiles::load(folder.path).warnings, ElementsAre());
+  folder.write("tokenizer_config.json", R"({"word_tokenizer_type": "mecab"})");
+  EXPECT_THAT(TokenizerFiles::load(folder.path).warnings, ElementsAre(HasSubstr("BertJapaneseTokenizer")));
 }
 
 TEST(Tokenizers, BrokenFilesAreNamed) {
