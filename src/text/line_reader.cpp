@@ -65,9 +65,12 @@ bool LineReader::read_more(std::string& text) {
   size_t got = 1;
   while (size < before + chunk_bytes_ && got > 0) size += got = stream_.read(&text[size], text.size() - size);
   text.resize(size);
-  if (before == 0 && lines_ == 0 && part_.begin == 0 && text.find('\n') == kNone) {
-    has_bare_returns_ = text.find('\r') < size - 1;
+  if (before == 0 && lines_ == 0 && part_.begin == 0) {
+    // An editor may have added a line feed at the very end.
+    const std::string_view start = std::string_view(text).substr(0, size - (got == 0 && text.ends_with('\n') ? 1 : 0));
+    has_bare_returns_ = start.find('\n') == kNone && start.find('\r') < start.size() - 1;
   }
+  if (has_bare_returns_ && text.ends_with("\r\n")) text.pop_back();
   if (has_bare_returns_) std::ranges::replace(text, '\r', '\n');
   return got > 0;
 }

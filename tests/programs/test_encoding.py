@@ -67,6 +67,14 @@ def corpus(tmp_path, clean):
     return Corpus(tmp_path, clean.tokenizer)
 
 
+@pytest.mark.parametrize("end", ["", "\r", "\n", "\r\n"])
+def test_a_short_file_of_bare_returns_keeps_its_lines_however_it_ends(corpus, end):
+    def ids(text):
+        return bert_data("tokenize", "--tokenizer", corpus.tokenizer, corpus.write(text))
+
+    assert ids("\r".join(DOCUMENTS[0]) + end) == ids("\n".join(DOCUMENTS[0]))
+
+
 def test_the_shards_hold_each_document_once(tmp_path, clean):
     ids = iter(tokenize(tmp_path, sum(DOCUMENTS, []), "--tokenizer", clean.tokenizer))
     expected = [[next(ids) for _ in document] for document in DOCUMENTS]
