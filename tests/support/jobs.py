@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -22,10 +23,13 @@ SAMPLE = ROOT / "data" / "sample"
 
 TIMED = {"slowest_rank", "tflops"}
 UNSET = {"OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES"}
+# Open MPI 4 fails to start if another process of the same user is just removing their common folder.
+MPI_FOLDER = tempfile.TemporaryDirectory(prefix="mpi-", ignore_cleanup_errors=True)
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET} | {
     "GPUSIM_LIBRARY": str(SIMULATOR_LIBRARY),
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_orte_tmpdir_base": MPI_FOLDER.name,
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     # These spare each start a search for networks, and each failure two seconds of waiting.
