@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 
 #include "core/errors.h"
@@ -13,6 +14,14 @@
 namespace bert::cpu {
 
 constexpr int64_t kPiece = 1 << 18;  // bytes that a thread copies or clears at a time
+
+// oneDNN's variable holds our own kernels to AVX2 as well, so that a newer processor can stand in for an older one.
+[[maybe_unused]] const bool is_held_to_avx2 = [] {
+  const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
+  if (limit == nullptr || strcasecmp(limit, "AVX2") != 0) return false;
+  hwy::DisableTargets(HWY_AVX2 - 1);  // the better targets have the lower bits
+  return true;
+}();
 
 void* Scratch::take(int64_t bytes) const {
   if (bytes > memory.bytes()) fail("an op needs {} bytes of working space, and {} were planned", bytes, memory.bytes());

@@ -138,7 +138,7 @@ def measure_peer(form, ranks):
 
 
 def fma_peak(threads):
-    return float(subprocess.check_output([BUILD / "tests/fma_peak", str(threads)]))
+    return float(subprocess.check_output([BUILD / "tests/fma_peak", str(threads)], env=ENVIRONMENT))
 
 
 def main():
@@ -153,25 +153,28 @@ def main():
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)), help="of each rank")
     parser.add_argument("--ranks", type=int, default=1, help="with more than 1, the peer is DDP")
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=list(FORMS))
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2, on a processor with AVX-512")
     parser.add_argument("--peer", choices=FORMS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.peer:
         return train_peer(arguments)
 
-    speed, memory, gflops = {}, {}, 0
+    if arguments.avx2:
+        ENVIRONMENT.update(ONEDNN_MAX_CPU_ISA="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2", ATEN_CPU_CAPABILITY="avx2")
+    speed, memory, gflops, peak = {}, {}, 0, 0
     for _ in range(arguments.rounds):
         for name in ["ours", *arguments.forms]:
-            seconds, peak, *rate = (
+            peak = max(peak, fma_peak(arguments.threads * arguments.ranks))
+            seconds, resident, *rate = (
                 measure_ours(arguments, arguments.ranks) if name == "ours" else measure_peer(name, arguments.ranks)
             )
             gflops = max([gflops, *rate])
             speed[name] = max(speed.get(name, 0), arguments.batch / statistics.median(seconds[1:]))
-            memory[name] = min(memory.get(name, peak), peak)
+            memory[name] = min(memory.get(name, resident), resident)
     print(f"{'':36}{'sequences/s':>12}{'peak GiB':>10}")
     for name in speed:
         print(f"{FORMS.get(name, 'bert_pretrain'):36}{speed[name]:12.2f}{memory[name]:10.2f}")
     print(f"speed: {speed['ours'] / max(speed[form] for form in arguments.forms):.2f} times PyTorch's best form")
-    peak = fma_peak(arguments.threads * arguments.ranks)
     print(
         f"products: {gflops:.0f} GFLOP/s over whole steps, {gflops / peak:.0%} of the measured FMA peak of {peak:.0f}"
     )

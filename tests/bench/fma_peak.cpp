@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/stopwatch.h"
+#include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tests/bench/fma_peak.cpp"
@@ -38,11 +39,12 @@ namespace bert::cpu {
 HWY_EXPORT(multiply_and_add);
 
 double best_rate(int threads) {
+  set_threads(threads);
   double best = 0;
   for (int trial = 0; trial < 10; ++trial) {
     const Stopwatch watch;
     double operations = 0;
-#pragma omp parallel num_threads(threads) reduction(+ : operations)
+#pragma omp parallel reduction(+ : operations)
     {
       volatile float sink = 1;
       operations += HWY_DYNAMIC_DISPATCH(multiply_and_add)(&sink);

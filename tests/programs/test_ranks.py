@@ -17,6 +17,11 @@ def test_threads_and_gradient_checkpointing_agree(job, unbroken):
     assert_agree(job, unbroken)
 
 
+def test_the_kernels_can_be_held_to_avx2(job, unbroken):
+    assert "AVX-512" not in job.run(environment={"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert_agree(job, unbroken)
+
+
 def test_a_run_resumes_on_other_rank_counts(job, unbroken):
     job.run("--stop-after", 2, ranks=4)
     job.run("--stop-after", 3, ranks=3)
