@@ -1,6 +1,7 @@
 """The manual and the shipped configs stay in step with the programs."""
 
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -71,3 +72,12 @@ def test_links_lead_somewhere(page):
             for line in re.findall(r"^#+ (.*)", text, re.MULTILINE)
         }
         assert not anchor or anchor in headings, (target, anchor)
+
+
+def test_includes_run_down_the_architecture_s_table():
+    table = re.findall(r"^\| `((?:src/)?\w+)` \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    assert {ROOT / folder for folder in table} == {ROOT / "kernels", *filter(Path.is_dir, (ROOT / "src").iterdir())}
+    names = [folder.removeprefix("src/") for folder in table]
+    for place, folder in enumerate(table):
+        for path in (ROOT / folder).rglob("*.*"):
+            assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= set(names[place:]), path
