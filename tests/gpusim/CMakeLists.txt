@@ -5,13 +5,14 @@ find_package(Threads REQUIRED)
 find_library(GPUSIM_DNNL_LIBRARY dnnl REQUIRED)
 
 add_library(gpusim SHARED
+  decoder/builder.cpp decoder/decoder.cpp decoder/operands.cpp
   engine/access.cpp engine/block.cpp engine/counters.cpp engine/kernel.cpp engine/loops.cpp engine/shared_memory.cpp
   engine/warp.cpp
   instructions/async_copy.cpp instructions/bits.cpp instructions/compare.cpp instructions/control.cpp
   instructions/convert.cpp instructions/float.cpp instructions/integer.cpp instructions/matrix.cpp
-  instructions/memory.cpp instructions/warp_level.cpp
+  instructions/memory.cpp instructions/opcodes.cpp instructions/warp_level.cpp
   machine/memory.cpp machine/profile.cpp machine/report.cpp machine/settings.cpp machine/streams.cpp
-  ptx/builder.cpp ptx/decoder.cpp ptx/operands.cpp ptx/parser.cpp
+  ptx/parser.cpp
   cublaslt/api.cpp cublaslt/problem.cpp cublaslt/product.cpp
   nccl/api.cpp nccl/collective.cpp nccl/progress.cpp
   runtime/devices.cpp runtime/launch.cpp runtime/memory.cpp runtime/programs.cpp runtime/streams.cpp

@@ -2,20 +2,14 @@
 #pragma once
 
 #include <cfenv>
-#include <string_view>
 #include <type_traits>
-#include <unordered_map>
 
+#include "decoder/decoder.h"
 #include "machine/float16.h"
-#include "ptx/decoder.h"
 
 namespace gpusim {
 
-struct OpcodeTable {
-  using Entries = std::unordered_map<std::string_view, void (*)(Decoder&)>;
-  Entries general;
-  Entries for_floats;  // wins when the instruction's last modifier is a floating-point type
-};
+const OpcodeTable& all_opcodes();
 
 void add_integer_opcodes(OpcodeTable& table);
 void add_bit_opcodes(OpcodeTable& table);

@@ -6,10 +6,10 @@
 #include <map>
 #include <string>
 
+#include "instructions/opcodes.h"
 #include "machine/memory.h"
 #include "machine/report.h"
 #include "machine/settings.h"
-#include "ptx/decoder.h"
 #include "runtime/entry.h"
 
 namespace gpusim {
@@ -132,8 +132,8 @@ LoadedKernel* find_kernel(const void* host_function, cudaError_t& status) {
     const Module* module = program.module();
     if (module == nullptr) status = cudaErrorNoKernelImageForDevice;
     if (module == nullptr || !module->functions.contains(found->second.name)) return nullptr;
-    Kernel kernel = decode_kernel(*module, module->functions.at(found->second.name),
-                                  [&](const Variable& variable) { return program.address_of(variable); });
+    const auto resolve_global = [&](const Variable& variable) { return program.address_of(variable); };
+    Kernel kernel = Decoder(*module, module->functions.at(found->second.name), all_opcodes(), resolve_global).decode();
     const size_t max_dynamic_shared = kDefaultSharedLimit - kernel.static_shared_bytes;
     loaded[current_device()] = {std::move(kernel), program.generation(), max_dynamic_shared};
   }

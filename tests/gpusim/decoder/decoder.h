@@ -8,18 +8,25 @@
 #include <initializer_list>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
+#include "decoder/builder.h"
+#include "decoder/scopes.h"
 #include "engine/lanewise.h"
-#include "ptx/builder.h"
-#include "ptx/scopes.h"
 
 namespace gpusim {
 
 // Gives the device address of a module's .global or .const variable.
 using GlobalResolver = std::function<uint64_t(const Variable&)>;
 
-Kernel decode_kernel(const Module& module, const Function& function, const GlobalResolver& resolve_global);
+class Decoder;
+
+struct OpcodeTable {
+  using Entries = std::unordered_map<std::string_view, void (*)(Decoder&)>;
+  Entries general;
+  Entries for_floats;  // wins when the instruction's last modifier is a floating-point type
+};
 
 struct Address {
   Space space;
@@ -30,7 +37,7 @@ struct Address {
 
 class Decoder {
  public:
-  Decoder(const Module& module, const Function& function, const GlobalResolver& resolve_global);
+  Decoder(const Module& module, const Function& function, const OpcodeTable& opcodes, GlobalResolver resolve_global);
   Kernel decode();
 
   // The current statement's modifiers.
@@ -88,7 +95,8 @@ class Decoder {
   Symbol allocate(const Variable& variable);
   void decode_instruction();
 
-  const GlobalResolver& resolve_global_;
+  const OpcodeTable& opcodes_;
+  GlobalResolver resolve_global_;
   Scopes scopes_;
   const Statement* statement_ = nullptr;
   std::vector<std::string_view> modifiers_;

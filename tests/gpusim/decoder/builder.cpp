@@ -1,4 +1,4 @@
-#include "ptx/builder.h"
+#include "decoder/builder.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // The part of Decoder that serves one statement: its modifiers, its operands and the instructions it becomes.
 #include <algorithm>
 
-#include "ptx/decoder.h"
+#include "decoder/decoder.h"
 
 namespace gpusim {
 

@@ -1,7 +1,6 @@
 // The walk over a kernel's statements: scopes, declarations, labels and calls.
-#include "ptx/decoder.h"
+#include "decoder/decoder.h"
 
-#include "instructions/opcodes.h"
 #include "machine/report.h"
 
 namespace gpusim {
@@ -9,27 +8,11 @@ namespace {
 
 constexpr size_t kMaxCallDepth = 16;
 
-const OpcodeTable& opcodes() {
-  static const OpcodeTable* const table = [] {
-    auto* all = new OpcodeTable;
-    for (auto add :
-         {add_integer_opcodes, add_bit_opcodes, add_float_opcodes, add_compare_opcodes, add_convert_opcodes,
-          add_memory_opcodes, add_async_copy_opcodes, add_control_opcodes, add_warp_opcodes, add_matrix_opcodes}) {
-      add(*all);
-    }
-    return all;
-  }();
-  return *table;
-}
-
 }  // namespace
 
-Kernel decode_kernel(const Module& module, const Function& function, const GlobalResolver& resolve_global) {
-  return Decoder(module, function, resolve_global).decode();
-}
-
-Decoder::Decoder(const Module& module, const Function& function, const GlobalResolver& resolve_global)
-    : builder(module, function), resolve_global_(resolve_global) {}
+Decoder::Decoder(const Module& module, const Function& function, const OpcodeTable& opcodes,
+                 GlobalResolver resolve_global)
+    : builder(module, function), opcodes_(opcodes), resolve_global_(std::move(resolve_global)) {}
 
 Kernel Decoder::decode() {
   const Function& function = *builder.kernel.function;
@@ -130,7 +113,7 @@ void Decoder::decode_instruction() {
 
   const std::optional<Type> type = modifiers_.empty() ? std::nullopt : type_named(modifiers_.back());
   const bool on_floats = type && (type->kind == Type::kFloat || type->is_16_bit_float());
-  const auto& table = on_floats && opcodes().for_floats.contains(opcode) ? opcodes().for_floats : opcodes().general;
+  const auto& table = on_floats && opcodes_.for_floats.contains(opcode) ? opcodes_.for_floats : opcodes_.general;
   const auto entry = table.find(opcode);
   if (entry == table.end()) reject();
   entry->second(*this);
