@@ -3,14 +3,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <string>
 
-#include "data/packing.h"
 #include "model/model.h"
-#include "optim/optimizer.h"
 #include "tests/bench/gpu_bench.h"
+#include "tests/profile/recipe_batch.h"
+#include "train/learner.h"
 
 namespace bert::bench {
 namespace {
@@ -177,28 +176,6 @@ class Table {
   double seconds_ = 0;
 };
 
-PackedBatch make_batch(const BatchLimits& limits, int64_t vocabulary, int64_t row_multiple) {
-  uint64_t draws = 0;
-  const auto any_tokens = [&](int64_t count) {
-    std::vector<int32_t> tokens(count);
-    std::ranges::generate(tokens, [&] { return static_cast<int32_t>(child_key(1, draws++) % vocabulary); });
-    return tokens;
-  };
-  std::vector<int32_t> masked(limits.predictions);
-  std::iota(masked.begin(), masked.end(), 1);
-  Samples samples;
-  for (int64_t i = 0; i < limits.sequences; ++i) {
-    samples.add(any_tokens(limits.length), std::vector<int32_t>(limits.length), masked, any_tokens(limits.predictions),
-                0);
-  }
-  std::vector<Sample> views;
-  views.reserve(limits.sequences);
-  for (int64_t i = 0; i < limits.sequences; ++i) views.push_back(samples[i]);
-  PackedBatch batch;
-  pack(views, {.row_multiple = row_multiple}, batch);
-  return batch;
-}
-
 }  // namespace
 
 void print_kernel_times(CudaBackend& gpu, const PassShape& shape) {
@@ -214,15 +191,12 @@ void print_kernel_times(CudaBackend& gpu, const PassShape& shape) {
                            .intermediate_size = 4 * shape.hidden,
                            .max_position_embeddings = shape.length,
                            .hidden_act = Activation::gelu_tanh};
-  const ModelOptions options{.limits = {shape.sequences, shape.length, shape.length * 5 / 32}};
+  const ModelOptions options{.limits = {shape.sequences, shape.length, masked_count(shape.length)}};
   TimingBackend backend(gpu);
   Planned<ParameterStore> parameters(backend, config);
   Planned<Model> model(backend, *parameters, options);
   const Parameter& flat = parameters->flat();
-  std::vector<OptimizedTensor> tensors;
-  for (const ParameterEntry& entry : parameters->table().entries()) {
-    tensors.push_back({entry.offset, entry.size(), entry.decays()});
-  }
+  const std::vector<OptimizedTensor> tensors = trained_tensors(parameters->table(), true);
   const OptimizerConfig lamb;
   Planned<Optimizer> optimizer(backend, lamb, flat, tensors);
   optimizer->train_only(tensors);
@@ -232,7 +206,8 @@ void print_kernel_times(CudaBackend& gpu, const PassShape& shape) {
   backend.refresh_weights(flat);
   model->reset_totals();
 
-  const PackedBatch batch = make_batch(options.limits, config.vocab_size, gpu.traits().row_multiple);
+  const std::vector<int32_t> lengths(shape.sequences, narrow<int32_t>(shape.length));
+  const PackedBatch batch = recipe_batch(lengths, config.vocab_size, gpu.traits().row_multiple);
   for (int pass = 0; pass <= kRepeats; ++pass) {
     backend.start_pass();
     backend.zero(flat.grad);

@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <random>
 #include <string>
 #include <vector>
 
 #include "backend/cuda_backend.h"
-#include "data/packing.h"
 #include "model/model.h"
+#include "tests/profile/recipe_batch.h"
 #include "train/learner.h"
 
 namespace bert {
@@ -35,31 +34,6 @@ ModelConfig config_for(const std::string& part, double dropout) {
           .hidden_act = Activation::gelu_tanh,
           .hidden_dropout_prob = dropout,
           .attention_probs_dropout_prob = dropout};
-}
-
-// As in the recipe: 20 of 128, and 80 of 512.
-int32_t masked_count(int32_t length) { return length * 20 / 128; }
-
-PackedBatch make_batch(const std::vector<int32_t>& lengths, int64_t vocab_size, int64_t row_multiple) {
-  constexpr int32_t kMaskToken = 103;
-  std::mt19937 random(1);
-  Samples samples;
-  for (const int32_t length : lengths) {
-    std::vector<int32_t> tokens(length), types(length), positions, ids;
-    for (int32_t& token : tokens) token = narrow<int32_t>(1 + random() % (vocab_size - 1));
-    std::fill(types.begin() + length / 2, types.end(), 1);
-    for (int32_t i = 0; i < masked_count(length); ++i) {
-      positions.push_back(1 + 6 * i);
-      ids.push_back(std::exchange(tokens[positions.back()], kMaskToken));
-    }
-    samples.add(tokens, types, positions, ids, 0);
-  }
-  std::vector<Sample> views;
-  views.reserve(lengths.size());
-  for (int64_t i = 0; i < samples.size(); ++i) views.push_back(samples[i]);
-  PackedBatch batch;
-  pack(views, {.row_multiple = row_multiple}, batch);
-  return batch;
 }
 
 class Workload {
@@ -112,7 +86,7 @@ class Workload {
 
  private:
   PackedBatch batch(int64_t row_multiple) const {
-    return make_batch(lengths_, parameters_.config().vocab_size, row_multiple);
+    return recipe_batch(lengths_, parameters_.config().vocab_size, row_multiple);
   }
 
   void clear_memory() {
