@@ -10,7 +10,8 @@
 namespace bert {
 namespace {
 
-// Collectives run on a stream of their own, so that they overlap the backward pass.
+// Collectives run on a stream of their own, so that they overlap the backward pass. Starting one is still a wait for
+// the other ranks whenever NCCL uses an algorithm for the first time, since it connects them only then.
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(const World& world, CudaBackend& backend) : backend_(backend) {
@@ -38,6 +39,7 @@ class NcclCommunicator final : public Communicator {
 
   void start_sum(const Tensor& tensor) override {
     cuda::order_after(stream_.get(), backend_.stream(), ready_);
+    const progress::Waiting waiting;
     check(ncclAllReduce(tensor.data, tensor.data, tensor.size(), tensor.dtype == DType::u64 ? ncclUint64 : ncclFloat,
                         ncclSum, communicator_, stream_.get()),
           "start a sum");
@@ -58,6 +60,7 @@ class NcclCommunicator final : public Communicator {
 
   void broadcast(const Tensor& tensor) override {
     cuda::order_after(stream_.get(), backend_.stream(), ready_);
+    const progress::Waiting waiting;
     check(ncclBroadcast(tensor.data, tensor.data, tensor.size(), ncclFloat, 0, communicator_, stream_.get()),
           "start a broadcast");
     cuda::order_after(backend_.stream(), stream_.get(), done_);

@@ -148,3 +148,9 @@ def test_a_failed_collective_is_status_4_and_the_run_resumes(tmp_path, in_fp16, 
     assert job.status()[0] == "failed"
     job.run(**TWO)
     assert contents(job.checkpoint(2, 4)) == contents(in_fp16.checkpoint(2, 4))
+
+
+@pytest.mark.parametrize("call", [1, 2], ids=["broadcast", "sum"])
+def test_ranks_that_cannot_connect_blame_the_network(job, call):
+    log = job.run("timeout_seconds=4", status=4, ranks=2, gpus=f"--gpus 2 --inject nccl-connect:from={call}")
+    assert "a GPU or the network has stalled" in log and "stuck" not in log

@@ -1,4 +1,6 @@
 // The NCCL calls that need a GPU. The real library gives the version and the names of errors.
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <random>
@@ -104,6 +106,18 @@ void launch(const std::vector<Call>& calls) {
   for (const Call& call : calls) enqueue(call.stream, {[] { return true; }, ends});
 }
 
+// From 2.22, NCCL connects an algorithm at its first use, and that call blocks until every rank has made it.
+void connect_at_first_use(ncclComm& comm, CollectiveKind kind, uint64_t call) {
+  if (comm.member.size == 1 || !comm.connected.insert(kind).second) return;
+  const bool hangs = injected("nccl-connect", call);
+  simulator_lock().unlock();  // a peer may first need this rank's earlier collectives
+  if (hangs) {
+    while (true) pause();
+  }
+  MPI_Barrier(comm.member.mpi);
+  simulator_lock().lock();
+}
+
 ncclResult_t issue(Signature signature, const void* send, void* receive, ncclComm_t comm, cudaStream_t stream_handle) {
   return communicator_call(comm, [&] {
     if (comm->finalized) return nccl_error(ncclInvalidUsage, "the communicator is finalized");
@@ -116,6 +130,7 @@ ncclResult_t issue(Signature signature, const void* send, void* receive, ncclCom
       return nccl_error(ncclUnhandledCudaError, "the stream is destroyed or belongs to another GPU");
     }
     signature.call = ++calls_made;
+    connect_at_first_use(*comm, signature.kind, signature.call);
     JsonObject record = start_record("collective");
     record.text("name", name_of(signature.kind)).number("count", signature.count);
     write_record(record.number("bytes", signature.count * element_bytes(signature.type)));

@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "machine/streams.h"
@@ -18,6 +19,7 @@ struct ncclComm {
 
   gpusim::Membership member;
   std::deque<Pending> pending;  // in order of issue. After an abort they stay, since MPI may still use their buffers
+  std::set<gpusim::CollectiveKind> connected;
   ncclResult_t async_error = ncclSuccess;
   bool finalized = false;
   bool closed = false;

@@ -3,6 +3,7 @@
 #include <nccl.h>
 
 #include <chrono>
+#include <thread>
 
 #include "selftest/support.h"
 
@@ -125,8 +126,22 @@ TEST_F(Nccl, ARankInsideMpiDoesNotStarveItsPeers) {
   EXPECT_EQ(values.read().back(), ranks * ranks);
 }
 
+TEST_F(Nccl, TheFirstCallWaitsForEveryRank) {
+  const auto now = [] { return int64_t{std::chrono::steady_clock::now().time_since_epoch().count()}; };
+  const DeviceArray<float> values(1, 1);
+  if (rank == 1) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  int64_t last_call = now();
+  EXPECT_NCCL(sum(values));
+  const int64_t returned = now();
+  MPI_Allreduce(MPI_IN_PLACE, &last_call, 1, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD);
+  EXPECT_GE(returned, last_call);
+  EXPECT_NCCL(wait());
+}
+
 TEST_F(Nccl, PollsReturnWhileAPeerIsLate) {
   const DeviceArray<float> values(1, 1);
+  EXPECT_NCCL(sum(values));  // connects the ranks
+  EXPECT_NCCL(wait());
   if (rank == 0) {
     EXPECT_NCCL(sum(values));
     EXPECT_EQ(wait(std::chrono::milliseconds(20)), ncclInProgress);
