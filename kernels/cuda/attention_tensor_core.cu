@@ -26,6 +26,8 @@ struct BackwardTiles {
   float log_sum_exp[2][kTileRows], delta[2][kTileRows];  // of the other side, when that is the queries
 };
 
+static_assert(sizeof(BackwardTiles<__half, 128>) <= 99 << 10, "sm_86 and sm_89 give a block no more shared memory");
+
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
 
 constexpr int kBlocksPerTile = kTileRows / 16;

@@ -7,8 +7,6 @@
 namespace bert::cuda {
 
 struct ColumnSums {
-  static constexpr int kMaxTargets = 3;
-
   // The first kernel's blocks should all be resident at once: each runs from start to end, so a few late ones would
   // double the time. These are an A100's multiprocessors, not the card's own, so that sums have one order everywhere.
   static constexpr int64_t kMultiprocessors = 108;

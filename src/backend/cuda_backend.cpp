@@ -15,12 +15,6 @@ namespace {
 
 using cuda::check;
 
-cudaDeviceProp properties_of(int gpu) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, gpu), "describe a GPU");
-  return properties;
-}
-
 cuda::Context select_gpu(int gpu) {
   const cudaDeviceProp card = properties_of(gpu);
   if (const cudaError_t status = cudaSetDevice(gpu); status != cudaSuccess) {
@@ -32,19 +26,25 @@ cuda::Context select_gpu(int gpu) {
     reject(
         "this binary was built for sm {0}, and cannot run on the {1}, which is sm_{2} ({3}). Build it again with "
         "scripts/build.sh -DCMAKE_CUDA_ARCHITECTURES={2}{4}, or pass device=cpu",
-        BERT_CUDA_ARCHITECTURES, card.name, card.major * 10 + card.minor, cudaGetErrorString(status),
-        card.major * 10 + card.minor < 75 ? " and CUDA 12" : "");
+        BERT_CUDA_ARCHITECTURES, card.name, generation_of(card), cudaGetErrorString(status),
+        generation_of(card) < 75 ? " and CUDA 12" : "");
   }
   return context;
 }
 
 DeviceTraits traits_of(int gpu, Precision precision, int64_t memory_bytes) {
   const cudaDeviceProp card = properties_of(gpu);
-  return gpu_traits(card.name, card.major * 10 + card.minor, precision,
+  return gpu_traits(card.name, generation_of(card), precision,
                     memory_bytes > 0 ? memory_bytes : narrow<int64_t>(card.totalGlobalMem));
 }
 
 }  // namespace
+
+cudaDeviceProp properties_of(int gpu) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, gpu), "describe a GPU");
+  return properties;
+}
 
 CudaBackend::CudaBackend(int gpu, Precision precision, double timeout_seconds, int64_t memory_bytes)
     : context_(select_gpu(gpu)),

@@ -14,6 +14,10 @@
 
 namespace bert {
 
+cudaDeviceProp properties_of(int gpu);
+// 80 for sm_80.
+inline int generation_of(const cudaDeviceProp& card) { return card.major * 10 + card.minor; }
+
 // Queues every call on one stream of one GPU.
 class CudaBackend final : public Backend {
  public:

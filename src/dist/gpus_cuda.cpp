@@ -1,4 +1,4 @@
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 
@@ -57,10 +57,8 @@ void find_gpus(GpuReport& report) {
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (count == 0) explain(status == cudaSuccess ? cudaErrorNoDevice : status, report);
   for (int index = 0; index < count; ++index) {
-    cudaDeviceProp card{};
-    cuda::check(cudaGetDeviceProperties(&card, index), "describe a GPU");
-    report.gpus.push_back(
-        {uuid_text(card.uuid), card.name, card.major * 10 + card.minor, narrow<int64_t>(card.totalGlobalMem)});
+    const cudaDeviceProp card = properties_of(index);
+    report.gpus.push_back({uuid_text(card.uuid), card.name, generation_of(card), narrow<int64_t>(card.totalGlobalMem)});
   }
 }
 
