@@ -19,7 +19,7 @@ EOF
 
 MOST_MIB=50
 BUILT=(bin/bert_pretrain bin/bert_doctor tests/unit_tests tests/gpu_bench tests/make_shard lib/libgpusim.so)
-COPIED=(README.md configs data docs scripts/gpu_{check,env,stages}.sh tests/gpusim/run
+COPIED=(README.md configs data docs scripts/{common,gpu_check,gpu_env,gpu_stages}.sh tests/gpusim/run
   tests/bench/{gpu_against_pytorch,torch_bert}.py)
 # The node's own: the C and C++ run times, which its driver also uses, and NVIDIA's libraries, which are too large.
 NOT_PACKED='^(ld-linux.*|lib(c|m|dl|rt|util|pthread|resolv|stdc\+\+|gcc_s|cuda|cudart|cublas.*|nccl|cudnn.*|nvrtc))\.so'

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Checks and times the programs on a real GPU, and writes one report. docs/gpu-check.md is the manual.
 set -euo pipefail
-ROOT=$(cd "$(dirname "$0")/.." && pwd)
 # shellcheck source=scripts/gpu_env.sh
-source "$ROOT/scripts/gpu_env.sh"
+source "$(dirname "$0")/gpu_env.sh"
+: "${HOME:=$PWD}" # a container may have none
+# shellcheck source=scripts/common.sh
+source "$(dirname "$0")/common.sh"
 BERT_BUILD_DIR=$(realpath -m "$BERT_BUILD_DIR")
 # shellcheck source=scripts/gpu_stages.sh
 source "$ROOT/scripts/gpu_stages.sh"
@@ -26,11 +28,6 @@ $(printf '  %s\n' "${STAGES[@]}")
 
 Example: scripts/gpu_check.sh --report h100.txt ops kernels
 EOF
-}
-
-die() {
-  echo "error: $*" >&2
-  exit 2
 }
 
 parse_arguments() {
@@ -103,8 +100,7 @@ run_stage() {
 }
 
 export ROOT SMALL=0 SHARD_128='' SHARD_512=''
-export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+allow_local_ranks
 [[ ${PYTHON-} != */* ]] || PYTHON=$(realpath --no-symlinks -m "$PYTHON")
 report=gpu-report.txt common_limit='' chosen=() summary=() stage_pid='' exit_status=0
 parse_arguments "$@"
