@@ -54,6 +54,7 @@ stage_ops() {
 
 stage_sanitizer() {
   local sanitizer tool
+  ((!SMALL)) || skip "compute-sanitizer cannot attach to a simulated GPU"
   sanitizer=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) ||
     skip "compute-sanitizer is not on PATH, or in the CUDA toolkit's bin"
   for tool in memcheck racecheck; do

@@ -4,7 +4,7 @@ import re
 import tarfile
 
 import pytest
-from jobs import ROOT, run_command, simulated
+from jobs import ENVIRONMENT, ROOT, run_command, simulated
 
 CHECK = ROOT / "scripts/gpu_check.sh"
 
@@ -22,6 +22,19 @@ def test_it_goes_on_after_a_failure_and_a_hang(tmp_path):
 
 def test_with_no_gpu_the_op_tests_do_not_pass_by_running_nothing(tmp_path):
     assert "did not run" in run_command([*simulated("--gpus 0"), CHECK, "ops"], status=1, cwd=tmp_path)
+
+
+def test_the_sanitizer_is_given_tests_to_run_but_not_in_a_rehearsal(tmp_path):
+    stand_in = tmp_path / "compute-sanitizer"
+    stand_in.write_text('#!/bin/sh\nshift 6\nexec "$@" --gtest_output=json:"$0.json"\n')
+    stand_in.chmod(0o755)
+    options = {"environment": {"PATH": f"{tmp_path}:{ENVIRONMENT['PATH']}"}, "cwd": tmp_path}
+    run_command([*simulated(), CHECK, "--small", "sanitizer"], **options)
+    assert verdicts(tmp_path / "gpu-report.txt") == {"sanitizer": "skipped"}
+
+    run_command([*simulated(), CHECK, "--limit", 600, "sanitizer"], **options)
+    ran = stand_in.with_suffix(".json").read_text()
+    assert all(name in ran for name in ("GradientCheckpointing", "SharpWeights", "MatchTheReference"))
 
 
 @pytest.mark.parametrize("arguments", [["kernel"], ["--limit", "soon"], ["--shard-128", "absent"], ["--report", "a/b"]])
