@@ -18,7 +18,7 @@ HOST = socket.gethostname().split(".")[0]
         ("--gpus 2 --driver-version 11040", ["device=auto"], ["driver is too old", "CUDA 11.4", "device=cpu"]),
         ("--gpus 1", [], ["2 ranks and 1 GPU", "mpiexec -np 1"]),
         ("--gpus 2 --card sm_75", ["precision=bf16"], ["is sm_75", "precision=fp16"]),
-        ("--gpus 2 --card sm_70", [], ["sm_70", "-DCMAKE_CUDA_ARCHITECTURES=70 and CUDA 12"]),
+        ("--gpus 2 --card sm_61", [], ["sm_61", "-DCMAKE_CUDA_ARCHITECTURES=61 and CUDA 12"]),
         ("--gpus 2 --inject busy-gpu:rank=1", [], ["GPU 1", "End the other programs", "rank 1"]),
         ("--gpus 2 --memory 8M", [], ["free of 8", "lower micro_batch_size"]),
     ],
