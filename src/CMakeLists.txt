@@ -1,6 +1,7 @@
 # One library per folder. Dependencies run one way, from the last of these to the first.
 bert_library(bert_core
-  SOURCES core/files.cpp core/json.cpp core/log.cpp core/quantities.cpp core/settings.cpp core/text.cpp
+  SOURCES core/encoding.cpp core/files.cpp core/json.cpp core/log.cpp core/quantities.cpp core/settings.cpp
+          core/text.cpp
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE Iconv::Iconv spdlog::spdlog Utf8proc xxHash)
 

@@ -1,7 +1,7 @@
 #include "core/json.h"
 
+#include "core/encoding.h"
 #include "core/errors.h"
-#include "core/text.h"
 
 namespace bert {
 

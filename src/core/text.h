@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,26 +8,6 @@
 #include "core/files.h"
 
 namespace bert {
-
-// A text file as UTF-8 with LF line ends, whether it was saved with a BOM, as UTF-16, or with CRLF or CR.
-std::string read_text(const Path& path, int64_t max_bytes);
-
-// The wide encoding that the first bytes announce, or null. Text without a BOM is taken to start with ASCII.
-const char* wide_encoding(std::string_view bytes);
-bool is_utf8(std::string_view bytes);
-
-// Turns text in a wide encoding into UTF-8.
-class Transcoder {
- public:
-  // Refuses the file at `path` if this system cannot convert it.
-  Transcoder(const char* encoding, const Path& path);
-
-  // Takes whole, valid characters off the front of `input` while they fit, and returns the bytes written.
-  size_t convert(std::string_view& input, std::span<char> output);
-
- private:
-  std::shared_ptr<void> state_;
-};
 
 // Without their line ends. A final line end opens no further line.
 std::vector<std::string_view> split_lines(std::string_view text);

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/encoding.h"
 #include "core/log.h"
 #include "core/progress.h"
-#include "core/text.h"
 #include "data/share_reader.h"
 #include "model/pretrained.h"
 #include "tasks/finetuning_task.h"

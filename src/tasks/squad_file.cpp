@@ -1,8 +1,8 @@
 #include "tasks/squad_file.h"
 
+#include "core/encoding.h"
 #include "core/errors.h"
 #include "core/json.h"
-#include "core/text.h"
 
 namespace bert {
 namespace {

@@ -10,8 +10,8 @@
 #include <system_error>
 #include <utility>
 
+#include "core/encoding.h"
 #include "core/errors.h"
-#include "core/text.h"
 
 namespace bert {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/encoding.h"
 #include "core/errors.h"
-#include "core/text.h"
 
 namespace bert {
 namespace {

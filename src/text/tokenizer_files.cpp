@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/encoding.h"
 #include "core/errors.h"
 #include "core/json.h"
 #include "core/text.h"

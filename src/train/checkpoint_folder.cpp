@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/encoding.h"
 #include "core/errors.h"
 #include "core/json.h"
-#include "core/text.h"
 
 namespace bert {
 namespace {

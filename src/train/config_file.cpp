@@ -5,6 +5,7 @@
 #include <charconv>
 #include <functional>
 
+#include "core/encoding.h"
 #include "core/errors.h"
 #include "core/text.h"
 

@@ -1,5 +1,5 @@
 // A user's text file: unpacking, encodings, layouts, sentences and both encoders. The first byte picks the options.
-#include "core/text.h"
+#include "core/encoding.h"
 #include "tests/fuzz/fuzzing.h"
 #include "text/bulk_encoder.h"
 #include "text/text_reader.h"

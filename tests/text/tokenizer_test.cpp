@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
+#include "core/encoding.h"
 #include "core/text.h"
 #include "tests/support/scratch_folder.h"
 #include "text/bulk_encoder.h"

@@ -65,6 +65,7 @@ TEST_F(ConfigTest, ReadsFilesAsPeopleSaveThem) {
                                              utf16,
                                              utf16.substr(2),
                                              changed("\n", "\r"),
+                                             changed("\n", "\r") + "\n",
                                              changed("\n", " \t\n\n"),
                                              "---\n# caf\xE9\n" + kClean + "...\n",
                                              changed("0.006", "6e-3"),
