@@ -12,11 +12,10 @@ set_source_files_properties(cpu/update.cpp PROPERTIES COMPILE_OPTIONS "-ffp-cont
 if(BERT_HAS_CUDA)
   bert_library(bert_kernels_cuda
     SOURCES cuda/add_norm.cu cuda/attention.cu cuda/attention_tensor_core.cu cuda/classify.cu cuda/column_sums.cu
-            cuda/embed.cu cuda/exact_sum.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp cuda/runtime.cpp
-            cuda/task_heads.cu cuda/update.cu
+            cuda/cudnn_staging.cu cuda/embed.cu cuda/exact_sum.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp
+            cuda/runtime.cpp cuda/scratch.cpp cuda/task_heads.cu cuda/update.cu
     PUBLIC bert_core CUDA::cudart
     PRIVATE CUDA::cublasLt)
-  target_sources(bert_kernels_cuda PRIVATE cuda/cudnn_staging.cu)
   list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
   target_compile_definitions(bert_kernels_cuda INTERFACE BERT_CUDA_ARCHITECTURES="${architectures}")
   if(BERT_WARNINGS_AS_ERRORS)
