@@ -28,7 +28,7 @@ UNUSED_MPI='ofi|ucx|uct|psm|openib|flux|_(io|fcoll|sharedfp|atomic|memheap|scoll
 
 build() {
   [[ -n $(find_nvcc) ]] || die "nvcc was not found. Put it on PATH"
-  install_packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
+  install_test_packages
   "$ROOT/scripts/build.sh" -DBERT_BUILD_TESTS=ON -DBERT_CUDA=ON -DBERT_CUDNN=ON "$@"
 }
 

@@ -5,7 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # Installed, ROOT is PREFIX/share/bert_pretrain, and there is nothing to build.
 is_installed() { [[ ! -e $ROOT/CMakeLists.txt ]]; }
 BUILD_DIR=${BERT_BUILD_DIR:-$(if is_installed; then dirname "$(dirname "$ROOT")"; else echo "$ROOT/build"; fi)}
-CACHE_DIR=${XDG_CACHE_HOME:-$HOME/.cache}/bert_pretrain
+CACHE_DIR=${XDG_CACHE_HOME:-~/.cache}/bert_pretrain # not $HOME, which a container or a job may lack
 export BERT_BUILD_DIR=$BUILD_DIR
 
 die() {
@@ -33,6 +33,8 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}" ||
     die "apt could not install the libraries. Debian 12 and Ubuntu 24.04 are the oldest releases that have them all"
 }
+
+install_test_packages() { install_packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev; }
 
 # fetch_wheel NAME==VERSION: unpacks a Python package that holds C++ files into the cache, and prints its folder.
 fetch_wheel() {

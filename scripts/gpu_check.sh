@@ -3,7 +3,6 @@
 set -euo pipefail
 # shellcheck source=scripts/gpu_env.sh
 source "$(dirname "$0")/gpu_env.sh"
-: "${HOME:=$PWD}" # a container may have none
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 BERT_BUILD_DIR=$(realpath -m "$BERT_BUILD_DIR")

@@ -4,7 +4,7 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-install_packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev
+install_test_packages
 use_test_python
 options=(-DBERT_BUILD_TESTS=ON)
 if [[ -n $(find_nvcc) ]]; then
