@@ -3,8 +3,7 @@ add_executable(gpu_bench gpu_bench.cpp kernel_times.cpp product_choices.cpp)
 target_link_libraries(gpu_bench PRIVATE bert_dataset bert_modeling bert_optim CUDA::cublasLt)
 
 add_executable(make_shard make_shard.cpp)
-target_include_directories(make_shard PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(make_shard PRIVATE HDF5::HDF5)
+target_link_libraries(make_shard PRIVATE bert_dataset)
 
 foreach(program gpu_bench make_shard)
   # The GPU does the work that is timed.
