@@ -1,5 +1,5 @@
-# Everything that a build needs, for a user without root. docs/building.md has the commands.
-# On a cluster, remove the last two lines, and load the site's compiler, MPI and CUDA modules instead.
+# Everything that a CPU build needs, for a user without root. docs/building.md has the commands.
+# To use a site's compiler and MPI, remove the last two lines and set the variables given there.
 name: bert_pretrain
 channels: [conda-forge, nodefaults]
 dependencies:
