@@ -1,4 +1,4 @@
-# ALBERT-base (Lan et al., 2020) from scratch: SOP, n-gram masks, LAMB, one phase. docs/albert.md has the whole recipe.
+# ALBERT-base (Lan et al., 2020) from scratch: SOP, n-gram masks, LAMB, one phase. docs/finetuning.md has the commands.
 output_dir: runs/albert-base
 device: cuda
 tokenizer: data/albert/tokenizer

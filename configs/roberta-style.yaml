@@ -1,4 +1,5 @@
 # BERT-large trained as llm-pytorch's RoBERTa recipe does it: fresh masks, no sentence task, AdamW, one phase.
+# docs/data.md shows how to make the tokenizer and the shards.
 output_dir: runs/roberta-style
 device: cuda
 tokenizer: data/corpus/tokenizer
