@@ -193,7 +193,7 @@ std::string ModelConfig::to_json() const {
   Json json = {{"architectures", Json::array({class_name()})}, {"model_type", model_type(*this)}};
   for (const SizeKey& key : kSizes) json[key.name] = this->*key.field;
   for (const RealKey& key : kReals) json[key.name] = this->*key.field;
-  json["hidden_act"] = hidden_act == Activation::gelu_tanh ? "gelu_new" : "gelu";
+  json["hidden_act"] = activation_name();
   json["pad_token_id"] = pad_token_id < 0 ? Json() : Json(pad_token_id);
   json["tie_word_embeddings"] = true;
   if (is_albert()) {

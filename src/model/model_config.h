@@ -46,6 +46,7 @@ struct ModelConfig {
   std::optional<double> classifier_dropout;  // absent: the architecture's default
   HeadConfig head;                           // chosen by the program, and never by a key
 
+  std::string activation_name() const { return hidden_act == Activation::gelu_tanh ? "gelu_new" : "gelu"; }
   bool is_albert() const { return architecture == Architecture::albert; }
   int64_t embedding_width() const { return is_albert() ? embedding_size : hidden_size; }
   // Of a pass that predicts.

@@ -186,8 +186,9 @@ void read_model(const Section& top, Config& config) {
   const std::optional<Path> start = starting_model(top, config);
 
   ModelConfig& model = config.model;
+  const ModelConfig stored = start ? ModelConfig::from_file(*start / "config.json") : ModelConfig();
   if (start) {
-    model = ModelConfig::from_file(*start / "config.json");
+    model = stored;
     if (file) model.read(Section(read_json_settings(*file), ""));
   } else if (file) {
     model = ModelConfig::from_file(*file);
@@ -200,6 +201,14 @@ void read_model(const Section& top, Config& config) {
     }
   }
   model.read(section);
+  // Other sizes are refused later. These two would fit the weights, and change what they compute.
+  const auto warn_if_changed = [&](const char* key, const auto& ours, const auto& theirs) {
+    if (!start || ours == theirs) return;
+    config.warnings.push_back(fmt::format("{} is {}, but {} was trained with another. To keep that, pass model.{}={}",
+                                          section.place(key), ours, start->string(), key, theirs));
+  };
+  warn_if_changed("hidden_act", model.activation_name(), stored.activation_name());
+  warn_if_changed("layer_norm_eps", model.layer_norm_eps, stored.layer_norm_eps);
 
   std::optional<Path> tokenizer = top.path("tokenizer");
   if (!tokenizer && start && TokenizerFiles::exists_in(*start)) tokenizer = start;
@@ -237,8 +246,10 @@ Config read_config(const Section& top, const std::vector<Section>& sections, std
   for (const PhaseConfig& phase : config.phases) {
     if (phase.sequence_length <= config.model.max_position_embeddings) continue;
     sections[phase.number - 1].refuse(
-        "sequence_length", fmt::format("is {}, and the model has {} positions. Raise model.max_position_embeddings",
-                                       phase.sequence_length, config.model.max_position_embeddings));
+        "sequence_length",
+        fmt::format(
+            "is {}, and the model has {} positions. {}", phase.sequence_length, config.model.max_position_embeddings,
+            config.init_from ? "Lower it: init_from's weights have no more" : "Raise model.max_position_embeddings"));
   }
   return config;
 }

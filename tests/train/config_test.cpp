@@ -13,6 +13,7 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::ElementsAre;
+using ::testing::EndsWith;
 using ::testing::HasSubstr;
 
 const std::string kClean = R"(output_dir: runs/x
@@ -154,6 +155,13 @@ TEST_F(ConfigTest, AModelFileHasHuggingFacesDefaults) {
   EXPECT_EQ(config.model.hidden_act, Activation::gelu_erf);
   folder.write("m/config.json", R"({"position_embedding_type": "relative_key"})");
   EXPECT_THAT(refusal(kClean, {"model=" + file.string()}), HasSubstr("config.json: position_embedding_type"));
+}
+
+TEST_F(ConfigTest, WarnsOfAKeyThatChangesWhatPretrainedWeightsCompute) {
+  const std::string start = "init_from=" + folder.write("m/config.json", "{}").parent_path().string();
+  EXPECT_THAT(load(kClean, {start, "model.hidden_act=gelu", "model.hidden_dropout_prob=0"}).warnings, ElementsAre());
+  EXPECT_THAT(load(kClean, {start, "model.hidden_act=gelu_new", "model.layer_norm_eps=1e-5"}).warnings,
+              ElementsAre(EndsWith("model.hidden_act=gelu"), EndsWith("model.layer_norm_eps=1e-12")));
 }
 
 TEST_F(ConfigTest, TheTokenizerGivesTheVocabularyAndPadding) {
