@@ -111,7 +111,13 @@ class Run {
   bool is_last_of_run(int phase) const { return phase == std::ssize(config_.phases); }
 
   void report_nothing_to_do() const {
-    log::info("{} has finished phase {}: there is nothing to do", config_.output_dir.string(), last_phase_);
+    log::info("{} has finished phase {}: there is nothing to do. Other data or settings need another output_dir",
+              config_.output_dir.string(), last_phase_);
+    Recipe current = phase_recipe(config_, config_.phases[last_phase_ - 1], "");
+    for (const char* key : {"phase.train_data", "phase.sentence_task"}) current.erase(key);  // the data is not opened
+    if (const std::string changes = join(differences(start_.saved->recipe, current), "; "); !changes.empty()) {
+      log::warn("these changes had no effect, since the run is finished ({})", changes);
+    }
     // A kill may have come between the last checkpoint and its status.
     world_.on_root([&] {
       if (!is_last_of_run(last_phase_) || !lease_.is_held()) return;

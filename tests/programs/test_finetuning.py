@@ -211,7 +211,7 @@ def test_bad_rows_are_named_before_any_training(tmp_path, clean, text, message):
         (["text_columns=[sentence1, body]"], "no column 'body'"),
         (["epochs=0"], "init_from is no classifier"),
         (["doc_stride=64"], "unknown key 'doc_stride'"),
-        (["sequence_length=128"], "the model has 64 positions"),
+        (["sequence_length=128"], "the model has 64 positions. Lower it"),
         (["task=ner"], "squad, classification"),
     ],
 )
@@ -252,6 +252,7 @@ def test_pauses_and_a_kill_change_no_bit(tmp_path, clean):
     assert job.results() == clean.results() and job.status()[0] == "finished"
     assert contents(job.output / "model") == contents(clean.output / "model")
     assert job.written("results.json") == clean.written("results.json")
+    assert "WARNING" not in job.run() and "0.003 -> 0.1" in job.run("learning_rate=0.1")
 
 
 def test_any_rank_count_gives_the_same_bits_when_asked(tmp_path, clean):

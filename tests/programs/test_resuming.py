@@ -26,7 +26,9 @@ def test_a_finished_run_does_nothing_more(job, unbroken):
     job.run("--stop-after", 8)
     assert_same_run(job, unbroken)
     before = contents(job.output)
-    assert "nothing to do" in job.run()
+    log = job.run()
+    assert "nothing to do" in log and "WARNING" not in log
+    assert "had no effect, since the run is finished (seed: 42 -> 1)" in job.run("seed=1")
     assert "nothing to do" in job.run("--phase", 1)
     assert contents(job.output) == before
 
