@@ -21,6 +21,8 @@ std::string nearest(std::string_view word, const std::vector<std::string>& candi
 // Control characters become escapes, so that a user's text cannot forge a log line or drive the terminal.
 std::string printable(std::string_view text);
 
+// "1 shard", "2 shards"
+std::string counted(int64_t count, std::string_view noun);
 std::string format_bytes(int64_t bytes);
 std::string format_duration(double seconds);
 

@@ -7,6 +7,7 @@
 
 #include "core/log.h"
 #include "core/progress.h"
+#include "core/text.h"
 #include "data/share_reader.h"
 
 namespace bert {
@@ -79,12 +80,13 @@ class Pretraining final : public Task {
       : train_(open_shards(world, config, phase, phase.train_data)), max_evaluated_(config.eval.max_sequences) {
     if (!phase.eval_data.paths.empty()) held_out_ = open_shards(world, config, phase, phase.eval_data);
     const Dataset& other = held_out_ ? *held_out_ : train_;
-    summary_ = {.samples = train_.rows(),
-                .description = fmt::format("{} sequences in {} shards", train_.rows(), train_.shards().size()),
-                .fingerprint = train_.fingerprint(),
-                .limits = {.length = std::max(train_.max_length(), other.max_length()),
-                           .predictions = std::max(train_.max_predictions(), other.max_predictions()),
-                           .sentence_task = phase.sentence_task}};
+    summary_ = {
+        .samples = train_.rows(),
+        .description = fmt::format("{} sequences in {}", train_.rows(), counted(std::ssize(train_.shards()), "shard")),
+        .fingerprint = train_.fingerprint(),
+        .limits = {.length = std::max(train_.max_length(), other.max_length()),
+                   .predictions = std::max(train_.max_predictions(), other.max_predictions()),
+                   .sentence_task = phase.sentence_task}};
     warn_of_likely_mistakes(phase);
   }
 

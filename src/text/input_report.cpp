@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "core/log.h"
+#include "core/text.h"
 
 namespace bert {
 
@@ -34,8 +35,7 @@ InputReport InputReport::parse(const std::string& text) {
 }
 
 void InputReport::log() const {
-  for (const auto& [form, count] : files_by_form)
-    log::info("read {} {} as {}", count, count == 1 ? "file" : "files", form);
+  for (const auto& [form, count] : files_by_form) log::info("read {} as {}", counted(count, "file"), form);
   if (invalid_bytes_by_file.empty()) return;
   int64_t total = 0;
   for (const auto& [file, count] : invalid_bytes_by_file) total += count;

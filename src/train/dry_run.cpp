@@ -91,8 +91,8 @@ void dry_run(const Config& config, const DryRunOptions& options, const OpenTask&
   CpuBackend planner(1, machine.traits);  // only its traits are used
   const MemoryPlan memory = plan_memory(planner, config, machine.ranks, plans, {});
 
-  log::info("dry run for {} {} of {}, each with {}", machine.ranks, machine.ranks == 1 ? "rank" : "ranks",
-            machine.traits.description, format_bytes(machine.traits.memory_bytes));
+  log::info("dry run for {} of {}, each with {}", counted(machine.ranks, "rank"), machine.traits.description,
+            format_bytes(machine.traits.memory_bytes));
   log::info("model: {} parameters, which with gradients and moments take {} on each rank",
             ParameterTable(config.model).parameter_count(), format_bytes(memory.learner_bytes));
   double all_seconds = 0;

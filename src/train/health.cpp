@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/text.h"
+
 namespace bert {
 namespace {
 
@@ -35,7 +37,8 @@ std::optional<std::string> LossWatch::add(int64_t step, double loss) {
   if (*smoothed_ < 1.2 * lowest_ + 0.5 || std::exchange(has_warned_, true)) return std::nullopt;
   return fmt::format(
       "the loss is climbing: it was about {:.2f} at step {}, and is about {:.2f} at step {}. If it stays up, "
-      "resume from the best checkpoint with a lower learning_rate or a longer warm-up",
+      "move the checkpoints after the best one away, and resume with --accept-changes and a lower learning_rate or a "
+      "longer warm-up",
       lowest_, lowest_step_, *smoothed_, step);
 }
 
@@ -73,9 +76,9 @@ std::optional<std::string> PaceWatch::summary() const {
   const double percent = 100 / (mean.total() + window_.save_seconds);
   const double flops = window_.flops / mean.total() / static_cast<double>(hosts_.size());
   return fmt::format(
-      "last {} steps: compute {:.0f}% | data {:.0f}% | communication {:.0f}% | saving {:.0f}% | slowest rank {} | "
+      "last {}: compute {:.0f}% | data {:.0f}% | communication {:.0f}% | saving {:.0f}% | slowest rank {} | "
       "{:.3g} TFLOP/s per rank{}",
-      window_.steps, mean.compute * percent, mean.data * percent, mean.communication * percent,
+      counted(window_.steps, "step"), mean.compute * percent, mean.data * percent, mean.communication * percent,
       window_.save_seconds * percent, slowest_of(window_.ranks), flops / 1e12,
       peak_flops_ > 0 ? fmt::format(", {:.0f}% of the card's peak", 100 * flops / peak_flops_) : "");
 }

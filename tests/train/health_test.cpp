@@ -61,7 +61,7 @@ TEST(PaceWatch, SplitsTheTimeAndGivesTheShareOfPeak) {
   PaceWatch watch({"a", "b"}, 300e12);
   watch.add({.flops = 600e12, .ranks = {{1.4, 0.2, 0.4, 9}, {1.8, 0.2, 0, 9}}, .save_seconds = 2});
   EXPECT_EQ(watch.summary(),
-            "last 1 steps: compute 40% | data 5% | communication 5% | saving 50% | slowest rank 1 | "
+            "last 1 step: compute 40% | data 5% | communication 5% | saving 50% | slowest rank 1 | "
             "150 TFLOP/s per rank, 50% of the card's peak");
 }
 
