@@ -13,6 +13,13 @@ die() {
   exit 2
 }
 
+# help_if_asked ARGUMENT...: prints the comment that opens the calling script, and exits.
+help_if_asked() {
+  [[ ${1:-} == --help || ${1:-} == -h ]] || return 0
+  sed -n '1d; /^#/!q; s/^# *//p' "$0"
+  exit 0
+}
+
 # install_packages NAME...: with apt, as root or through sudo. BERT_NO_INSTALL=1 leaves the system alone.
 install_packages() {
   [[ -z ${BERT_NO_INSTALL:-} ]] || return 0

@@ -20,9 +20,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-from numpy.typing import NDArray
-from safetensors.numpy import save_file
+try:
+    import numpy as np
+    from numpy.typing import NDArray
+    from safetensors.numpy import save_file
+except ImportError as missing:
+    print(f"error: {missing.name} is missing. Run: python3 -m pip install numpy safetensors", file=sys.stderr)
+    sys.exit(2)
 
 Weights = dict[str, NDArray[np.float32]]
 

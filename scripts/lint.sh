@@ -5,6 +5,7 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+help_if_asked "$@"
 
 # From version 21, clang-tidy skips the libraries' headers, and takes a quarter of the time.
 suffix=''

@@ -6,10 +6,7 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
-if [[ ${1:-} == --help || ${1:-} == -h ]]; then
-  sed -n '2,4s/^# //p' "$0"
-  exit
-fi
+help_if_asked "$@"
 if (($# == 0)); then
   set -- "$ROOT/data/sample/field_guide.txt"
   vocab_size=429 example="The owl lives in the [MASK]." # that size keeps each of its words whole

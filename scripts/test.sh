@@ -3,6 +3,7 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+help_if_asked "$@"
 
 install_test_packages
 use_test_python

@@ -119,6 +119,7 @@ def test_a_peer_s_checkpoint_is_imported_and_none_of_its_code_runs(tmp_path, sou
 
 
 def test_the_importer_names_what_is_wrong(tmp_path):
+    assert "pip install numpy" in run_command([sys.executable, "-S", ROOT / "scripts/import_checkpoint.py"], status=2)
     torch.save({"model": {"weight": torch.ones(2)}}, tmp_path / "saved.pt")
     assert "has no tensor bert.embeddings.word_embeddings.weight" in import_checkpoint(tmp_path, status=2)
     (tmp_path / "saved.pt").write_bytes((tmp_path / "saved.pt").read_bytes()[:-30])

@@ -81,3 +81,11 @@ def test_includes_run_down_the_architecture_s_table():
     for place, folder in enumerate(table):
         for path in (ROOT / folder).rglob("*.*"):
             assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= set(names[place:]), path
+
+
+@pytest.mark.parametrize(
+    ("script", "word"), [("build", "release"), ("lint", "linters"), ("quickstart", "TEXT"), ("test", "every test")]
+)
+def test_a_script_asked_for_help_does_nothing_else(tmp_path, script, word):
+    text = run_command([ROOT / f"scripts/{script}.sh", "--help"], environment={"BERT_BUILD_DIR": str(tmp_path)})
+    assert word in text and len(text.splitlines()) < 5 and not any(tmp_path.iterdir())
