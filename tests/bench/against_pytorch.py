@@ -161,6 +161,7 @@ def main():
 
     if arguments.avx2:
         ENVIRONMENT.update(ONEDNN_MAX_CPU_ISA="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2", ATEN_CPU_CAPABILITY="avx2")
+        ENVIRONMENT["TORCHINDUCTOR_CACHE_DIR"] = str(BUILD / "torch-avx2")  # its usual cache holds code for AVX-512
     speed, memory, gflops, peak = {}, {}, 0, 0
     for _ in range(arguments.rounds):
         for name in ["ours", *arguments.forms]:
