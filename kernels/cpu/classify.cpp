@@ -58,14 +58,14 @@ void forward(const Classify& op, Scratch scratch) {
   for (int64_t i = 0; i < 2 * rows; ++i) op.totals.as<double>()[i % 2] += results[i];
 }
 
-void backward(const Classify& op, Scratch /*scratch*/) {
+void backward(const Classify& op, Scratch scratch) {
   constexpr int64_t kColumns = 1024;
   const int64_t classes = op.bias.master.cols;
 #pragma omp parallel for schedule(static)
   for (int64_t column = 0; column < classes; column += kColumns) {
     HWY_DYNAMIC_DISPATCH(add_to_bias)(op, column, std::min(kColumns, classes - column));
   }
-  project_backward(op.input, op.weight, op.logits, Write::overwrite);
+  project_backward(op.input, op.weight, op.logits, Write::overwrite, scratch);
 }
 
 }  // namespace bert::cpu

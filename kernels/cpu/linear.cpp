@@ -115,7 +115,7 @@ void backward(const Linear& op, Scratch scratch) {
                       HWY_DYNAMIC_DISPATCH(finish_rows_backward)(op, first, end, sums);
                     });
   }
-  project_backward(op.input, op.weight, op.output.grad, op.input_grad);
+  project_backward(op.input, op.weight, op.output.grad, op.input_grad, scratch);
 }
 
 }  // namespace bert::cpu

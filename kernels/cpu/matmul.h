@@ -2,13 +2,15 @@
 // `output` and `output_grad` may have more columns than the weight has rows; the extra ones are left alone.
 #pragma once
 
-#include "kernels/ops.h"
+#include "kernels/cpu/kernels.h"
 
 namespace bert::cpu {
 
 // output = input * weight^T
 void project(const Tensor& input, const Parameter& weight, const Tensor& output);
 // input.grad (+)= output_grad * weight, and weight.grad += output_grad^T * input.value
-void project_backward(const Variable& input, const Parameter& weight, const Tensor& output_grad, Write input_grad);
+void project_backward(const Variable& input, const Parameter& weight, const Tensor& output_grad, Write input_grad,
+                      Scratch scratch);
+int64_t product_scratch_bytes(int64_t rows);
 
 }  // namespace bert::cpu

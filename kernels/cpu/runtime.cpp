@@ -1,27 +1,18 @@
-// What the kernels share: threads, working space and the choice of instruction set.
-#include <hwy/targets.h>
+// What the kernels share: threads and working space.
 #include <omp.h>
 
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 #include <cstring>
 
 #include "core/errors.h"
 #include "kernels/cpu/column_sums.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/matmul.h"
 
 namespace bert::cpu {
 
 constexpr int64_t kPiece = 1 << 18;  // bytes that a thread copies or clears at a time
-
-// oneDNN's variable holds our own kernels to AVX2 as well, so that a newer processor can stand in for an older one.
-[[maybe_unused]] const bool is_held_to_avx2 = [] {
-  const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
-  if (limit == nullptr || strcasecmp(limit, "AVX2") != 0) return false;
-  hwy::DisableTargets(HWY_AVX2 - 1);  // the better targets have the lower bits
-  return true;
-}();
 
 void* Scratch::take(int64_t bytes) const {
   if (bytes > memory.bytes()) fail("an op needs {} bytes of working space, and {} were planned", bytes, memory.bytes());
@@ -41,16 +32,11 @@ void set_threads(int threads) {
   }
 }
 
-std::string vector_instructions() {
-  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
-  const std::string name = hwy::TargetName(usable & -usable);  // the lowest bit is the best target
-  return name.starts_with("AVX3") ? "AVX-512" : name;
-}
-
 int64_t scratch_bytes(const ScratchShape& shape) {
   const int64_t column_sums = ColumnSums::bytes(std::max(3 * shape.hidden, shape.widest_linear));
   const int64_t row_losses = shape.rows * 2 * int64_t{sizeof(double)};
-  return std::max({column_sums, row_losses, attention_scratch_bytes(shape.length, shape.hidden / shape.heads)});
+  return std::max({column_sums, row_losses, product_scratch_bytes(shape.rows),
+                   attention_scratch_bytes(shape.length, shape.hidden / shape.heads)});
 }
 
 void copy(void* destination, const void* source, int64_t bytes) {

@@ -83,7 +83,7 @@ void run_linear(Rig& rig, LinearShape shape, Activation activation, bool with_bi
             .activation = activation,
             .pre_activation = activation == Activation::none ? Tensor{} : rig.blank(rows, outputs)};
   if (input_grad == Write::accumulate) op.input.grad = rig.output(rows, inputs).grad;
-  rig.plan_scratch({rows, inputs, outputs, 1, 1});
+  rig.plan_scratch({rows, inputs, outputs, ceil_div(inputs, 64), 1});
   rig.backend.forward(op);
   rig.record("output", op.output.value);
   if (activation != Activation::none) {
@@ -108,6 +108,15 @@ TEST_P(Ops, Linear) {
       const Write write = activation == tanh ? Write::overwrite : Write::accumulate;
       expect_like_reference(GetParam(), [&](Rig& rig) { run_linear(rig, shape, activation, true, write); });
     }
+  }
+}
+
+// On the CPU these go through spread-out copies of the input, the output's gradient, or both, in more than one piece.
+TEST_P(Ops, LinearOfNarrowPowersOfTwo) {
+  for (const LinearShape shape : {LinearShape{515, 130, 512}, {20, 1024, 129}, {20, 512, 512}}) {
+    SCOPED_TRACE(fmt::format("{} x {} x {}", shape.rows, shape.inputs, shape.outputs));
+    expect_like_reference(GetParam(),
+                          [&](Rig& rig) { run_linear(rig, shape, Activation::none, true, Write::overwrite); });
   }
 }
 
