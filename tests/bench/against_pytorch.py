@@ -105,6 +105,7 @@ def run_measured(command):
 def measure_ours(arguments, ranks):
     with h5py.File(arguments.shard) as shard:
         length = shard["input_ids"].shape[1]
+        mean_length = shard["input_mask"][:100_000].sum(1).mean()
     batch = arguments.batch * ranks // arguments.ranks
     phase = {
         "train_data": str(arguments.shard),
@@ -118,7 +119,8 @@ def measure_ours(arguments, ranks):
     with tempfile.TemporaryDirectory() as folder:
         job = Job(Path(folder), config)
         _, memory = run_measured(job.command(ranks=ranks if ranks > 1 else None))
-        seconds = [batch / record["sequences_per_second"] for record in job.steps()]
+        # For a batch of the shard's mean length. The peer pads, but a few short batches would flatter us.
+        seconds = [batch * mean_length / record["tokens_per_second"] for record in job.steps()]
         return seconds, memory, 1000 * statistics.median(record["tflops"] for record in job.steps()[1:])
 
 
@@ -138,7 +140,7 @@ def measure_peer(form, ranks):
 
 
 def fma_peak(threads):
-    return float(subprocess.check_output([BUILD / "tests/fma_peak", str(threads)], env=ENVIRONMENT))
+    return float(subprocess.check_output([BUILD / "tests/fma_peak", str(threads)], env=ENVIRONMENT).split()[0])
 
 
 def main():

@@ -1,4 +1,5 @@
-// Prints the GFLOP/s of fused multiply-adds that never leave the registers, on the given number of threads.
+// Prints the GFLOP/s of fused multiply-adds that never leave the registers, on the given number of threads, and the
+// instruction set.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -57,6 +58,7 @@ double best_rate(int threads) {
 }  // namespace bert::cpu
 
 int main(int argc, char** argv) {
-  std::printf("%.1f\n", bert::cpu::best_rate(argc > 1 ? std::atoi(argv[1]) : 1) / 1e9);
+  std::printf("%.1f %s\n", bert::cpu::best_rate(argc > 1 ? std::atoi(argv[1]) : 1) / 1e9,
+              bert::cpu::vector_instructions().c_str());
 }
 #endif
