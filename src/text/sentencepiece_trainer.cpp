@@ -2,9 +2,12 @@
 
 #include <sentencepiece_trainer.h>
 
+#include <algorithm>
+
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "text/unicode.h"
 
 namespace bert {
 namespace {
@@ -12,6 +15,18 @@ namespace {
 constexpr size_t kSampleBytes = 24 << 20;  // the library needs about 25 times as much
 constexpr size_t kSentenceBytes = 2000;
 constexpr size_t kOverheadBytes = 8;  // of a sentence, in the same measure
+
+// The library reads its own word mark as a space, and skips a sentence with its mark for an unknown piece.
+bool is_usable(std::string_view sentence) {
+  if (sentence.find("\u2585") != std::string_view::npos) return false;
+  while (!sentence.empty()) {
+    const auto [code, bytes] = unicode::decode(sentence);
+    const bool is_blank = (unicode::traits_of(code) & (unicode::kDropped | unicode::kSpace)) != 0;
+    if (!is_blank && code != U'\u2581') return true;
+    sentence.remove_prefix(bytes);
+  }
+  return false;
+}
 
 class Feeder final : public sentencepiece::SentenceIterator {
  public:
@@ -49,6 +64,10 @@ void SentencePieceTrainer::add(std::vector<std::string>&& sentences) {
     if (sample_.try_emplace(hash, std::move(sentence)).second) bytes_ += bytes;
     while (bytes_ > kSampleBytes) bytes_ -= sample_.extract(std::prev(sample_.end())).mapped().size() + kOverheadBytes;
   }
+}
+
+bool SentencePieceTrainer::is_empty() const {
+  return std::ranges::none_of(sample_, [](const auto& entry) { return is_usable(entry.second); });
 }
 
 std::string SentencePieceTrainer::train(int64_t size) && {

@@ -18,7 +18,8 @@ class SentencePieceTrainer {
   static std::vector<std::string> prepare(std::string_view text, const TextRules& rules);
 
   void add(std::vector<std::string>&& sentences);
-  bool is_empty() const { return sample_.empty(); }
+  // Also if the library would discard all of it, which it answers by ending the process.
+  bool is_empty() const;
   // The bytes of a spiece.model with at most `size` pieces.
   std::string train(int64_t size) &&;
 

@@ -221,6 +221,12 @@ def test_bad_arguments_are_named(corpus):
     )
 
 
+@pytest.mark.parametrize("text", ["▁▁ ▁\n", "▁\u200b▁\u2028▁\n", "▁\nskipped ▅\n"])
+def test_text_that_sentencepiece_would_discard_is_refused(corpus, text):
+    arguments = ("--output", corpus.output, "--size", 99, "--type", "sentencepiece")
+    assert "no text" in refusal("vocab", corpus.write(text), *arguments)
+
+
 def test_it_warns_of_text_that_will_train_badly(corpus):
     assert "WARNING" not in corpus.encode(corpus.write(TEXT))
     for text, warning in [
