@@ -11,8 +11,8 @@ add_executable(unit_tests
   core/float16_test.cpp core/quantities_test.cpp
   data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp
   dist/control_groups_test.cpp dist/dist_test.cpp dist/gpu_choice_test.cpp dist/launcher_test.cpp
-  kernels/attention_test.cpp kernels/dropout_test.cpp kernels/exact_sum_test.cpp kernels/far_offsets_test.cpp
-  kernels/ops_test.cpp
+  kernels/attention_test.cpp kernels/cpu_product_test.cpp kernels/dropout_test.cpp kernels/exact_sum_test.cpp
+  kernels/far_offsets_test.cpp kernels/ops_test.cpp
   model/model_test.cpp model/safetensors_test.cpp
   optim/loss_scale_test.cpp optim/optimizer_test.cpp optim/schedule_test.cpp
   tasks/squad_test.cpp
@@ -23,6 +23,10 @@ target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_
 target_compile_options(unit_tests PRIVATE -O1)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 set_tests_properties(unit_tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+foreach(instructions AVX2 AVX)
+  add_test(NAME products.${instructions} COMMAND unit_tests --gtest_brief=1 --gtest_filter=CpuProduct.*)
+  set_tests_properties(products.${instructions} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
+endforeach()
 
 add_executable(text_tests data/drawing_test.cpp text/reading_test.cpp text/tokenizer_test.cpp)
 target_link_libraries(text_tests PRIVATE bert_corpus GTest::gmock GTest::gtest_main RapidCheck)

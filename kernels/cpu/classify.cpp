@@ -51,8 +51,8 @@ HWY_EXPORT(add_to_bias);
 
 void forward(const Classify& op, Scratch scratch) {
   const int64_t rows = op.logits.rows;
+  project(op.input.value, op.weight, op.logits, scratch);
   auto* results = static_cast<double*>(scratch.take(rows * 2 * int64_t{sizeof(double)}));
-  project(op.input.value, op.weight, op.logits);
 #pragma omp parallel for schedule(static)
   for (int64_t row = 0; row < rows; ++row) HWY_DYNAMIC_DISPATCH(classify_row)(op, row, results + 2 * row);
   for (int64_t i = 0; i < 2 * rows; ++i) op.totals.as<double>()[i % 2] += results[i];

@@ -23,11 +23,13 @@ namespace bert::cpu {
 
 HWY_EXPORT(own_target);
 
-// oneDNN's variable holds our own kernels to AVX2 as well, so that a newer processor can stand in for an older one.
-[[maybe_unused]] const bool is_held_to_avx2 = [] {
+// oneDNN's variable holds our own kernels back as well, so that a newer processor can stand in for an older one.
+[[maybe_unused]] const bool is_held_back = [] {
   const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
-  if (limit == nullptr || strcasecmp(limit, "AVX2") != 0) return false;
-  hwy::DisableTargets(HWY_AVX2 - 1);  // the better targets have the lower bits
+  if (limit == nullptr) return false;
+  // The better targets have the lower bits.
+  if (strcasecmp(limit, "AVX2") == 0) hwy::DisableTargets(HWY_AVX2 - 1);
+  if (strcasecmp(limit, "AVX") == 0) hwy::DisableTargets(HWY_SSE4 - 1);
   return true;
 }();
 

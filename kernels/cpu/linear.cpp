@@ -1,4 +1,4 @@
-// A dense layer: oneDNN's product, then bias and activation in one pass. Backward fuses the activation's slope with
+// A dense layer: the product, then bias and activation in one pass. Backward fuses the activation's slope with
 // the bias's gradient.
 #include "kernels/cpu/column_sums.h"
 #include "kernels/cpu/kernels.h"
@@ -95,9 +95,9 @@ HWY_EXPORT(activate_row);
 HWY_EXPORT(finish_row);
 HWY_EXPORT(finish_rows_backward);
 
-void forward(const Linear& op, Scratch /*scratch*/) {
+void forward(const Linear& op, Scratch scratch) {
   const Tensor& product = op.activation == Activation::none ? op.output.value : op.pre_activation;
-  project(op.input.value, op.weight, product);
+  project(op.input.value, op.weight, product, scratch);
   if (!op.bias.present()) return;
 #pragma omp parallel for schedule(static)
   for (int64_t row = 0; row < product.rows; ++row) HWY_DYNAMIC_DISPATCH(finish_row)(op, product, row);

@@ -7,10 +7,9 @@
 namespace bert::cpu {
 
 // output = input * weight^T
-void project(const Tensor& input, const Parameter& weight, const Tensor& output);
+void project(const Tensor& input, const Parameter& weight, const Tensor& output, Scratch scratch);
 // input.grad (+)= output_grad * weight, and weight.grad += output_grad^T * input.value
 void project_backward(const Variable& input, const Parameter& weight, const Tensor& output_grad, Write input_grad,
                       Scratch scratch);
-int64_t product_scratch_bytes(int64_t rows);
 
 }  // namespace bert::cpu

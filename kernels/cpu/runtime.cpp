@@ -8,7 +8,7 @@
 #include "core/errors.h"
 #include "kernels/cpu/column_sums.h"
 #include "kernels/cpu/kernels.h"
-#include "kernels/cpu/matmul.h"
+#include "kernels/cpu/packed_product.h"
 
 namespace bert::cpu {
 
@@ -35,7 +35,7 @@ void set_threads(int threads) {
 int64_t scratch_bytes(const ScratchShape& shape) {
   const int64_t column_sums = ColumnSums::bytes(std::max(3 * shape.hidden, shape.widest_linear));
   const int64_t row_losses = shape.rows * 2 * int64_t{sizeof(double)};
-  return std::max({column_sums, row_losses, product_scratch_bytes(shape.rows),
+  return std::max({column_sums, row_losses, packed_product_scratch_bytes(),
                    attention_scratch_bytes(shape.length, shape.hidden / shape.heads)});
 }
 

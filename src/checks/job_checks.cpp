@@ -18,6 +18,8 @@ struct SquareLayer {
   SquareLayer(Arena& arena, Backend& backend, int64_t size) {
     const Tensor factor = arena.take(backend.traits().dtype, size, size);
     op = {.input = {factor}, .weight = {factor, factor}, .output = {arena.take(factor.dtype, size, size)}};
+    const ScratchShape shape{.rows = size, .hidden = size, .widest_linear = size, .heads = size / 64, .length = 1};
+    scratch = arena.take(DType::u8, backend.scratch_bytes(shape), 1);
   }
 
   void fill(Backend& backend) const {
@@ -27,6 +29,7 @@ struct SquareLayer {
   }
 
   Linear op;
+  Tensor scratch;
 };
 
 // Grows the product until it takes long enough to time, whether the device is one core or an H100.
@@ -36,6 +39,7 @@ double measure_product(Backend& backend) {
   for (int64_t size = 256;; size *= 2) {
     Planned<SquareLayer> layer(backend, size);
     layer->fill(backend);
+    backend.use_scratch(layer->scratch);
     const auto seconds_for = [&](int repeats) {
       const Stopwatch watch;
       for (int i = 0; i < repeats; ++i) backend.forward(layer->op);
@@ -46,6 +50,7 @@ double measure_product(Backend& backend) {
     seconds_for(1);  // plans the product
     const int repeats = size < kLargest ? 4 : 100;
     const double seconds = seconds_for(repeats);
+    backend.use_scratch({});
     if (seconds >= kEnoughSeconds || size == kLargest)
       return 2.0 * repeats * static_cast<double>(size * size * size) / seconds;
   }

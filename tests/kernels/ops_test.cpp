@@ -111,15 +111,6 @@ TEST_P(Ops, Linear) {
   }
 }
 
-// On the CPU these go through spread-out copies of the input, the output's gradient, or both, in more than one piece.
-TEST_P(Ops, LinearOfNarrowPowersOfTwo) {
-  for (const LinearShape shape : {LinearShape{515, 130, 512}, {20, 1024, 129}, {20, 512, 512}}) {
-    SCOPED_TRACE(fmt::format("{} x {} x {}", shape.rows, shape.inputs, shape.outputs));
-    expect_like_reference(GetParam(),
-                          [&](Rig& rig) { run_linear(rig, shape, Activation::none, true, Write::overwrite); });
-  }
-}
-
 void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
   AddNorm op{.input = rig.input(rows, hidden), .output = rig.output(rows, hidden)};
   // The layers use every option with shared buffers; the MLM head uses none.

@@ -17,8 +17,9 @@ def test_threads_and_gradient_checkpointing_agree(job, unbroken):
     assert_agree(job, unbroken)
 
 
-def test_the_kernels_can_be_held_to_avx2(job, unbroken):
-    assert "AVX-512" not in job.run(environment={"ONEDNN_MAX_CPU_ISA": "AVX2"})
+@pytest.mark.parametrize(("limit", "barred"), [("AVX2", "cpu (AVX-512"), ("AVX", "cpu (AVX")])
+def test_the_kernels_can_be_held_to_older_instructions(job, unbroken, limit, barred):
+    assert barred not in job.run(environment={"ONEDNN_MAX_CPU_ISA": limit})
     assert_agree(job, unbroken)
 
 

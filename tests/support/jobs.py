@@ -119,10 +119,11 @@ class Job:
         return run_command(self.command(*arguments, ranks=ranks, gpus=gpus), status, environment)
 
     @contextlib.contextmanager
-    def running(self, *arguments, steps=2, **options):
+    def running(self, *arguments, steps=2, environment=None, **options):
         """Gives the process once it has taken this many steps in all."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        with subprocess.Popen(self.command(*arguments, **options), env=ENVIRONMENT, text=True, **streams) as process:
+        variables = ENVIRONMENT | (environment or {})
+        with subprocess.Popen(self.command(*arguments, **options), env=variables, text=True, **streams) as process:
             try:
                 metrics = self.output / "metrics.jsonl"
                 while not (metrics.exists() and metrics.read_text().count('"grad_norm"') >= steps):
