@@ -42,12 +42,13 @@ install_packages() {
 }
 
 install_test_packages() { install_packages libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev; }
+install_python() { install_packages python3 python3-venv ca-certificates; }
 
 # fetch_wheel NAME==VERSION: unpacks a Python package that holds C++ files into the cache, and prints its folder.
 fetch_wheel() {
   local folder=$CACHE_DIR/wheels/${1//[^A-Za-z0-9.-]/_}
   if [[ ! -d $folder ]]; then
-    install_packages python3 python3-venv ca-certificates >&2 &&
+    install_python >&2 &&
       python3 -m venv "$CACHE_DIR/pip" >&2 &&
       "$CACHE_DIR/pip/bin/python" -m pip install --quiet --no-deps --upgrade --target "$folder.partial" "$1" >&2 &&
       mv "$folder.partial" "$folder" || return 1
@@ -68,7 +69,7 @@ find_nvcc() {
 use_test_python() {
   local requirements=$ROOT/tests/requirements.txt venv=$CACHE_DIR/venv
   if ! cmp -s "$requirements" "$venv/requirements.txt" || ! "$venv/bin/python" -c '' 2>/dev/null; then
-    install_packages python3 python3-venv ca-certificates
+    install_python
     [[ -x $venv/bin/python ]] || python3 -m venv --clear "$venv"
     "$venv/bin/python" -m pip install --quiet --requirement "$requirements"
     cp "$requirements" "$venv/requirements.txt"

@@ -6,7 +6,10 @@ source "$(dirname "$0")/common.sh"
 help_if_asked "$@"
 
 install_test_packages
-use_test_python
+install_python
+use_test_python & # pip takes minutes on one core, which the build need not wait for
+pip_job=$!
+trap wait EXIT
 options=(-DBERT_BUILD_TESTS=ON)
 if [[ -n $(find_nvcc) ]]; then
   # CuTe is the independent authority on the simulator's tensor-core layouts.
@@ -16,5 +19,7 @@ if [[ -n $(find_nvcc) ]]; then
 fi
 "$ROOT/scripts/build.sh" "${options[@]}" "$@"
 ctest --test-dir "$BUILD_DIR" --output-on-failure --no-tests=error --parallel "$(nproc)"
+wait "$pip_job"
+use_test_python
 cd "$ROOT"
-python -m pytest -q
+python -m pytest -q --numprocesses=2 --dist=worksteal
