@@ -241,9 +241,8 @@ Product Product::part(int64_t first_row, int64_t most_rows, int64_t first_column
 }
 
 bool suits_packed_product() {
-  static const bool suits =
-      vector_instructions() == "AVX2" && sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 * kBlockFloats * int64_t{sizeof(float)};
-  return suits;
+  static const bool has_room = sysconf(_SC_LEVEL2_CACHE_SIZE) >= 2 * kBlockFloats * int64_t{sizeof(float)};
+  return has_room && vector_instructions() == "AVX2";
 }
 
 int64_t packed_product_scratch_bytes() {
