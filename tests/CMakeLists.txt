@@ -4,21 +4,21 @@ bert_find_library(RapidCheck rapidcheck.h rapidcheck)
 
 bert_library(bert_test_support
   SOURCES reference/reference_backend.cpp support/devices.cpp support/rig.cpp
-  PUBLIC bert_dist GTest::gtest
+  PUBLIC bert_device GTest::gtest
   PRIVATE hwy::hwy)
 
 add_executable(unit_tests
   backend/cards_test.cpp
   core/float16_test.cpp core/quantities_test.cpp
   data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp
-  dist/control_groups_test.cpp dist/dist_test.cpp dist/gpu_choice_test.cpp dist/launcher_test.cpp
+  cluster/control_groups_test.cpp cluster/threads_test.cpp device/gpu_choice_test.cpp cluster/launcher_test.cpp
   kernels/attention_test.cpp kernels/cpu_product_test.cpp kernels/dropout_test.cpp kernels/exact_sum_test.cpp
   kernels/far_offsets_test.cpp kernels/ops_test.cpp
   model/model_test.cpp model/safetensors_test.cpp
   optim/loss_scale_test.cpp optim/optimizer_test.cpp optim/schedule_test.cpp
   tasks/generated_test.cpp tasks/squad_test.cpp
-  train/config_test.cpp train/health_test.cpp train/lease_test.cpp train/metrics_file_test.cpp
-  tuning/tuning_test.cpp)
+  config/config_test.cpp report/health_test.cpp job/lease_test.cpp report/metrics_file_test.cpp
+  device/tuning_test.cpp)
 target_link_libraries(unit_tests PRIVATE bert_tasks bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.
@@ -30,7 +30,7 @@ foreach(instructions AVX2 AVX)
   set_tests_properties(products.${instructions} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
 
-add_executable(text_tests data/drawing_test.cpp text/reading_test.cpp text/tokenizer_test.cpp)
+add_executable(text_tests data/drawing_test.cpp corpus/text_reading_test.cpp tokenizer/tokenizer_test.cpp)
 target_link_libraries(text_tests PRIVATE bert_corpus GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_options(text_tests PRIVATE -O0)
 add_test(NAME text_tests COMMAND text_tests --gtest_brief=1)
@@ -57,7 +57,7 @@ if(BERT_HAS_CUDA)
   add_executable(profile_workload profile/workload.cpp)
   target_link_libraries(profile_workload PRIVATE bert_dataset bert_modeling bert_optim)
   add_executable(modelled_work profile/modelled_work.cpp)
-  target_link_libraries(modelled_work PRIVATE bert_train)
+  target_link_libraries(modelled_work PRIVATE bert_job)
   set_target_properties(profile_workload modelled_work PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
   # The same program's GPU cases, on a simulated card. The double's complaints fail it, or a fallback would hide them.

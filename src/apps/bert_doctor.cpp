@@ -1,10 +1,10 @@
 #include "apps/program.h"
-#include "checks/job_checks.h"
-#include "checks/layer_check.h"
-#include "checks/verdict.h"
+#include "config/config.h"
 #include "core/log.h"
-#include "train/config.h"
-#include "train/preflight.h"
+#include "device/checks/job_checks.h"
+#include "device/checks/layer_check.h"
+#include "device/checks/verdict.h"
+#include "job/preflight.h"
 
 namespace bert {
 namespace {

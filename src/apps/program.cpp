@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "cluster/launcher.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "data/hdf5_file.h"
-#include "dist/gpus.h"
-#include "dist/launcher.h"
+#include "device/gpus.h"
 
 namespace bert {
 namespace {

@@ -4,8 +4,8 @@
 #include <CLI/CLI.hpp>
 #include <functional>
 
-#include "dist/watchdog.h"
-#include "dist/world.h"
+#include "cluster/watchdog.h"
+#include "cluster/world.h"
 
 namespace bert {
 

@@ -5,10 +5,10 @@
 #include "apps/program.h"
 #include "core/log.h"
 #include "core/quantities.h"
-#include "train/benchmark.h"
-#include "train/dry_run.h"
-#include "train/run.h"
-#include "train/stop_conditions.h"
+#include "job/benchmark.h"
+#include "job/dry_run.h"
+#include "job/run.h"
+#include "job/stop_conditions.h"
 
 namespace bert {
 namespace {

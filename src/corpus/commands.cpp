@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "cluster/threads.h"
 #include "core/log.h"
-#include "dist/threads.h"
 
 namespace bert {
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "cluster/world.h"
+#include "corpus/text/text_input.h"
 #include "data/sampling.h"
-#include "dist/world.h"
-#include "text/text_input.h"
-#include "text/tokenizer_files.h"
+#include "tokenizer/tokenizer_files.h"
 
 namespace bert {
 

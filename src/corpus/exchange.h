@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "dist/world.h"
+#include "cluster/world.h"
 
 namespace bert {
 

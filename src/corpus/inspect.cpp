@@ -12,7 +12,7 @@
 #include "data/row_shard.h"
 #include "data/shard_paths.h"
 #include "data/token_shard.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace bert {
 namespace {

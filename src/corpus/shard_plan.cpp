@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/errors.h"
-#include "text/text_input.h"
+#include "corpus/text/text_input.h"
 
 namespace bert {
 namespace {

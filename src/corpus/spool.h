@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/files.h"
-#include "text/bulk_encoder.h"
+#include "tokenizer/bulk_encoder.h"
 
 namespace bert {
 

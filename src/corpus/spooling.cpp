@@ -8,7 +8,7 @@
 
 #include "corpus/exchange.h"
 #include "corpus/team.h"
-#include "text/text_reader.h"
+#include "corpus/text/text_reader.h"
 
 namespace bert {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "cluster/world.h"
 #include "corpus/spool.h"
-#include "dist/world.h"
-#include "text/text_input.h"
+#include "corpus/text/text_input.h"
 
 namespace bert {
 

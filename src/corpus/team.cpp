@@ -6,11 +6,11 @@
 #include <mutex>
 #include <thread>
 
+#include "cluster/host.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/stopwatch.h"
 #include "core/text.h"
-#include "dist/host.h"
 
 namespace bert {
 namespace {

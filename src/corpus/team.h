@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "dist/world.h"
+#include "cluster/world.h"
 
 namespace bert {
 

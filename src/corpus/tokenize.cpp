@@ -4,10 +4,10 @@
 
 #include "core/errors.h"
 #include "corpus/commands.h"
-#include "text/bulk_encoder.h"
-#include "text/input_report.h"
-#include "text/line_reader.h"
-#include "text/unicode.h"
+#include "corpus/text/input_report.h"
+#include "io/line_reader.h"
+#include "tokenizer/bulk_encoder.h"
+#include "tokenizer/unicode.h"
 
 namespace bert {
 

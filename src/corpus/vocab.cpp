@@ -7,9 +7,9 @@
 #include "corpus/commands.h"
 #include "corpus/output_folder.h"
 #include "corpus/team.h"
-#include "text/sentencepiece_trainer.h"
-#include "text/text_reader.h"
-#include "text/wordpiece_trainer.h"
+#include "corpus/text/text_reader.h"
+#include "corpus/vocabulary/sentencepiece_trainer.h"
+#include "corpus/vocabulary/wordpiece_trainer.h"
 
 namespace bert {
 namespace {

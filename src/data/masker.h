@@ -6,7 +6,7 @@
 
 #include "data/samples.h"
 #include "data/sampling.h"
-#include "text/tokenizer_files.h"
+#include "tokenizer/tokenizer_files.h"
 
 namespace bert {
 

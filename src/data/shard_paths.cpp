@@ -4,7 +4,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "text/file_search.h"
+#include "io/file_search.h"
 
 namespace bert {
 namespace {

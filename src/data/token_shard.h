@@ -6,7 +6,7 @@
 #include "data/hdf5_file.h"
 #include "data/hdf5_writer.h"
 #include "data/token_block.h"
-#include "text/tokenizer_files.h"
+#include "tokenizer/tokenizer_files.h"
 
 namespace bert {
 

@@ -1,8 +1,8 @@
 #include "tasks/finetuning.h"
 
+#include "config/config_file.h"
 #include "core/progress.h"
 #include "model/pretrained.h"
-#include "train/config_file.h"
 
 namespace bert {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "checkpoint/checkpoint.h"
 #include "core/shuffle.h"
-#include "train/checkpoint.h"
 
 namespace bert {
 namespace {

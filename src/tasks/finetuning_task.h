@@ -1,8 +1,8 @@
 #pragma once
 
+#include "config/config.h"
 #include "core/json.h"
-#include "text/tokenizer.h"
-#include "train/config.h"
+#include "tokenizer/tokenizer.h"
 #include "train/task.h"
 
 namespace bert {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "train/config.h"
+#include "config/config.h"
 #include "train/task.h"
 
 namespace bert {

@@ -8,7 +8,7 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
-#include "tasks/table_reader.h"
+#include "io/table_reader.h"
 
 namespace bert {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "checkpoint/checkpoint_folder.h"
 #include "core/text.h"
 #include "model/pretrained.h"
-#include "text/tokenizer_files.h"
-#include "train/checkpoint_folder.h"
+#include "tokenizer/tokenizer_files.h"
 
 namespace bert {
 namespace {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "config/config_file.h"
 #include "core/encoding.h"
 #include "core/log.h"
 #include "core/progress.h"
@@ -11,7 +12,6 @@
 #include "model/pretrained.h"
 #include "tasks/finetuning_task.h"
 #include "tasks/pretraining.h"
-#include "train/config_file.h"
 
 namespace bert {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "dist/world.h"
-#include "train/config.h"
+#include "cluster/world.h"
+#include "config/config.h"
 #include "train/metrics.h"
 
 namespace bert {

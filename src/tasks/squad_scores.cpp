@@ -9,7 +9,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "text/unicode.h"
+#include "tokenizer/unicode.h"
 
 namespace bert {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "train/learner.h"
+#include "train/replica.h"
 
 namespace bert {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include "config/config.h"
 #include "kernels/tactics.h"
-#include "train/config.h"
 #include "train/task.h"
 
 namespace bert {

@@ -4,9 +4,9 @@
 #include <functional>
 #include <vector>
 
+#include "cluster/world.h"
 #include "data/samples.h"
 #include "data/step_plan.h"
-#include "dist/world.h"
 #include "model/flops.h"
 
 namespace bert {

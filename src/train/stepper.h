@@ -1,13 +1,13 @@
 #pragma once
 
-#include "dist/device.h"
-#include "dist/gradient_reducer.h"
+#include "device/device.h"
+#include "device/gradient_reducer.h"
+#include "job/stop_conditions.h"
 #include "optim/loss_scale.h"
-#include "train/inference.h"
-#include "train/learner.h"
+#include "train/evaluator.h"
 #include "train/phase_plan.h"
+#include "train/replica.h"
 #include "train/step_clock.h"
-#include "train/stop_conditions.h"
 
 namespace bert {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "data/dataset.h"
-#include "train/inference.h"
+#include "train/evaluator.h"
 
 namespace bert {
 

@@ -5,7 +5,7 @@
 
 #include "backend/cuda_backend.h"
 #include "core/errors.h"
-#include "dist/gpus.h"
+#include "device/gpus.h"
 #include "tests/support/rig.h"
 
 namespace bert::testing {

@@ -3,8 +3,8 @@
 
 #include <cstdio>
 
-#include "text/bulk_encoder.h"
-#include "text/line_reader.h"
+#include "io/line_reader.h"
+#include "tokenizer/bulk_encoder.h"
 
 namespace bert {
 namespace {

@@ -1,8 +1,8 @@
 // A user's text file: unpacking, encodings, layouts, sentences and both encoders. The first byte picks the options.
 #include "core/encoding.h"
+#include "corpus/text/text_reader.h"
 #include "tests/fuzz/fuzzing.h"
-#include "text/bulk_encoder.h"
-#include "text/text_reader.h"
+#include "tokenizer/bulk_encoder.h"
 
 namespace bert::fuzzing {
 namespace {

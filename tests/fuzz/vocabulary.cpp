@@ -1,6 +1,6 @@
 // A tokenizer's files. The first byte picks the file.
 #include "tests/fuzz/fuzzing.h"
-#include "text/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 namespace bert::fuzzing {
 

@@ -10,7 +10,7 @@
 #include "backend/tunable.h"
 #include "core/errors.h"
 #include "core/float16.h"
-#include "dist/gpus.h"
+#include "device/gpus.h"
 #include "tests/reference/reference_backend.h"
 #include "tests/support/rig.h"
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "job/estimate/gpu_work.h"
 #include "tests/profile/recipe_batch.h"
-#include "train/gpu_work.h"
 
 namespace bert {
 namespace {

@@ -10,7 +10,7 @@
 #include "backend/cuda_backend.h"
 #include "model/model.h"
 #include "tests/profile/recipe_batch.h"
-#include "train/learner.h"
+#include "train/replica.h"
 
 namespace bert {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "backend/cpu_backend.h"
-#include "dist/gpus.h"
+#include "device/gpus.h"
 #include "tests/support/lent_backend.h"
 
 namespace bert::testing {

@@ -1,0 +1,137 @@
+#include "checkpoint/checkpoint.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+#include "core/text.h"
+#include "device/tuning/record.h"
+#include "model/pretrained.h"
+
+namespace bert {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kWeightsFile = "model.safetensors";
+constexpr const char* kMomentsFile = "optimizer.safetensors";
+
+std::vector<TensorToSave> named_moments(const LearnedValues& values) {
+  std::vector<TensorToSave> moments = named_tensors(*values.table, values.first_moment, "exp_avg.");
+  std::ranges::move(named_tensors(*values.table, values.second_moment, "exp_avg_sq."), std::back_inserter(moments));
+  return moments;
+}
+
+std::string write_text(const Path& path, const std::string& text) {
+  OutputFile file(path);
+  file.write(text);
+  return file.finish();
+}
+
+Backend* device_of(const ParameterStore& parameters) {
+  return parameters.backend().traits().is_host ? nullptr : &parameters.backend();
+}
+
+// What from_pretrained reads. Returns checksums by file name.
+std::map<std::string, std::string> write_model(const Path& folder, const Config& config, const LearnedValues& values) {
+  // Tokenizer files get no checksum: a resume does not read them, and people edit them before publishing.
+  if (config.tokenizer) {
+    for (const auto& [name, text] : config.tokenizer->contents) write_text(folder / name, text);
+  }
+  return {{"config.json", write_text(folder / "config.json", config.model.to_json())},
+          {kWeightsFile,
+           save_safetensors(folder / kWeightsFile, values.device, named_tensors(*values.table, values.weights))}};
+}
+
+// Calls write(aside), then make_room(), and gives the folder its name. A failure leaves nothing behind.
+void write_folder(const Path& path, const std::function<void(const Path&)>& write,
+                  const std::function<void()>& make_room) {
+  const Path aside = aside_path(path);
+  // From the start each time: after a failed sync, nothing that was written can be trusted.
+  with_retries([&] {
+    try {
+      fs::create_directories(aside);
+      write(aside);
+      sync_folder(aside);
+      make_room();
+      fs::rename(aside, path);
+    } catch (const std::exception&) {
+      std::error_code ignored;
+      fs::remove_all(aside, ignored);
+      throw;
+    }
+  });
+}
+
+// Only a checkpoint that start-up found damaged can be in the way. It is kept, in case it can be rescued.
+void move_out_of_the_way(const Path& path) {
+  for (int copy = 1; fs::exists(fs::symlink_status(path)); ++copy) {
+    const Path kept = path.parent_path() / fmt::format("damaged-{}-{}", copy, path.filename().string());
+    if (!fs::exists(kept)) fs::rename(path, kept);
+  }
+}
+
+}  // namespace
+
+LearnedValues LearnedValues::of(const Learner& learner) {
+  const ParameterStore& parameters = learner.parameters;
+  return {&parameters.table(), device_of(parameters), parameters.flat().master, learner.optimizer.first_moment(),
+          learner.optimizer.second_moment()};
+}
+
+Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state,
+                     const std::string& tuning) {
+  Path path = checkpoint_path(config.output_dir, state.phase, state.step);
+  const auto write = [&](const Path& folder) {
+    TrainerState sealed = state;
+    sealed.checksums = write_model(folder, config, values);
+    sealed.checksums[kMomentsFile] = save_safetensors(folder / kMomentsFile, values.device, named_moments(values));
+    // It gets no checksum: without it a resume only loses its last bits.
+    if (!tuning.empty()) write_text(folder / TuningRecord::kFileName, tuning);
+    write_text(folder / TrainerState::kFileName, sealed.to_json());
+  };
+  write_folder(path, write, [&] { move_out_of_the_way(path); });
+  with_retries([&] {
+    // The phase's folder and its parent may be new too.
+    for (const Path& folder : {path.parent_path(), path.parent_path().parent_path(), config.output_dir})
+      sync_folder(folder);
+    prune_checkpoints(config.output_dir, state.phase, state.step, config.checkpoint.keep);
+  });
+  return path;
+}
+
+void export_model(const Path& folder, const Config& config, const ParameterStore& parameters) {
+  const LearnedValues values{&parameters.table(), device_of(parameters), parameters.flat().master};
+  write_folder(
+      folder, [&](const Path& aside) { write_model(aside, config, values); }, [&] { fs::remove_all(folder); });
+  with_retries([&] { sync_folder(folder.parent_path()); });
+}
+
+void load_weights(const Path& folder, const Config& config, const Learner& learner) {
+  config.model.require_shape_of(folder);
+  const LoadReport report = load_pretrained(folder, learner.parameters, config.seed);
+  for (const ModelPart part : report.initialized) {
+    // Fine-tuning is expected to start a new head.
+    log::write(part == ModelPart::task_head ? log::Level::info : log::Level::warning,
+               fmt::format("{} has no {}: it was initialised at random", folder.string(), name_of(part)));
+  }
+  if (!report.ignored.empty()) log::info("left out another task's tensors: {}", join(report.ignored, ", "));
+  if (report.dropped_vocabulary_rows > 0) {
+    log::info("left out {} rows that only pad the vocabulary", report.dropped_vocabulary_rows);
+  }
+}
+
+bool has_moments(const Path& folder) { return is_file(folder / kMomentsFile); }
+
+void load_moments(const Path& checkpoint, const Learner& learner) {
+  const std::vector<StoredTensor> stored = open_safetensors(checkpoint / kMomentsFile);
+  for (const TensorToSave& wanted : named_moments(LearnedValues::of(learner))) {
+    const auto found = std::ranges::find(stored, wanted.name, &StoredTensor::name);
+    if (found == stored.end() || found->shape != wanted.shape) {
+      reject("{} has no {} of this model's shape. Start a new output_dir, with init_from set to this checkpoint",
+             (checkpoint / kMomentsFile).string(), wanted.name);
+    }
+    learner.parameters.backend().upload(wanted.values, found->read(wanted.values.size()).data());
+  }
+}
+
+}  // namespace bert

@@ -1,0 +1,33 @@
+// Writing a learner to a checkpoint and reading it back. Only rank 0 does either.
+#pragma once
+
+#include "checkpoint/checkpoint_folder.h"
+#include "train/replica.h"
+
+namespace bert {
+
+// A learner's flat buffers, or a copy of them.
+struct LearnedValues {
+  static LearnedValues of(const Learner& learner);
+  int64_t bytes() const { return 3 * weights.bytes(); }
+
+  const ParameterTable* table;
+  Backend* device;  // null if they are in host memory
+  Tensor weights, first_moment, second_moment;
+};
+
+// Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes. Returns its path.
+// `tuning` is the text of tuning.json, or empty for a run that is not tuned.
+Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state,
+                     const std::string& tuning);
+
+// The model and tokenizer alone, in place of what `folder` held.
+void export_model(const Path& folder, const Config& config, const ParameterStore& parameters);
+
+// From a checkpoint or any Hugging Face BERT folder. Logs what had to be initialised or left out.
+void load_weights(const Path& folder, const Config& config, const Learner& learner);
+
+bool has_moments(const Path& folder);
+void load_moments(const Path& checkpoint, const Learner& learner);
+
+}  // namespace bert

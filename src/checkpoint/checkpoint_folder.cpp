@@ -1,0 +1,154 @@
+#include "checkpoint/checkpoint_folder.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/encoding.h"
+#include "core/errors.h"
+#include "core/json.h"
+
+namespace bert {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPrefix = "global_step_";
+constexpr std::string_view kAsideSuffix = ".partial";
+
+class NewerFormat : public Error {
+ public:
+  using Error::Error;
+};
+
+Path phase_folder(const Path& output_dir, int phase) {
+  return output_dir / "checkpoints" / fmt::format("phase-{}", phase);
+}
+
+std::vector<Path> entries_of(const Path& folder) {
+  if (!is_folder(folder)) return {};
+  return {fs::directory_iterator(folder), fs::directory_iterator()};
+}
+
+// The state guards itself too: a flipped digit in `samples` would still parse.
+std::string checksum_of_fields(nlohmann::json fields) {
+  fields.erase("checksum");
+  return checksum_of(fields.dump());
+}
+
+}  // namespace
+
+TrainerState TrainerState::from_json(const std::string& text, const Path& source) {
+  const nlohmann::json json = parse_json_object(text, source);
+  try {
+    if (json.at("checksum") != checksum_of_fields(json)) reject("{} does not match its checksum", source.string());
+    if (const int version = json.at("format_version"); version > kFormatVersion) {
+      throw NewerFormat(ExitStatus::bad_input,
+                        fmt::format("{} has format version {}, and this program reads up to {}. Use a later release",
+                                    source.string(), version, kFormatVersion));
+    }
+    const nlohmann::json& loss = json.at("eval_mlm_loss");
+    return {.phase = json.at("phase"),
+            .step = json.at("step"),
+            .phase_steps = json.at("phase_steps"),
+            .samples = json.at("samples"),
+            .micro_batch_size = json.at("micro_batch_size"),
+            .eval_mlm_loss = loss.is_null() ? std::nullopt : std::optional(loss.get<double>()),
+            .evaluation_pending = json.at("evaluation_pending"),
+            .loss_scale = {json.at("loss_scale"), json.at("steps_at_loss_scale")},
+            .recipe = json.at("recipe").get<Recipe>(),
+            .checksums = json.at("checksums").get<std::map<std::string, std::string>>()};
+  } catch (const nlohmann::json::exception& error) {
+    reject("{} is incomplete ({})", source.string(), error.what());
+  }
+}
+
+TrainerState TrainerState::read(const Path& checkpoint) {
+  return from_json(read_text(checkpoint / kFileName, 1 << 20), checkpoint / kFileName);
+}
+
+std::string TrainerState::to_json() const {
+  Json json = {{"format_version", kFormatVersion},
+               {"phase", phase},
+               {"step", step},
+               {"phase_steps", phase_steps},
+               {"samples", samples},
+               {"micro_batch_size", micro_batch_size},
+               {"eval_mlm_loss", eval_mlm_loss ? Json(*eval_mlm_loss) : Json()},
+               {"evaluation_pending", evaluation_pending},
+               {"loss_scale", loss_scale.value},
+               {"steps_at_loss_scale", loss_scale.steps_since_change},
+               {"recipe", recipe},
+               {"checksums", checksums}};
+  json["checksum"] = checksum_of_fields(nlohmann::json::parse(json_line(json)));
+  return json_document(json);
+}
+
+Path checkpoint_path(const Path& output_dir, int phase, int64_t step) {
+  return phase_folder(output_dir, phase) / fmt::format("{}{}", kPrefix, step);
+}
+
+std::vector<CheckpointFolder> list_checkpoints(const Path& output_dir, int phase) {
+  std::vector<CheckpointFolder> found;
+  for (const Path& path : entries_of(phase_folder(output_dir, phase))) {
+    const std::string name = path.filename().string();
+    if (!name.starts_with(kPrefix)) continue;
+    int64_t step = -1;
+    std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), step);
+    if (step >= 0 && path == checkpoint_path(output_dir, phase, step)) found.push_back({path, step});
+  }
+  std::ranges::sort(found, {}, &CheckpointFolder::step);
+  return found;
+}
+
+std::optional<std::string> find_damage(const Path& checkpoint) {
+  try {
+    for (const auto& [name, checksum] : TrainerState::read(checkpoint).checksums) {
+      if (checksum_of_file(checkpoint / name) != checksum) return fmt::format("{} does not match its checksum", name);
+    }
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+void prune_checkpoints(const Path& output_dir, int phase, int64_t step, int64_t keep) {
+  std::vector<Path> ours;
+  Path best;
+  double best_loss = std::numeric_limits<double>::infinity();
+  for (const CheckpointFolder& folder : list_checkpoints(output_dir, phase)) {
+    TrainerState state;
+    try {
+      state = TrainerState::read(folder.path);
+    } catch (const Error&) {
+      continue;
+    }
+    if (state.phase != phase || state.step != folder.step || state.step > step) continue;
+    ours.push_back(folder.path);
+    if (state.eval_mlm_loss && *state.eval_mlm_loss < best_loss) {
+      best_loss = *state.eval_mlm_loss;
+      best = folder.path;
+    }
+  }
+  for (int64_t i = 0; i < std::ssize(ours) - keep; ++i) {
+    if (ours[i] == best) continue;
+    // Renamed first, so that a kill cannot leave half a checkpoint under a real name.
+    fs::rename(ours[i], aside_path(ours[i]));
+    std::error_code ignored;  // NFS keeps files that a reader has open; the next start removes them
+    fs::remove_all(aside_path(ours[i]), ignored);
+  }
+}
+
+Path aside_path(const Path& checkpoint) {
+  return checkpoint.parent_path() / fmt::format(".{}{}", checkpoint.filename().string(), kAsideSuffix);
+}
+
+void remove_unfinished_checkpoints(const Path& output_dir, int phase) {
+  for (const Path& path : entries_of(phase_folder(output_dir, phase))) {
+    const std::string name = path.filename().string();
+    if (name.starts_with(fmt::format(".{}", kPrefix)) && name.ends_with(kAsideSuffix)) fs::remove_all(path);
+  }
+}
+
+}  // namespace bert

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <future>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "cluster/world.h"
+
+namespace bert {
+
+// Saves checkpoints from rank 0, one at a time. All ranks make every call.
+class Saver {
+ public:
+  // `tuning` is as for save_checkpoint(). `spare_bytes` is the host memory that rank 0 may use for a copy of the
+  // learner.
+  Saver(const World& world, const Config& config, const Learner& learner, std::string tuning, int64_t spare_bytes);
+
+  void save_now(const TrainerState& state);
+  // Training may go on as soon as this returns. Without room for a copy it is save_now().
+  void save_in_background(const TrainerState& state);
+  // Throws if a save in the background has failed.
+  void poll();
+  void wait();
+
+  // On rank 0: of the last save, or a guess before the first.
+  double write_seconds() const { return write_seconds_; }
+
+ private:
+  void prepare(const TrainerState& state);
+  double write(const LearnedValues& values, const TrainerState& state) const;
+
+  const World& world_;
+  const Config& config_;
+  Backend& backend_;
+  LearnedValues live_;
+  std::string tuning_;
+  int64_t spare_bytes_;
+  double write_seconds_;
+  std::shared_ptr<void> copy_;
+  std::future<double> writing_;  // last, so that it is waited for before the copy goes
+};
+
+}  // namespace bert

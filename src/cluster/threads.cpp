@@ -1,0 +1,67 @@
+#include "cluster/threads.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iterator>
+#include <sstream>
+
+#include "cluster/control_groups.h"
+#include "cluster/world.h"
+#include "core/log.h"
+
+namespace bert {
+namespace {
+
+CoreLayout survey_cores(const World& world) {
+  CoreLayout layout{.local_rank = world.local_rank(),
+                    .allowed = static_cast<int>(host::allowed_cores().size()),
+                    .quota = GroupLimits::read().cores};
+  for (const std::string& list : world.gather_on_host(fmt::format("{}", fmt::join(host::bound_cores(), " ")))) {
+    std::istringstream stream(list);
+    layout.bound.emplace_back(std::istream_iterator<int>(stream), std::istream_iterator<int>());
+  }
+  const char* variable = std::getenv("OMP_NUM_THREADS");
+  if (variable != nullptr && std::atoi(variable) > 0) layout.omp_num_threads = std::atoi(variable);
+  return layout;
+}
+
+}  // namespace
+
+ThreadChoice choose_threads(const CoreLayout& layout, std::optional<int> requested) {
+  const host::Cores& mine = layout.bound[layout.local_rank];
+  const int ranks = static_cast<int>(layout.bound.size());
+  const int bound = static_cast<int>(mine.size());
+  double share = 1e-6;  // so that thirds add up to a whole
+  for (const int core : mine) {
+    const auto sharers = std::ranges::count_if(layout.bound, [&](const auto& cores) { return cores.contains(core); });
+    share += 1.0 / static_cast<double>(sharers);
+  }
+  const int fair = std::max(1, std::min(layout.allowed, layout.quota.value_or(layout.allowed)) / ranks);
+  const int usable = std::max(1, std::min(static_cast<int>(share), layout.quota ? fair : bound));
+
+  ThreadChoice choice{requested.value_or(std::min(usable, layout.omp_num_threads.value_or(usable)))};
+  if (usable < fair && (!requested || *requested > usable)) {
+    choice.warning = fmt::format(
+        "is bound to {} of the {} cores that the node could give it. Launch with `mpiexec --bind-to none` (or `srun -c "
+        "{}`) to use them all",
+        usable, fair, fair);
+  } else if (!requested && choice.threads < usable) {
+    choice.warning = fmt::format("uses {} of its {} cores because of OMP_NUM_THREADS. Unset it, or set threads={}",
+                                 choice.threads, usable, usable);
+  }
+  return choice;
+}
+
+ThreadChoice settle_threads(const World& world, std::optional<int> requested) {
+  ThreadChoice choice = choose_threads(survey_cores(world), requested);
+  // One line for the job, however many ranks have something to say.
+  const auto warnings = world.gather(
+      choice.warning.empty() ? "" : fmt::format("rank {} on {} {}", world.rank(), world.host(), choice.warning));
+  const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
+  if (first != warnings.end()) log::warn("{}", choice.warning = *first);
+  return choice;
+}
+
+}  // namespace bert

@@ -1,0 +1,88 @@
+// A run's settings. docs/configuration.md describes each key.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/sampling.h"
+#include "data/shard_paths.h"
+#include "device/device.h"
+#include "model/model_config.h"
+#include "optim/optimizer.h"
+#include "optim/schedule.h"
+#include "tokenizer/tokenizer_files.h"
+
+namespace bert {
+
+struct PhaseConfig {
+  bool trains() const { return epochs != 0; }
+
+  int number = 1;
+  std::string key_prefix;  // for messages: "phases.1.", or nothing where the phase's keys stand at the top
+  DataSource train_data;
+  DataSource eval_data;  // may have no paths
+  int64_t sequence_length = 0;
+  int64_t global_batch_size = 0;
+  std::optional<int64_t> micro_batch_size;  // absent: auto
+  std::optional<double> epochs;             // sets schedule.steps once the data is known
+  Schedule schedule;
+  bool reset_optimizer = true;
+  bool sentence_task = true;
+  // These two matter only for shards that are not pre-masked.
+  std::optional<SentenceTask> pairing;  // absent: auto
+  Masking masking = Masking::token;
+};
+
+// An interval of 0 means never.
+struct CheckpointPolicy {
+  int64_t every_steps = 500;
+  double every_minutes = 30;
+  int64_t keep = 3;
+};
+
+struct EvalPolicy {
+  int64_t every_steps = 500;
+  int64_t max_sequences = 10000;
+};
+
+struct TuningRequest {
+  bool is_on = true;
+  std::optional<Path> file;  // a tuning.json whose choices are to be used
+};
+
+// With `optional`, a phase may have no train_data, and a tokenizer that does not exist gets only a warning.
+enum class DataNeed { required, optional };
+
+struct Config {
+  static Config load(const Path& path, const std::vector<std::string>& overrides, DataNeed data = DataNeed::required);
+  // For a program whose one phase has its keys at the top level, beside `own_keys`. There, epochs may be 0.
+  static Config with_one_phase(const Setting& root, std::vector<std::string> own_keys);
+
+  AttentionShape attention_shape() const {
+    return {model.hidden_size, model.num_attention_heads, model.attention_probs_dropout_prob};
+  }
+
+  Path output_dir = "runs/bert-large-pretraining";
+  uint64_t seed = 42;
+  DeviceRequest device;
+  bool gradient_checkpointing = false;
+  bool self_check = true;
+  TuningRequest tuning;
+  int64_t loss_scale_growth_steps = 500;
+  std::optional<TokenizerFiles> tokenizer;
+  std::optional<Path> missing_tokenizer;  // only with DataNeed::optional
+  std::optional<Path> init_from;
+  ModelConfig model;
+  OptimizerConfig optimizer;
+  CheckpointPolicy checkpoint;
+  EvalPolicy eval;
+  std::vector<PhaseConfig> phases;
+  std::vector<std::string> warnings;  // about settings that are allowed but probably not meant
+};
+
+// For a program that is given KEY=VALUE arguments and no config file.
+DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, const DeviceRequest& defaults);
+
+}  // namespace bert

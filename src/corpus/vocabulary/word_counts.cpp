@@ -1,0 +1,51 @@
+#include "corpus/vocabulary/word_counts.h"
+
+#include <algorithm>
+
+#include "tokenizer/word_finder.h"
+
+namespace bert {
+
+std::vector<WordCount> count_words(std::string_view text, const TextRules& rules) {
+  constexpr size_t kMaxBytes = 100;  // a longer word is a sequence or a code, and would only take memory
+  std::unordered_map<std::string_view, int64_t> spellings(text.size() / 16);
+  for (WordFinder finder(true); !text.empty();) {
+    const size_t scanned = finder.scan(text);
+    for (size_t i = 0; i < finder.size(); ++i) ++spellings[finder.word(text, i)];
+    text.remove_prefix(scanned);
+  }
+  std::vector<WordCount> words;
+  Normalizer normalizer(rules);
+  for (const auto& [spelling, count] : spellings) {
+    for (const std::string_view word : normalizer.words_of(normalizer.normalize(spelling))) {
+      if (word.size() <= kMaxBytes) words.push_back({std::string(word), count});
+    }
+  }
+  return words;
+}
+
+void WordCounts::add(std::vector<WordCount> words) {
+  for (WordCount& item : words) counts_[std::move(item.word)] += item.count;
+  if (counts_.size() <= most_words_) return;
+  std::vector<int64_t> counts;
+  counts.reserve(counts_.size());
+  for (const auto& [word, count] : counts_) counts.push_back(count);
+  const auto middle = counts.begin() + std::ssize(counts) / 2;
+  std::ranges::nth_element(counts, middle);
+  std::erase_if(counts_, [&](const auto& item) { return item.second <= *middle; });
+}
+
+std::vector<WordCount> WordCounts::take_sorted() {
+  std::vector<WordCount> words;
+  words.reserve(counts_.size());
+  while (!counts_.empty()) {
+    auto node = counts_.extract(counts_.begin());
+    words.push_back({std::move(node.key()), node.mapped()});
+  }
+  std::ranges::sort(words, [](const WordCount& a, const WordCount& b) {
+    return a.count != b.count ? a.count > b.count : a.word < b.word;
+  });
+  return words;
+}
+
+}  // namespace bert

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "corpus/vocabulary/word_counts.h"
+
+namespace bert {
+
+// The tokens by id: the five special ones, the characters, and then the commonest pair of neighbours, merged, again
+// and again. There are fewer than `size` only if every word has become one token. `words` has the commonest first.
+std::vector<std::string> train_wordpiece(std::vector<WordCount> words, size_t size);
+
+}  // namespace bert

@@ -1,0 +1,64 @@
+#include "device/device.h"
+
+#include <algorithm>
+
+#include "backend/cpu_backend.h"
+#include "cluster/threads.h"
+#include "core/log.h"
+#include "core/progress.h"
+#include "device/gpus.h"
+
+namespace bert {
+namespace {
+
+std::vector<GpuReport> survey_gpus(const World& world) {
+  GpuReport mine{.host = world.host(),
+                 .first_rank_of_host = world.first_rank_of_host(),
+                 .has_unusable_gpu = host::has_nvidia_gpu()};
+  world.together([&] { find_gpus(mine); });
+  std::vector<GpuReport> reports;
+  for (const std::string& text : world.gather(mine.serialize())) reports.push_back(GpuReport::parse(text));
+  return reports;
+}
+
+Device open_cpu(const World& world, const DeviceRequest& request) {
+  world.together([&] {
+    if (request.precision.value_or(Precision::fp32) != Precision::fp32) {
+      reject("the CPU runs fp32 only. Pass precision=fp32 or precision=auto");
+    }
+    if (request.cudnn_attention)
+      reject("attention is cudnn, which needs a GPU, and the CPU trains. Pass attention=fused");
+  });
+  const ThreadChoice choice = settle_threads(world, request.threads);
+  // Every rank must plan the same passes, so the smallest host decides.
+  const DeviceTraits traits =
+      CpuBackend::default_traits(request.reproducible ? 1 : narrow<int>(world.minimum(choice.threads)),
+                                 world.minimum(host::memory_bytes() / world.local_size()));
+  log::info("ranks: {} | device: {} | threads per rank: {}", world.size(), traits.description, choice.threads);
+  return {.backend = std::make_unique<CpuBackend>(choice.threads, traits, request.reproducible),
+          .communicator = make_mpi_communicator(world, request.reduction),
+          .is_underused = !choice.warning.empty(),
+          .wire = request.reduction};
+}
+
+}  // namespace
+
+Device open_device(const World& world, const DeviceRequest& request, const AttentionShape& attention) {
+  progress::enter("choosing the device");
+  if (request.kind == DeviceRequest::Kind::cpu) return open_cpu(world, request);
+  const std::vector<GpuReport> reports = survey_gpus(world);
+  if (!request.kind && !any_gpu(reports)) return open_cpu(world, request);
+
+  GpuChoice choice;
+  world.together([&] { choice = choose_gpus(reports, request.precision); });
+  if (!choice.warning.empty()) log::warn("{}", choice.warning);
+  Device device = open_gpu(world, choice, request, attention);
+  device.is_underused = !choice.warning.empty();
+  const int index = choice.index_by_rank[world.rank()];
+  const Gpu& gpu = reports[world.rank()].gpus[index];
+  device.gpu = fmt::format("GPU {} ({}, {})", index, gpu.name, gpu.uuid);
+  log::info("ranks: {} | device: {}", world.size(), device.backend->traits().description);
+  return device;
+}
+
+}  // namespace bert

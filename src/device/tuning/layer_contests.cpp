@@ -1,0 +1,107 @@
+#include "device/tuning/layer_contests.h"
+
+#include <algorithm>
+
+#include "backend/tunable.h"
+#include "core/text.h"
+#include "device/tuning/record.h"
+
+namespace bert {
+namespace {
+
+constexpr int64_t kLibraryBytes = 512 << 20;  // the workspaces, and the code that the libraries have yet to load
+
+// Two sound ways through a layer drift further apart than two ways through one op.
+double layer_tolerance(const Backend& backend) {
+  return 2.5 * tolerance_of(backend.traits().precision, backend.traits().dtype);
+}
+
+void append(std::vector<Tensor>& tensors, const std::vector<NamedTensor>& more) {
+  for (const NamedTensor& named : more) tensors.push_back(named.tensor);
+}
+
+// The plan counts on the whole card, but another program may hold part of it.
+bool can_allocate(Backend& backend, int64_t bytes) {
+  try {
+    return backend.allocate(bytes) != nullptr;
+  } catch (const Error& error) {
+    if (error.status() != ExitStatus::bad_input) throw;
+    return false;
+  }
+}
+
+}  // namespace
+
+std::string LayerShape::describe() const {
+  return fmt::format("{} tokens in {} of up to {}, width {}, {}, inner width {}", pass.tokens,
+                     counted(pass.sequences, "sequence"), full_length, model.hidden_size,
+                     counted(model.num_attention_heads, "head"), model.intermediate_size);
+}
+
+TacticContest::TacticContest(Backend& backend, const std::string& op, const LayerShape& layer, Tactics plain,
+                             Rival rival)
+    : Contest(op, layer.describe(), layer_tolerance(backend)),
+      backend_(backend),
+      layer_(layer),
+      plain_(std::move(plain)),
+      rival_(std::move(rival)) {}
+
+std::vector<std::string> TacticContest::set_up() {
+  backend_.tunable()->switch_to_cudnn(rival_.uses_cudnn);  // it needs more working space
+  LayerTrial& trial = *trial_.emplace(backend_, layer_.model, layer_.pass.sequences, layer_.full_length);
+  trial.draw_weights();
+  trial.load(RepeatedBatch::like(layer_.pass, layer_.full_length));
+  results_ = {trial.output().tensor};
+  append(results_, trial.token_gradients());
+  append(results_, trial.parameter_gradients());
+  return {kPlainName, rival_.name};
+}
+
+void TacticContest::prepare(size_t candidate, int /*size*/) {
+  backend_.tunable()->use_tactics(candidate == kPlain ? plain_ : rival_.tactics);
+  backend_.tunable()->switch_to_cudnn(candidate != kPlain && rival_.uses_cudnn);
+  (*trial_)->clear_gradients();
+}
+
+PassContest::PassContest(Backend& backend, const LayerShape& step, std::vector<PassOption> options)
+    : Contest("pass size",
+              fmt::format("{}, {}, plainly {} at a time", step.describe(),
+                          counted(step.model.num_hidden_layers, "layer"), options.front().sequences),
+              layer_tolerance(backend)),
+      backend_(backend),
+      step_(step),
+      options_(std::move(options)) {}
+
+std::vector<std::string> PassContest::set_up() {
+  std::vector<std::string> names;
+  int64_t largest = 0;
+  for (const PassOption& option : options_) {
+    names.push_back(names.empty() ? kPlainName : counted(option.sequences, "sequence"));
+    has_room_.push_back(option.bytes <= options_.front().bytes || can_allocate(backend_, option.bytes + kLibraryBytes));
+    if (has_room_.back()) largest = std::max(largest, option.sequences);
+  }
+  backend_.tunable()->use_tactics({});
+  LayerTrial& trial = *trial_.emplace(backend_, step_.model, largest, step_.full_length);
+  trial.draw_weights();
+  append(results_, trial.parameter_gradients());
+  return names;
+}
+
+void PassContest::prepare(size_t candidate, int /*size*/) {
+  if (!has_room_[candidate])
+    fail("the GPU does not have {} free", format_bytes(options_[candidate].bytes + kLibraryBytes));
+  prepared_ = candidate;
+  const int64_t mean_length = std::clamp<int64_t>(step_.pass.tokens / step_.pass.sequences, 1, step_.full_length);
+  (*trial_)->load(RepeatedBatch::of_one_original(options_[candidate].sequences, mean_length));
+  (*trial_)->clear_gradients();
+}
+
+double PassContest::result_scale() const {
+  return static_cast<double>(options_[kPlain].sequences) / static_cast<double>(options_[prepared_].sequences);
+}
+
+double PassContest::runs_needed() const {
+  return static_cast<double>(step_.pass.sequences) / static_cast<double>(options_[prepared_].sequences);
+}
+
+}  // namespace bert

@@ -1,0 +1,76 @@
+// The contests that are judged on a whole layer, forward and backward.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "device/checks/layer_trial.h"
+#include "device/tuning/contest.h"
+#include "kernels/tactics.h"
+
+namespace bert {
+
+// A layer and the pass that it usually gets.
+struct LayerShape {
+  std::string describe() const;
+
+  ModelConfig model;
+  PassSize pass;
+  int64_t full_length = 0;
+};
+
+// One change to the tactics that have won so far.
+class TacticContest final : public Contest {
+ public:
+  struct Rival {
+    std::string name;
+    Tactics tactics;
+    bool uses_cudnn = false;
+  };
+
+  TacticContest(Backend& backend, const std::string& op, const LayerShape& layer, Tactics plain, Rival rival);
+
+  std::vector<std::string> set_up() override;
+  void prepare(size_t candidate, int size) override;
+  void run() override { (*trial_)->run(); }
+  std::vector<Tensor> results() const override { return results_; }
+
+ private:
+  Backend& backend_;
+  LayerShape layer_;
+  Tactics plain_;
+  Rival rival_;
+  std::optional<Planned<LayerTrial>> trial_;
+  std::vector<Tensor> results_;
+};
+
+struct PassOption {
+  int64_t sequences = 0;
+  int64_t bytes = 0;  // that training would take
+};
+
+// How many sequences go into one pass. A size's time is that of all the passes that a rank then needs in a step.
+class PassContest final : public Contest {
+ public:
+  // `step` is one rank's share of a step. The first option is the plain one.
+  PassContest(Backend& backend, const LayerShape& step, std::vector<PassOption> options);
+
+  std::vector<std::string> set_up() override;
+  void prepare(size_t candidate, int size) override;
+  void run() override { (*trial_)->run(); }
+  std::vector<Tensor> results() const override { return results_; }
+  // All sequences are the same, so the gradients grow with their number.
+  double result_scale() const override;
+  double runs_needed() const override;
+
+ private:
+  Backend& backend_;
+  LayerShape step_;
+  std::vector<PassOption> options_;
+  std::vector<bool> has_room_;
+  size_t prepared_ = kPlain;
+  std::optional<Planned<LayerTrial>> trial_;
+  std::vector<Tensor> results_;
+};
+
+}  // namespace bert

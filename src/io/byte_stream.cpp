@@ -1,0 +1,235 @@
+#include "io/byte_stream.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "core/encoding.h"
+#include "core/errors.h"
+
+namespace bert {
+namespace {
+
+using namespace std::string_view_literals;
+
+class FileStream final : public ByteStream {
+ public:
+  FileStream(const FilePart& part, int64_t& bytes_read)
+      : path_(part.path),
+        descriptor_(path_ == "-" ? ::dup(STDIN_FILENO) : ::open(path_.c_str(), O_RDONLY | O_CLOEXEC)),
+        size_(part.end - part.begin),
+        bytes_read_(bytes_read) {
+    if (descriptor_ < 0) refuse();
+    if (part.begin > 0) ::lseek(descriptor_, part.begin, SEEK_SET);
+  }
+  FileStream(const FileStream&) = delete;
+  FileStream& operator=(const FileStream&) = delete;
+  ~FileStream() override { ::close(descriptor_); }
+
+  size_t read(char* bytes, size_t room) override {
+    ssize_t got = 0;
+    while ((got = ::read(descriptor_, bytes, std::min<size_t>(room, size_ - bytes_read_))) < 0) {
+      if (errno != EINTR) refuse();
+    }
+    bytes_read_ += got;
+    return got;
+  }
+
+ private:
+  [[noreturn]] void refuse() const {
+    reject("cannot read {}: {}. Check the path and its permissions", path_.string(),
+           std::generic_category().message(errno));
+  }
+
+  Path path_;
+  int descriptor_;
+  int64_t size_;
+  int64_t& bytes_read_;
+};
+
+// A stream whose next bytes can be looked at before they are taken.
+class Lookahead final : public ByteStream {
+ public:
+  explicit Lookahead(std::unique_ptr<ByteStream> source) : source_(std::move(source)) {}
+
+  // At least `count` bytes, or all that are left.
+  std::string_view peek(size_t count) {
+    while (held_.size() < count && !has_ended_) {
+      const size_t kept = held_.size();
+      std::ranges::copy(held_, buffer_.begin());
+      const size_t got = source_->read(&buffer_[kept], buffer_.size() - kept);
+      held_ = {buffer_.data(), kept + got};
+      has_ended_ = got == 0;
+    }
+    return held_;
+  }
+  void skip(size_t count) { held_.remove_prefix(count); }
+
+  size_t read(char* bytes, size_t room) override {
+    if (held_.empty()) return has_ended_ ? 0 : source_->read(bytes, room);
+    const size_t count = held_.copy(bytes, room);
+    skip(count);
+    return count;
+  }
+
+ private:
+  std::unique_ptr<ByteStream> source_;
+  std::string buffer_ = std::string(64 << 10, '\0');
+  std::string_view held_;
+  bool has_ended_ = false;
+};
+
+// Turns one stream into another, a step at a time.
+class Filter : public ByteStream {
+ public:
+  Filter(std::unique_ptr<Lookahead> source, Path path, const char* name)
+      : source_(std::move(source)), path_(std::move(path)), name_(name) {}
+  Filter(const Filter&) = delete;
+  Filter& operator=(const Filter&) = delete;
+
+  size_t read(char* bytes, size_t room) final {
+    for (;;) {
+      const std::string_view input = source_->peek(4);
+      if (input.empty() && is_whole_) return 0;
+      const Step done = step(input, bytes, room);
+      source_->skip(done.taken);
+      is_whole_ = done.is_whole;
+      if (done.given > 0) return done.given;
+      if (done.taken == 0 && !is_whole_) refuse("it ends too early");
+    }
+  }
+
+ protected:
+  struct Step {
+    size_t taken;
+    size_t given;
+    bool is_whole;  // the input may end here
+  };
+  virtual Step step(std::string_view input, char* output, size_t room) = 0;
+
+  [[noreturn]] void refuse(const char* reason) const {
+    reject("{} is a damaged {} file: {}. Copy or make it again", path_.string(), name_, reason);
+  }
+
+ private:
+  std::unique_ptr<Lookahead> source_;
+  Path path_;
+  const char* name_;
+  bool is_whole_ = false;
+};
+
+class Gunzip final : public Filter {
+ public:
+  Gunzip(std::unique_ptr<Lookahead> source, const Path& path) : Filter(std::move(source), path, "gzip") {
+    if (inflateInit2(&state_, MAX_WBITS + 16) != Z_OK) fail("zlib has no memory");
+  }
+  ~Gunzip() override { inflateEnd(&state_); }
+
+ private:
+  Step step(std::string_view input, char* output, size_t room) override {
+    // Tape and some archivers pad with zeros, which gzip itself lets pass.
+    if (state_.total_in == 0 && input.starts_with('\0')) return {1, 0, true};
+    state_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(input.data()));
+    state_.avail_in = input.size();
+    state_.next_out = reinterpret_cast<Bytef*>(output);
+    state_.avail_out = room;
+    const int status = inflate(&state_, Z_NO_FLUSH);
+    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
+      refuse(state_.msg != nullptr ? state_.msg : zError(status));
+    }
+    if (status == Z_STREAM_END) inflateReset(&state_);  // another member may follow
+    return {input.size() - state_.avail_in, room - state_.avail_out, status == Z_STREAM_END};
+  }
+
+  z_stream state_{};
+};
+
+class Unzstd final : public Filter {
+ public:
+  Unzstd(std::unique_ptr<Lookahead> source, const Path& path) : Filter(std::move(source), path, "zstd") {
+    ZSTD_DCtx_setParameter(state_, ZSTD_d_windowLogMax, 31);  // public dumps are often made with --long=31
+  }
+  ~Unzstd() override { ZSTD_freeDCtx(state_); }
+
+ private:
+  Step step(std::string_view input, char* output, size_t room) override {
+    ZSTD_inBuffer in{input.data(), input.size(), 0};
+    ZSTD_outBuffer out{output, room, 0};
+    const size_t status = ZSTD_decompressStream(state_, &out, &in);
+    if (ZSTD_isError(status) != 0) refuse(ZSTD_getErrorName(status));
+    return {in.pos, out.pos, status == 0};
+  }
+
+  ZSTD_DCtx* state_ = ZSTD_createDCtx();
+};
+
+class Transcode final : public Filter {
+ public:
+  Transcode(std::unique_ptr<Lookahead> source, const Path& path, const char* encoding)
+      : Filter(std::move(source), path, encoding),
+        transcoder_(encoding, path),
+        unit_bytes_(std::string_view(encoding).starts_with("UTF-16") ? 2 : 4) {}
+
+ private:
+  Step step(std::string_view input, char* output, size_t room) override {
+    std::string_view rest = input;
+    const size_t given = transcoder_.convert(rest, {output, room});
+    if (rest.size() < input.size()) return {input.size() - rest.size(), given, true};
+    *output = '\xFF';  // half a surrogate pair: it is then counted as any other invalid byte
+    return {std::min(unit_bytes_, input.size()), 1, true};
+  }
+
+  Transcoder transcoder_;
+  size_t unit_bytes_;
+};
+
+void refuse_other_formats(std::string_view start, const Path& path) {
+  constexpr std::pair<std::string_view, const char*> kFormats[] = {
+      {"\xFD"
+       "7zXZ",
+       "packed with xz. Unpack it, or pack it with gzip or zstd"},
+      {"PK\3\4", "a zip archive or an Office document. Unpack it, or save it as plain text"},
+      {"%PDF-", "a PDF. Extract its text first, as with pdftotext"},
+      {"PAR1\x15", "a Parquet file. Export its text as JSON Lines"},
+      {"\x89HDF", "an HDF5 file. Shards go to bert_pretrain as they are"}};
+  const auto refuse = [&](const char* what) { reject("{} is {}", path.string(), what); };
+  for (const auto& [magic, what] : kFormats) {
+    if (start.starts_with(magic)) refuse(what);
+  }
+  const auto has = [&](size_t at, std::string_view magic) {
+    return start.substr(std::min(at, start.size())).starts_with(magic);
+  };
+  if (has(0, "BZh") && has(4, "1AY&SY")) refuse("packed with bzip2. Unpack it, or pack it with gzip or zstd");
+  if (has(257, "ustar\0"sv) || has(257, "ustar  \0"sv)) refuse("a tar archive. Unpack it, and give the folder");
+}
+
+}  // namespace
+
+TextStream::TextStream(const FilePart& part) : top_(std::make_unique<FileStream>(part, bytes_read_)) {
+  if (part.begin > 0) return;
+  const Path& path = part.path;
+  auto stream = std::make_unique<Lookahead>(std::move(top_));
+  const std::string_view magic = stream->peek(4);
+  if (magic.starts_with("\x1F\x8B")) {
+    storage_ = "gzip";
+    stream = std::make_unique<Lookahead>(std::make_unique<Gunzip>(std::move(stream), path));
+  } else if (magic.starts_with("\x28\xB5\x2F\xFD") || magic.starts_with("P*M\x18")) {  // pzstd starts with the second
+    storage_ = "zstd";
+    stream = std::make_unique<Lookahead>(std::make_unique<Unzstd>(std::move(stream), path));
+  }
+  refuse_other_formats(stream->peek(4), path);
+  if (const char* encoding = wide_encoding(stream->peek(4))) {
+    storage_ += (storage_.empty() ? "" : ", ") + std::string(encoding);
+    stream = std::make_unique<Lookahead>(std::make_unique<Transcode>(std::move(stream), path, encoding));
+  }
+  if (stream->peek(4).starts_with("\xEF\xBB\xBF")) stream->skip(3);
+  top_ = std::move(stream);
+}
+
+}  // namespace bert

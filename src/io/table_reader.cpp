@@ -1,0 +1,181 @@
+#include "io/table_reader.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/encoding.h"
+#include "core/errors.h"
+#include "core/json.h"
+#include "core/text.h"
+
+namespace bert {
+namespace {
+
+constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
+constexpr size_t kNone = std::string_view::npos;
+
+std::string_view line_at(std::string_view text, size_t start) {
+  return text.substr(start, text.find('\n', start) - start);
+}
+
+// From the first line that has more than separators.
+char find_separator(std::string_view text) {
+  const size_t first = text.find_first_not_of(",;\t \n");
+  const size_t start = first == kNone ? 0 : text.rfind('\n', first) + 1;
+  std::string outside_quotes;
+  bool is_quoted = false;
+  for (const char letter : line_at(text, start)) {
+    is_quoted ^= letter == '"';
+    if (!is_quoted) outside_quotes += letter;
+  }
+  if (outside_quotes.find('\t') != kNone) return '\t';
+  return std::ranges::count(outside_quotes, ';') > std::ranges::count(outside_quotes, ',') ? ';' : ',';
+}
+
+// The index after the quote that closes the one at `open`.
+size_t end_of_quoted(std::string_view text, size_t open) {
+  for (size_t at = text.find('"', open + 1); at != kNone; at = text.find('"', at + 2)) {
+    if (at + 1 == text.size() || text[at + 1] != '"') return at + 1;
+  }
+  return kNone;
+}
+
+// GLUE's files have quotes as plain text. A spreadsheet's have them only around whole fields.
+bool has_only_field_quotes(std::string_view text) {
+  const auto is_boundary = [&](size_t at) { return at >= text.size() || text[at] == '\t' || text[at] == '\n'; };
+  for (size_t open = text.find('"'); open != kNone;) {
+    const size_t end = end_of_quoted(text, open);
+    if (!is_boundary(open - 1) || end == kNone || !is_boundary(end)) return false;
+    open = text.find('"', end);
+  }
+  return true;
+}
+
+void require_text(const std::string& text, const Path& path) {
+  if (trim(text).starts_with("[") && trim(trim(text).substr(1)).starts_with('{')) {
+    reject("{} is one JSON array. Save it as JSON Lines, with an object on each line", path.string());
+  }
+  if (is_utf8(text)) return;
+  const std::vector<std::string_view> lines = split_lines(text);
+  reject("{} line {} is not UTF-8. Save the file as 'CSV UTF-8', or as UTF-8 text", path.string(),
+         std::ranges::find_if_not(lines, is_utf8) - lines.begin() + 1);
+}
+
+std::optional<std::string> as_field(const Json& value) {
+  if (value.is_null()) return std::nullopt;
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+}  // namespace
+
+TableReader::TableReader(const Path& path) : path_(path), text_(read_text(path, kMaxFileBytes)) {
+  std::ranges::replace(text_, '\r', '\n');  // Excel for Mac ends rows with CR, and a cell's own lines with LF
+  require_text(text_, path);
+  if (text_.starts_with("sep=") && line_at(text_, 0).size() == 5) {  // Excel's own note
+    separator_ = text_[4];
+    text_.erase(0, 5);
+  } else if (!trim(text_).starts_with('{')) {
+    separator_ = find_separator(text_);
+  }
+  honours_quotes_ = separator_ != '\t' || has_only_field_quotes(text_);
+  Row first;
+  if (!(separator_ == 0 ? next_object(first) : next_fields(columns_))) {
+    reject("{} has no rows. Give a TSV, CSV or JSON Lines file of texts and labels", path.string());
+  }
+  for (std::string& name : columns_) name = std::string(trim(name));
+  if (separator_ == 0) rewind();
+}
+
+void TableReader::rewind() {
+  position_ = 0;
+  line_ = 1;
+}
+
+void TableReader::use_no_header() {
+  if (separator_ == 0) return;
+  rewind();
+  for (size_t i = 0; i < columns_.size(); ++i) columns_[i] = std::to_string(i + 1);
+}
+
+std::optional<size_t> TableReader::find_column(const std::string& name) const {
+  auto found = std::ranges::find(columns_, name);
+  if (found == columns_.end()) found = std::ranges::find(columns_, to_lower(name), to_lower);
+  if (found != columns_.end()) return found - columns_.begin();
+  size_t number = 0;
+  const bool is_number =
+      std::from_chars(name.data(), name.data() + name.size(), number).ptr == name.data() + name.size();
+  if (is_number && number >= 1 && number <= columns_.size()) return number - 1;
+  return std::nullopt;
+}
+
+std::string TableReader::place() const { return fmt::format("{} line {}", path_.string(), row_line_); }
+
+bool TableReader::next(Row& row) {
+  if (separator_ == 0) return next_object(row);
+  std::vector<std::string> fields;
+  if (!next_fields(fields)) return false;
+  while (fields.size() > columns_.size() && trim(fields.back()).empty()) fields.pop_back();
+  if (fields.size() > columns_.size()) {
+    reject("{} has {} fields, and the first row has {}. Put a field that holds the separator in double quotes", place(),
+           fields.size(), columns_.size());
+  }
+  row.assign(columns_.size(), std::nullopt);
+  std::ranges::move(fields, row.begin());
+  return true;
+}
+
+bool TableReader::next_fields(std::vector<std::string>& fields) {
+  const std::string ends = {separator_, '\n'};
+  while (position_ < text_.size()) {
+    fields.clear();
+    row_line_ = line_++;
+    do {
+      // People who type a CSV put a space after each comma.
+      const size_t start = std::min(text_.find_first_not_of(' ', position_), text_.size());
+      if (honours_quotes_ && text_[start] == '"') {
+        position_ = start;
+        fields.push_back(quoted_field());
+      } else {
+        const size_t end = std::min(text_.find_first_of(ends, position_), text_.size());
+        fields.push_back(text_.substr(position_, end - position_));
+        position_ = end;
+      }
+    } while (text_[position_++] == separator_);
+    if (!std::ranges::all_of(fields, [](const std::string& field) { return trim(field).empty(); })) return true;
+  }
+  return false;
+}
+
+std::string TableReader::quoted_field() {
+  const size_t end = end_of_quoted(text_, position_);
+  const size_t after = std::min(text_.find_first_not_of(' ', end), text_.size());
+  if (end == kNone || (after < text_.size() && text_[after] != separator_ && text_[after] != '\n')) {
+    reject("{}: a field opens with a double quote and does not end with one. Write a quote inside a field twice",
+           place());
+  }
+  std::string field;
+  for (size_t at = position_ + 1; at + 1 < end; at += text_[at] == '"' ? 2 : 1) field += text_[at];
+  line_ += std::ranges::count(field, '\n');
+  position_ = after;
+  return field;
+}
+
+bool TableReader::next_object(Row& row) {
+  while (position_ < text_.size()) {
+    const std::string_view line = line_at(text_, position_);
+    position_ += line.size() + 1;
+    row_line_ = line_++;
+    if (trim(line).empty()) continue;
+    const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!object.is_object()) reject("{} is not a JSON object. Put one whole object on each line", place());
+    if (columns_.empty()) {
+      for (const auto& item : object.items()) columns_.push_back(item.key());
+    }
+    row.clear();
+    for (const std::string& key : columns_) row.push_back(as_field(object.value(key, Json())));
+    return true;
+  }
+  return false;
+}
+
+}  // namespace bert

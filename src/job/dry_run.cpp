@@ -1,0 +1,142 @@
+#include "job/dry_run.h"
+
+#include <algorithm>
+
+#include "backend/cpu_backend.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "io/file_search.h"
+#include "job/preflight.h"
+#include "train/memory_plan.h"
+
+namespace bert {
+namespace {
+
+bool has_match(const Path& pattern) {
+  try {
+    return !matches_of(pattern, "").empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool has_any_data(const PhaseConfig& phase) {
+  return std::ranges::any_of(phase.train_data.paths, has_match) ||
+         std::ranges::any_of(phase.eval_data.paths, has_match);
+}
+
+// Where some of the run's data is here, what is missing is a mistake, as it is for a run.
+PhasePlan plan_with_data(const Config& config, const PhaseConfig& phase, const OpenTask& open_task) {
+  if (phase.trains() && phase.train_data.paths.empty()) {
+    reject("{} is missing, although other data of the run is here. Give a file, folder, glob or list",
+           phase.train_data.place);
+  }
+  if (config.missing_tokenizer) {
+    reject("tokenizer: nothing is at {}, although the data is here. Correct the path",
+           config.missing_tokenizer->string());
+  }
+  return PhasePlan::open(config, phase, open_task);
+}
+
+// Without data, a phase that is measured in epochs has no length: its steps stay 0.
+PhasePlan plan_without_data(const Config& config, const PhaseConfig& phase, const OpenTask& open_generated) {
+  const std::vector<Path>& paths = phase.train_data.paths;
+  log::warn("phase {} {}. A run would stop at that; this plan takes its rows to have the full {} tokens", phase.number,
+            paths.empty() ? "has no train_data"
+                          : fmt::format("finds nothing at {}", std::filesystem::absolute(paths.front()).string()),
+            phase.sequence_length);
+  if (!phase.epochs) return PhasePlan::open(config, phase, open_generated);
+  const std::shared_ptr<Task> task = open_generated(phase);
+  return {phase, task, {task->summary().limits, config.gradient_checkpointing}};
+}
+
+// Judged from the first block's rows.
+WorkCounts mean_row(const BlockSource& data) {
+  const Samples samples = data.read_block(0, 0);
+  WorkCounts sum;
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    const double length = samples[i].length();
+    sum.tokens += length;
+    sum.squared_lengths += length * length;
+    sum.masked_tokens += samples[i].masked_count();
+  }
+  const auto rows = static_cast<double>(samples.size());
+  return {1, sum.tokens / rows, sum.squared_lengths / rows, sum.masked_tokens / rows};
+}
+
+void show_phase(const PhasePlan& plan, int64_t bytes, double step_seconds, bool is_generated) {
+  const PhaseConfig& phase = plan.config;
+  const auto steps = static_cast<double>(phase.schedule.steps);
+  const auto batch = static_cast<double>(phase.global_batch_size);
+  const Task::Summary& task = plan.task->summary();
+  const std::string data = is_generated ? task.description
+                                        : fmt::format("{:.3g} passes over the data ({} sequences)",
+                                                      steps * batch / static_cast<double>(task.samples), task.samples);
+  const std::string sizes =
+      fmt::format("micro-batch {} | memory {} | {}", plan.model.limits.sequences, format_bytes(bytes), data);
+  if (steps > 0) {
+    log::info("phase {}: {} steps | {} | time about {}", phase.number, phase.schedule.steps, sizes,
+              format_duration(steps * step_seconds));
+  } else {
+    log::info("phase {}: measured in epochs, so it has no length without its data | {}", phase.number, sizes);
+  }
+  const double rate = batch / step_seconds;
+  log::info("estimate for phase {}: {:.{}f} sequences/s | {:.{}f} s a step", phase.number, rate, rate < 100 ? 2 : 0,
+            step_seconds, step_seconds < 10 ? 3 : 1);
+}
+
+void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
+  const int64_t each = 3 * ParameterTable(config.model).parameter_count() * int64_t{sizeof(float)};
+  int64_t count = 1;  // the one being written
+  for (const PhasePlan& plan : plans) {
+    const PhaseConfig& phase = plan.config;
+    const int64_t kept = config.checkpoint.keep + (phase.eval_data.paths.empty() ? 0 : 1);
+    if (phase.trains()) count += phase.schedule.steps > 0 ? std::min(kept, phase.schedule.steps) : kept;
+  }
+  const auto free = narrow<int64_t>(std::filesystem::space(require_writable(config.output_dir)).available);
+  log::info("disk: {} for each checkpoint, and at most {} in all; {} is free", format_bytes(each),
+            format_bytes(each * count), format_bytes(free));
+  if (each * count > free)
+    log::warn("the checkpoints may not fit on the disk. Lower checkpoint.keep, or choose another output_dir");
+}
+
+}  // namespace
+
+void dry_run(const Config& config, const DryRunOptions& options, const OpenTask& open_task,
+             const OpenTask& open_generated) {
+  for (const std::string& warning : config.warnings) log::warn("{}", warning);
+  if (config.init_from && is_folder(*config.init_from)) config.model.require_shape_of(*config.init_from);
+  const PlannedMachine machine = PlannedMachine::choose(config, options.machine);
+  std::vector<PhasePlan> plans;
+  const bool is_generated = open_generated && std::ranges::none_of(config.phases, has_any_data);
+  for (const PhaseConfig& phase : config.phases) {
+    if (options.only_phase.value_or(phase.number) != phase.number) continue;
+    plans.push_back(is_generated ? plan_without_data(config, phase, open_generated)
+                                 : plan_with_data(config, phase, open_task));
+  }
+  CpuBackend planner(1, machine.traits);  // only its traits are used
+  const MemoryPlan memory = plan_memory(planner, config, machine.ranks, plans, {});
+
+  log::info("dry run for {} of {}, each with {}", counted(machine.ranks, "rank"), machine.traits.description,
+            format_bytes(machine.traits.memory_bytes));
+  log::info("model: {} parameters, which with gradients and moments take {} on each rank",
+            ParameterTable(config.model).parameter_count(), format_bytes(memory.learner_bytes));
+  double all_seconds = 0;
+  bool has_total = true;
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const PhaseConfig& phase = plans[i].config;
+    if (!phase.trains()) continue;
+    const double step = machine.step_seconds(config, plans[i], mean_row(plans[i].task->training_data()));
+    show_phase(plans[i], memory.learner_bytes + memory.pass_bytes[i], step, is_generated);
+    all_seconds += step * static_cast<double>(phase.schedule.steps);
+    has_total = has_total && phase.schedule.steps > 0;
+  }
+  show_disk(config, plans);
+  log::info("time: {}. This is an estimate, which assumes {}",
+            has_total ? fmt::format("about {} in all", format_duration(all_seconds)) : "known only for a step",
+            machine.assumption);
+  log::info("{}", is_generated ? "nothing was written. The data was not found, so it was not checked"
+                               : "the config and the data are in order, and nothing was written");
+}
+
+}  // namespace bert

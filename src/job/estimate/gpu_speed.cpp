@@ -1,0 +1,128 @@
+#include "job/estimate/gpu_speed.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "job/estimate/gpu_work.h"
+#include "model/parameter_table.h"
+
+namespace bert {
+namespace {
+
+constexpr double kMemoryShare = 0.85;            // of the data sheet's bandwidth
+constexpr double kLaunchSeconds = 3e-6;          // from one kernel's end to the next one's start
+constexpr double kPortableAttentionShare = 0.2;  // of the fp32 peak
+constexpr int kMostSlices = 16;
+
+// A smaller tile fills the card more evenly, but loads more for each multiply.
+struct Tile {
+  int64_t rows;
+  int64_t columns;
+  double relative_rate;
+};
+constexpr std::array<Tile, 4> kTiles = {{{128, 256, 1}, {256, 128, 1}, {128, 128, 0.9}, {64, 64, 0.6}}};
+
+bool has_tensor_core_attention(Precision precision, const ModelConfig& model) {
+  const int64_t head_size = model.hidden_size / model.num_attention_heads;
+  return dtype_of(precision) != DType::f32 && (head_size == 32 || head_size == 64 || head_size == 128);
+}
+
+// Of the products' rate. The kernels issue about ten other instructions for each mma, which weighs more on sm_90: its
+// tensor cores are twice as fast for each issued instruction. Before sm_80, there are no asynchronous loads.
+double attention_share(int generation) { return generation >= 90 ? 0.35 : generation >= 80 ? 0.55 : 0.4; }
+
+// A wave is a tile on each multiprocessor. The last one takes its full time, however few tiles it has.
+double product_seconds(const GpuRates& rates, const Launch& launch, int slices) {
+  const double flops_per_result = launch.flops / static_cast<double>(launch.rows * launch.columns * slices);
+  double best = std::numeric_limits<double>::infinity();
+  for (const Tile& tile : kTiles) {
+    const int64_t tiles = ceil_div(launch.rows, tile.rows) * ceil_div(launch.columns, tile.columns) * slices;
+    const auto results = static_cast<double>(round_up(tiles, rates.multiprocessors) * tile.rows * tile.columns);
+    best = std::min(best, results * flops_per_result / (tile.relative_rate * rates.product_flops));
+  }
+  return best;
+}
+
+// A weight's gradient has too few tiles to fill the card, so the tokens are cut into slices (split-K). Each slice
+// writes an fp32 result that is read again, with no arithmetic to hide that.
+double weight_gradient_seconds(const GpuRates& rates, const Launch& launch) {
+  const double each_slice = 2 * sizeof(float) * static_cast<double>(launch.rows * launch.columns) / rates.memory_bytes;
+  double best = std::numeric_limits<double>::infinity();
+  for (int slices = 1; slices <= kMostSlices; ++slices) {
+    best = std::min(best, product_seconds(rates, launch, slices) + slices * each_slice);
+  }
+  return best;
+}
+
+double arithmetic_seconds(const GpuRates& rates, const Launch& launch) {
+  if (launch.flops == 0) return 0;
+  if (launch.kind == Launch::Kind::attention) return launch.flops / rates.attention_flops;
+  if (launch.kind == Launch::Kind::weight_gradient) return weight_gradient_seconds(rates, launch);
+  return product_seconds(rates, launch, 1);
+}
+
+// Launches run one after another, and no byte stays in the cache from one to the next.
+double seconds_of(const GpuRates& rates, const std::vector<Launch>& launches) {
+  double seconds = 0;
+  for (const Launch& launch : launches) {
+    seconds += kLaunchSeconds + std::max(arithmetic_seconds(rates, launch), launch.bytes / rates.memory_bytes);
+  }
+  return seconds;
+}
+
+// What the last backward pass does not hide of the all-reduce.
+double exposed_reduction_seconds(const GpuCluster& cluster, const Config& config, const ParameterTable& table,
+                                 double backward_seconds) {
+  const DeviceRequest& device = config.device;
+  const double bytes = device.reproducible ? 8 : device.reduction == DType::bf16 ? 2 : 4;
+  const double per_parameter = bytes * 2 * (cluster.ranks - 1) / cluster.ranks / cluster.bus_bytes_per_second;
+  const auto all = static_cast<double>(table.flat_size());
+  // Exact sums are sent after the last pass. ALBERT's one layer, like the embeddings, is complete only at its end.
+  if (device.reproducible || config.model.is_albert()) return all * per_parameter;
+  const auto embeddings = static_cast<double>(table.at(LayerNames(config.model, 0).query + ".weight").offset);
+  return embeddings * per_parameter + std::max(0.0, (all - embeddings) * per_parameter - backward_seconds);
+}
+
+// For each parameter, besides the passes' own launches.
+double parameter_bytes(const GpuCluster& cluster, const DeviceRequest& device, double passes) {
+  double bytes = optimizer_bytes(cluster.traits.dtype) + 4;  // and clearing the gradient
+  if (device.reproducible) bytes += passes * kExactSumBytesEachPass + kExactSumBytesEachStep + 8;  // and the sums
+  if (device.reduction == DType::bf16 && cluster.ranks > 1) bytes += 2 * (4 + 2);                  // to bf16, and back
+  return bytes;
+}
+
+}  // namespace
+
+GpuRates GpuRates::assumed(const Card& card, Precision precision, const ModelConfig& model) {
+  const double product_flops = card.product_share * card.peak_flops(precision);
+  return {.multiprocessors = card.multiprocessors,
+          .product_flops = product_flops,
+          .attention_flops = has_tensor_core_attention(precision, model)
+                                 ? attention_share(card.generation) * product_flops
+                                 : kPortableAttentionShare * card.peak_flops(Precision::fp32),
+          .memory_bytes = kMemoryShare * 1e9 * card.memory_gb_per_second};
+}
+
+double step_seconds(const GpuCluster& cluster, const Config& config, const PhasePlan& plan, const WorkCounts& row) {
+  const int64_t batch = plan.config.global_batch_size;
+  const int64_t micro_batch = plan.model.limits.sequences;
+  const int64_t rounds = ceil_div(batch, micro_batch * cluster.ranks);
+  // As in StepPlan, the passes are of even size, and a reproducible run's do not depend on the ranks.
+  const int64_t passes = config.device.reproducible ? ceil_div(batch, micro_batch) : rounds * cluster.ranks;
+  const auto sequences = static_cast<double>(ceil_div(batch, passes));
+  const PassWork work = pass_work(
+      config.model, cluster.traits,
+      {.counts = {sequences, sequences * row.tokens, sequences * row.squared_lengths, sequences * row.masked_tokens},
+       .sentence_task = plan.model.limits.sentence_task,
+       .gradient_checkpointing = config.gradient_checkpointing});
+
+  const ParameterTable table(config.model);
+  const double backward = seconds_of(cluster.rates, work.backward);
+  const double bytes = parameter_bytes(cluster, config.device, static_cast<double>(rounds));
+  return static_cast<double>(rounds) * (seconds_of(cluster.rates, work.forward) + backward) +
+         bytes * static_cast<double>(table.flat_size()) / cluster.rates.memory_bytes +
+         exposed_reduction_seconds(cluster, config, table, backward);
+}
+
+}  // namespace bert

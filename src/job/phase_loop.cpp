@@ -1,0 +1,160 @@
+#include "job/phase_loop.h"
+
+#include <cmath>
+
+#include "core/log.h"
+#include "core/progress.h"
+#include "core/random.h"
+#include "report/status_file.h"
+
+namespace bert {
+namespace {
+
+constexpr double kStatusSeconds = 3;
+
+bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
+
+void require_finite(const StepMetrics& metrics, int phase) {
+  if (std::isfinite(metrics.grad_norm) && std::isfinite(metrics.scores.loss())) return;
+  const std::string in_fp16 =
+      fmt::format(", even at a loss scale of {}. Use precision=bf16 if the card has it", metrics.loss_scale);
+  throw Error(ExitStatus::diverged,
+              fmt::format("phase {} diverged at step {}: the loss is {} and the gradient's norm {}{}. Lower "
+                          "learning_rate or lengthen the warm-up; --debug names the first non-finite op",
+                          phase, metrics.step, metrics.scores.loss(), metrics.grad_norm,
+                          metrics.loss_scale > 0 ? in_fp16 : ""));
+}
+
+}  // namespace
+
+PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& state)
+    : job_(job),
+      plan_(plan),
+      state_(state),
+      passes_{state.micro_batch_size, job.config.device.reproducible},
+      stepper_(job.world, job.device, job.learner, plan, job.stop),
+      saved_step_(state.step) {
+  const Path& output_dir = job.config.output_dir;
+  const std::vector<std::string> hosts = job.world.gather(job.world.host());
+  job.world.on_root([&] {
+    write_status(output_dir, RunState::running, state.phase, state.step, "");
+    with_retries([&] {
+      reporter_.emplace(output_dir, state, job.config.model.head.kind == HeadConfig::Kind::pretraining, hosts,
+                        job.device.backend->traits().peak_flops);
+    });
+  });
+  log::info("phase {} goes from step {} to {}: {}, global batch {}, micro-batch {}", state.phase, state.step,
+            state.phase_steps, plan.task->summary().description, plan.config.global_batch_size, state.micro_batch_size);
+  plan.task->prepare_evaluation(job.world, passes_);
+}
+
+void PhaseLoop::run(int64_t last_step) {
+  const Config& config = job_.config;
+  if (state_.phase_steps == 0) {  // epochs: 0
+    evaluate();
+    return;
+  }
+  Prefetcher prefetcher(plan_.task->training_data(),
+                        {.order_key = child_key(root_key(config.seed, RandomUse::sample_order), state_.phase),
+                         .first_position = state_.samples,
+                         .batch_size = plan_.config.global_batch_size,
+                         .batches = last_step - state_.step,
+                         .rank = job_.world.rank(),
+                         .ranks = job_.world.size()});
+  if (state_.evaluation_pending && evaluate()) {
+    job_.world.on_root([&] {
+      reporter_->sync();
+      replace_file(checkpoint_path(config.output_dir, state_.phase, state_.step) / TrainerState::kFileName,
+                   state_.to_json());
+    });
+  }
+  while (state_.step < last_step && take_step(prefetcher)) {
+    const bool evaluates = state_.step == state_.phase_steps || is_multiple(state_.step, config.eval.every_steps);
+    if (evaluates && !evaluate()) break;
+    if (state_.step < last_step && save_is_due()) save(Saving::in_background);
+  }
+  if (reporter_) reporter_->finish();
+  save(Saving::now);
+}
+
+StepBatch PhaseLoop::next_batch(Prefetcher& prefetcher) {
+  try {
+    return {job_.world, [&] { return prefetcher.next(); }, plan_.config.global_batch_size, passes_};
+  } catch (const SharedError&) {
+    save(Saving::now);  // a bad row must not cost the steps before it
+    throw;
+  }
+}
+
+bool PhaseLoop::take_step(Prefetcher& prefetcher) {
+  job_.saver.poll();
+  job_.stop.expect_save_seconds(job_.world.is_root() ? job_.saver.write_seconds() : 0);
+  const Stopwatch data_watch;
+  const StepBatch batch = next_batch(prefetcher);
+  StepMetrics metrics{.step = state_.step + 1,
+                      .epoch = state_.samples / plan_.task->summary().samples + 1,
+                      .learning_rate = plan_.config.schedule.rate(state_.step + 1),
+                      .save_seconds = std::exchange(unreported_save_seconds_, 0)};
+  const uint64_t phase_key = child_key(root_key(job_.config.seed, RandomUse::dropout), state_.phase);
+  if (!stepper_.train(batch, child_key(phase_key, metrics.step), data_watch.seconds(), state_.loss_scale, metrics)) {
+    return false;
+  }
+  progress::enter("writing the metrics");
+  job_.world.together([&] {
+    require_finite(metrics, state_.phase);
+    if (reporter_) report(metrics);
+  });
+  if (metrics.loss_scale > 0) state_.loss_scale.count_clean_step(job_.config.loss_scale_growth_steps);
+  state_.step = metrics.step;
+  state_.samples += plan_.config.global_batch_size;
+  state_.eval_mlm_loss.reset();
+  return true;
+}
+
+void PhaseLoop::report(const StepMetrics& metrics) {
+  // A lease is lost only to a much longer silence than this, so nothing is written after losing it.
+  if (since_status_.seconds() > kStatusSeconds) {
+    job_.lease.require_held();
+    write_status(job_.config.output_dir, RunState::running, state_.phase, metrics.step, "");
+    since_status_.lap();
+  }
+  reporter_->step(metrics);
+}
+
+bool PhaseLoop::evaluate() {
+  const std::optional<NamedValues> scores =
+      plan_.task->evaluate(stepper_.inference(), state_.step == state_.phase_steps);
+  state_.evaluation_pending = !scores;
+  if (!scores || scores->empty()) return scores.has_value();
+  for (const auto& [name, value] : *scores) {
+    if (name == "mlm_loss") state_.eval_mlm_loss = value;
+  }
+  job_.world.on_root([&] {
+    job_.lease.require_held();
+    reporter_->evaluation(state_.step, *scores);
+  });
+  return true;
+}
+
+bool PhaseLoop::save_is_due() const {
+  const CheckpointPolicy& policy = job_.config.checkpoint;
+  const bool overdue_here = policy.every_minutes > 0 && since_save_.seconds() >= 60 * policy.every_minutes;
+  const bool overdue = job_.world.minimum(overdue_here ? 1 : 0) == 1;  // the ranks' clocks differ
+  return overdue || is_multiple(state_.step, policy.every_steps);
+}
+
+void PhaseLoop::save(Saving saving) {
+  const Stopwatch watch;
+  job_.saver.wait();
+  if (state_.step == saved_step_) return;
+  job_.world.on_root([&] {
+    job_.lease.require_held();
+    reporter_->sync();
+  });
+  saving == Saving::now ? job_.saver.save_now(state_) : job_.saver.save_in_background(state_);
+  saved_step_ = state_.step;
+  unreported_save_seconds_ += watch.seconds();
+  since_save_.lap();
+}
+
+}  // namespace bert

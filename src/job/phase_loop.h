@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "checkpoint/saver.h"
+#include "core/stopwatch.h"
+#include "data/prefetcher.h"
+#include "job/lease.h"
+#include "report/reporter.h"
+#include "train/phase_plan.h"
+#include "train/stepper.h"
+
+namespace bert {
+
+// What the phases of one job share.
+struct JobParts {
+  const World& world;
+  const Config& config;
+  const Device& device;
+  Learner& learner;
+  Saver& saver;
+  StopConditions& stop;
+  const Lease& lease;  // held by rank 0
+};
+
+// Trains one phase: steps, evaluations and checkpoints.
+class PhaseLoop {
+ public:
+  // `state` says where to go on from, and follows the training.
+  PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& state);
+
+  // Trains up to and including `last_step`, or until the ranks vote to stop. The step reached is saved.
+  void run(int64_t last_step);
+
+ private:
+  enum class Saving { now, in_background };
+
+  StepBatch next_batch(Prefetcher& prefetcher);
+  // These two return false if they were stopped.
+  bool take_step(Prefetcher& prefetcher);
+  bool evaluate();
+  void report(const StepMetrics& metrics);
+  bool save_is_due() const;
+  void save(Saving saving);
+
+  JobParts job_;
+  const PhasePlan& plan_;
+  TrainerState& state_;
+  PassRules passes_;
+  Stepper stepper_;
+  std::optional<Reporter> reporter_;  // on rank 0
+  int64_t saved_step_;
+  double unreported_save_seconds_ = 0;
+  Stopwatch since_save_;
+  Stopwatch since_status_;
+};
+
+}  // namespace bert

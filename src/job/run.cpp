@@ -1,0 +1,276 @@
+#include "job/run.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "cluster/host.h"
+#include "config/recipe.h"
+#include "core/log.h"
+#include "core/progress.h"
+#include "core/text.h"
+#include "device/checks/job_checks.h"
+#include "job/gpu_preparation.h"
+#include "job/phase_loop.h"
+#include "job/preflight.h"
+#include "job/start_point.h"
+#include "report/status_file.h"
+#include "train/memory_plan.h"
+
+namespace bert {
+namespace {
+
+Recipe recipe_of(const Config& config, const PhasePlan& plan) {
+  return phase_recipe(config, plan.config, plan.task->summary().fingerprint);
+}
+
+bool has_checkpoints(const Config& config) {
+  return std::ranges::any_of(config.phases, [&](const PhaseConfig& phase) {
+    return !list_checkpoints(config.output_dir, phase.number).empty();
+  });
+}
+
+class Run {
+ public:
+  Run(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
+      const OpenTask& open_task)
+      : world_(world),
+        watchdog_(watchdog),
+        config_(config),
+        options_(options),
+        open_task_(open_task),
+        last_phase_(options.only_phase.value_or(narrow<int>(config.phases.size()))),
+        lease_(config.output_dir),
+        stop_(world, config.output_dir, options.time_budget) {}
+  ~Run() { watchdog_.set_listener({}); }
+
+  void execute() {
+    // A folder that exists is leased before it is read. A new one is made only when every check has passed.
+    const bool folder_exists = world_.maximum(world_.is_root() && is_folder(config_.output_dir) ? 1 : 0) == 1;
+    if (folder_exists) {
+      acquire_lease();
+      tidy_after_a_kill();
+    }
+    progress::enter("looking for a checkpoint");
+    start_ = find_start_point(world_, config_, options_.only_phase);
+    if (start_.phase > last_phase_) {
+      report_nothing_to_do();
+      return;
+    }
+    device_ = open_device(world_, config_.device, config_.attention_shape());
+    GpuPreparation gpu(world_, device_, config_, start_.saved ? start_.weights : std::nullopt);
+    const bool keeps_resumed_size = start_.resumes && gpu.keeps_resumed_size();
+    plan(keeps_resumed_size);
+    show_rank_map(world_, device_);
+    try_all_reduce(world_, device_);
+    gpu.prepare(plans_, keeps_resumed_size);
+    tuning_ = gpu.tuning_document();
+    load();
+    if (!folder_exists) make_folder();
+    if (world_.is_root()) watchdog_.remove_notes_of_earlier_jobs();
+    watchdog_.set_listener([this](const std::string& message) { record_fault(RunState::failed, message); });
+    try {
+      train();
+    } catch (const std::exception& error) {
+      // A fault that only this rank knows of ends the job at once, so it is this rank that must record it.
+      if (world_.is_root() || dynamic_cast<const SharedError*>(&error) == nullptr) {
+        record_fault(status_of(error) == ExitStatus::diverged ? RunState::diverged : RunState::failed, error.what());
+      }
+      throw;
+    }
+  }
+
+ private:
+  void acquire_lease() {
+    progress::enter("taking the lease on output_dir");
+    const auto attempt = [&] {
+      // A folder that cannot be written to needs no lease: it holds a finished run, or is refused later.
+      if (access(config_.output_dir.c_str(), W_OK) != 0 || lease_.try_acquire()) return "done";
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      return "";
+    };
+    while (world_.from_root(attempt).empty()) {
+    }
+  }
+
+  void tidy_after_a_kill() const {
+    world_.on_root([&] {
+      for (const PhaseConfig& phase : config_.phases) {
+        if (lease_.is_held()) remove_unfinished_checkpoints(config_.output_dir, phase.number);
+      }
+    });
+  }
+
+  void make_folder() {
+    world_.on_root([&] { with_retries([&] { std::filesystem::create_directories(config_.output_dir); }); });
+    acquire_lease();
+    world_.on_root([&] {
+      if (has_checkpoints(config_)) {
+        reject("another job wrote to {} while this one started. Run the same command again",
+               config_.output_dir.string());
+      }
+    });
+  }
+
+  bool is_last_of_run(int phase) const { return phase == std::ssize(config_.phases); }
+
+  void report_nothing_to_do() const {
+    log::info("{} has finished phase {}: there is nothing to do. Other data or settings need another output_dir",
+              config_.output_dir.string(), last_phase_);
+    Recipe current = phase_recipe(config_, config_.phases[last_phase_ - 1], "");
+    for (const char* key : {"phase.train_data", "phase.sentence_task"}) current.erase(key);  // the data is not opened
+    if (const std::string changes = join(differences(start_.saved->recipe, current), "; "); !changes.empty()) {
+      log::warn("these changes had no effect, since the run is finished ({})", changes);
+    }
+    // A kill may have come between the last checkpoint and its status.
+    world_.on_root([&] {
+      if (!is_last_of_run(last_phase_) || !lease_.is_held()) return;
+      write_status(config_.output_dir, RunState::finished, last_phase_, start_.saved->step, "every phase is done");
+    });
+  }
+
+  void require_same_recipe() const {
+    if (!start_.saved) return;
+    const Recipe current = start_.resumes ? recipe_of(config_, plans_.front()) : model_recipe(config_);
+    const std::string changes = join(differences(start_.saved->recipe, current), "; ");
+    if (changes.empty()) return;
+    if (!options_.accept_changes) {
+      reject(
+          "the settings differ from those of {} ({}). Undo that, pass --accept-changes, or choose another output_dir",
+          start_.weights->string(), changes);
+    }
+    log::warn("going on with changed settings ({})", changes);
+  }
+
+  void plan(bool keeps_resumed_size) {
+    for (int phase = start_.phase; phase <= last_phase_; ++phase) {
+      plans_.push_back(PhasePlan::open(config_, config_.phases[phase - 1], open_task_));
+      if (options_.check_finite) plans_.back().model.observer = require_finite_result;
+    }
+    world_.on_root([&] {
+      require_writable(config_.output_dir);
+      if (start_.weights) config_.model.require_shape_of(*start_.weights);
+      require_same_recipe();
+    });
+    world_.together([&] {
+      const auto resumed_size = keeps_resumed_size ? std::optional(start_.saved->micro_batch_size) : std::nullopt;
+      const MemoryPlan memory = plan_memory(*device_.backend, config_, world_.size(), plans_, resumed_size);
+      spare_host_bytes_ =
+          device_.backend->traits().is_host ? memory.unused_bytes * world_.local_size() : host::memory_bytes() / 2;
+    });
+    log::info("model: {} layers, hidden size {}, vocabulary {}, {} parameters", config_.model.num_hidden_layers,
+              config_.model.hidden_size, config_.model.vocab_size, ParameterTable(config_.model).parameter_count());
+  }
+
+  // Rank 0 reads or draws the weights and sends them round, so the replicas start identical.
+  void load() {
+    progress::enter("loading the weights");
+    world_.together([&] { learner_.emplace(*device_.backend, config_); });
+    const Learner& learner = **learner_;
+    const Parameter& flat = learner.parameters.flat();
+    const bool keeps_moments = start_.resumes || (start_.weights && !plans_.front().config.reset_optimizer);
+    device_.backend->zero(flat.master);
+    learner.optimizer.zero_moments();
+    world_.on_root([&] {
+      if (!start_.weights) {
+        log::info("starting from random weights, seed {}", config_.seed);
+        learner.parameters.initialize_all(config_.seed);
+        return;
+      }
+      log::info("{} {}", start_.resumes ? "resuming from" : "starting from the weights in", start_.weights->string());
+      load_weights(*start_.weights, config_, learner);
+      if (keeps_moments && has_moments(*start_.weights)) {
+        load_moments(*start_.weights, learner);
+      } else if (keeps_moments) {
+        log::warn("reset_optimizer is false, but {} has no moments: they start at 0", start_.weights->string());
+      }
+    });
+    device_.communicator->broadcast(flat.master);
+    if (keeps_moments) {
+      device_.communicator->broadcast(learner.optimizer.first_moment());
+      device_.communicator->broadcast(learner.optimizer.second_moment());
+    }
+    device_.backend->refresh_weights(flat);
+  }
+
+  void train() {
+    world_.on_root([&] {
+      if (!tuning_.empty()) replace_file(config_.output_dir / TuningRecord::kFileName, tuning_);
+    });
+    Saver saver(world_, config_, **learner_, tuning_, spare_host_bytes_);
+    const JobParts job{world_, config_, device_, **learner_, saver, stop_, lease_};
+    int64_t steps_allowed = options_.stop_after.value_or(std::numeric_limits<int64_t>::max());
+    for (const PhasePlan& plan : plans_) {
+      if (steps_allowed == 0 || stop_.is_stopping()) break;
+      const bool is_first = &plan == &plans_.front();
+      state_ = is_first && start_.resumes ? *start_.saved : TrainerState{.phase = plan.config.number};
+      state_.phase_steps = plan.config.schedule.steps;
+      state_.micro_batch_size = plan.model.limits.sequences;
+      state_.recipe = recipe_of(config_, plan);
+      if (!is_first && plan.config.reset_optimizer) (*learner_)->optimizer.zero_moments();
+      const int64_t steps = std::clamp<int64_t>(state_.phase_steps - state_.step, 0, steps_allowed);
+      PhaseLoop(job, plan, state_).run(state_.step + steps);
+      steps_allowed -= steps;
+    }
+    report_end(steps_allowed == 0);
+  }
+
+  void report_end(bool used_all_steps) const {
+    const bool finished = !stop_.is_stopping() && is_last_of_run(state_.phase) && state_.step >= state_.phase_steps;
+    std::string reason = "every phase is done";
+    std::string cause;
+    if (stop_.is_stopping()) {
+      cause = stop_.cause();
+      reason = fmt::format("{}; the same command goes on from here", stop_.reason());
+    } else if (!finished && used_all_steps) {
+      cause = "stop_after";
+      reason = fmt::format("--stop-after {} was reached; the same command goes on from here", *options_.stop_after);
+    } else if (!finished) {
+      cause = "phase";
+      reason = fmt::format("--phase {} is done; run again without it to go on", state_.phase);
+    }
+    world_.on_root([&] {
+      lease_.require_held();
+      write_status(config_.output_dir, finished ? RunState::finished : RunState::paused, state_.phase, state_.step,
+                   reason, cause);
+      stop_.remove_stop_file();
+    });
+    log::info("{} at phase {} step {}: {}", finished ? "finished" : "paused", state_.phase, state_.step, reason);
+  }
+
+  void record_fault(RunState state, const std::string& message) const {
+    try {
+      if (!world_.is_root() || lease_.is_held())
+        write_status(config_.output_dir, state, state_.phase, state_.step, message);
+    } catch (const std::exception& second) {
+      log::warn("{}", second.what());  // the first fault is the one to report
+    }
+  }
+
+  const World& world_;
+  Watchdog& watchdog_;
+  const Config& config_;
+  const RunOptions& options_;
+  const OpenTask& open_task_;
+  int last_phase_;
+  Lease lease_;
+  StopConditions stop_;
+  StartPoint start_;
+  Device device_;
+  int64_t spare_host_bytes_ = 0;
+  std::vector<PhasePlan> plans_;  // the phases still to train
+  std::string tuning_;            // the text of tuning.json, if the run is tuned
+  std::optional<Planned<Learner>> learner_;
+  TrainerState state_;
+};
+
+}  // namespace
+
+void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
+                  const OpenTask& open_task) {
+  require_same_config(world, config);
+  for (const std::string& warning : config.warnings) log::warn("{}", warning);
+  Run(world, watchdog, config, options, open_task).execute();
+}
+
+}  // namespace bert

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "cluster/watchdog.h"
+#include "cluster/world.h"
+#include "train/phase_plan.h"
+
+namespace bert {
+
+// The command line's say over one invocation.
+struct RunOptions {
+  std::optional<int> only_phase;
+  std::optional<int64_t> stop_after;
+  std::optional<double> time_budget;  // in seconds after the process started
+  bool accept_changes = false;
+  bool check_finite = false;
+};
+
+// Starts or resumes the run in config.output_dir. All that can be checked is checked before anything is written.
+void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
+                  const OpenTask& open_task);
+
+}  // namespace bert

@@ -1,0 +1,105 @@
+#include "job/stop_conditions.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+
+#include "core/quantities.h"
+
+namespace bert {
+namespace {
+
+constexpr double kFileCheckSeconds = 0.1;  // a shared file system should not be asked at every pass
+
+const Stopwatch since_process_start;
+std::atomic<bool> was_signalled = false;
+
+constexpr std::array kStopSignals = {SIGUSR1, SIGTERM, SIGINT};
+
+// oneDNN's products point the stack into the heap, where a handler's frame would overwrite other data. This follows
+// MPI's start, since MPICH puts a handler of its own in front of ours.
+void give_handlers_their_own_stack() {
+  static std::array<char, 256 << 10> memory;
+  const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};
+  sigaltstack(&stack, nullptr);
+  for (const int number : kStopSignals) {
+    struct sigaction action = {};
+    sigaction(number, nullptr, &action);
+    action.sa_flags |= SA_ONSTACK;
+    sigaction(number, &action, nullptr);
+  }
+}
+
+}  // namespace
+
+void catch_stop_signals() {
+  for (const int number : kStopSignals) {
+    struct sigaction action = {};
+    action.sa_handler = [](int) { was_signalled = true; };
+    action.sa_flags = SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0);
+    sigaction(number, &action, nullptr);
+  }
+}
+
+std::optional<double> find_time_budget(const std::optional<std::string>& time_limit, std::optional<int64_t> deadline) {
+  const double now = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  const auto budget_until = [&](int64_t time) {
+    return static_cast<double>(time) - now + since_process_start.seconds();
+  };
+  std::optional<double> budget;
+  const auto limit_to = [&](double seconds) { budget = std::min(budget.value_or(seconds), seconds); };
+  if (time_limit) limit_to(parse_duration(*time_limit, "--time-limit"));
+  if (deadline && (*deadline < 1'000'000'000 || *deadline > 100'000'000'000)) {
+    reject(
+        "--deadline is {}, which is not a Unix time in seconds, as `date +%s` gives. For a length of time use "
+        "--time-limit",
+        *deadline);
+  }
+  if (deadline) limit_to(budget_until(*deadline));
+  const char* slurm_end = std::getenv("SLURM_JOB_END_TIME");
+  if (slurm_end != nullptr && std::atoll(slurm_end) > 0) limit_to(budget_until(std::atoll(slurm_end)));
+  return budget;
+}
+
+StopConditions::StopConditions(const World& world, const std::optional<Path>& output_dir,
+                               std::optional<double> time_budget)
+    : world_(world), stop_file_(output_dir ? *output_dir / "STOP" : Path()), time_budget_(time_budget) {
+  give_handlers_their_own_stack();
+}
+
+bool StopConditions::vote() {
+  if (since_vote_) longest_gap_ = std::max(longest_gap_, since_vote_->seconds());
+  since_vote_.emplace();
+  if (!is_stopping()) cause_ = static_cast<Cause>(world_.maximum(static_cast<int64_t>(own_cause())));
+  return is_stopping();
+}
+
+StopConditions::Cause StopConditions::own_cause() {
+  if (world_.is_root() && (!since_file_check_ || since_file_check_->seconds() > kFileCheckSeconds)) {
+    since_file_check_.emplace();
+    if (is_file(stop_file_)) return Cause::stop_file;
+  }
+  if (was_signalled) return Cause::signal;
+  if (!time_budget_) return Cause::none;
+  // Two saves, because one may be under way. The margin is for leaving MPI and for the job script.
+  const double needed = 1.5 * longest_gap_ + 2 * save_seconds_ + std::clamp(*time_budget_ / 20, 1.0, 60.0);
+  return since_process_start.seconds() + needed > *time_budget_ ? Cause::deadline : Cause::none;
+}
+
+const char* StopConditions::cause() const {
+  return std::array{"", "deadline", "signal", "stop_file"}.at(static_cast<size_t>(cause_));
+}
+
+const char* StopConditions::reason() const {
+  return std::array{"", "the time limit is near", "a signal asked for it", "a STOP file asked for it"}.at(
+      static_cast<size_t>(cause_));
+}
+
+void StopConditions::remove_stop_file() const {
+  if (cause_ == Cause::stop_file) std::filesystem::remove(stop_file_);
+}
+
+}  // namespace bert

@@ -1,0 +1,102 @@
+#include "report/reporter.h"
+
+#include "cluster/host.h"
+#include "core/json.h"
+#include "core/log.h"
+#include "report/metrics_file.h"
+
+namespace bert {
+
+Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining,
+                   const std::vector<std::string>& hosts, double peak_flops)
+    : phase_(start.phase),
+      is_pretraining_(is_pretraining),
+      metrics_(rewind_metrics(output_dir / "metrics.jsonl", start), OutputFile::Mode::append),
+      events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1),
+      pace_watch_(hosts, peak_flops) {
+  std::filesystem::create_directories(output_dir / "logs");
+  log::use_file(output_dir / "logs" / fmt::format("phase-{}.txt", start.phase));
+  Recipe hyperparameters = start.recipe;
+  hyperparameters["world_size"] = std::to_string(hosts.size());
+  events_.add_hyperparameters(hyperparameters);
+  if (host::output_is_terminal()) progress_.emplace(start.phase, start.step, start.phase_steps);
+}
+
+void Reporter::step(const StepMetrics& metrics) {
+  const Scores& scores = metrics.scores;
+  const RankTimes times = mean_of(metrics.ranks);
+  const size_t slowest = slowest_of(metrics.ranks);
+  const double sequences_per_second = metrics.sequences / times.total();
+  Json record = {{"phase", phase_},
+                 {"step", metrics.step},
+                 {"epoch", metrics.epoch},
+                 {"loss", scores.loss()},
+                 {"mlm_loss", scores.mlm_loss},
+                 {"nsp_loss", scores.nsp_loss},
+                 {"lr", metrics.learning_rate},
+                 {"grad_norm", metrics.grad_norm},
+                 {"sequences_per_second", sequences_per_second},
+                 {"tokens_per_second", metrics.tokens / times.total()},
+                 {"compute_seconds", times.compute},
+                 {"data_seconds", times.data},
+                 {"communication_seconds", times.communication},
+                 {"save_seconds", metrics.save_seconds},
+                 {"slowest_rank", slowest},
+                 {"slowest_rank_seconds", metrics.ranks[slowest].compute},
+                 {"tflops", metrics.flops / times.total() / 1e12}};
+  if (is_pretraining_) {
+    events_.add_scalars(metrics.step, {{"train/mlm_loss", scores.mlm_loss}, {"train/nsp_loss", scores.nsp_loss}});
+  } else {
+    record.erase("mlm_loss");
+    record.erase("nsp_loss");
+  }
+  if (metrics.loss_scale > 0) {
+    record["loss_scale"] = metrics.loss_scale;
+    record["overflows"] = metrics.overflows;
+    events_.add_scalars(metrics.step, {{"train/loss_scale", metrics.loss_scale}});
+  }
+  if (metrics.overflows > 0) {
+    log::info("step {} overflowed in fp16 and was done again: the loss scale is now {}", metrics.step,
+              metrics.loss_scale);
+  }
+  metrics_.write(json_line(record) + "\n");
+  events_.add_scalars(metrics.step, {{"train/loss", scores.loss()},
+                                     {"train/lr", metrics.learning_rate},
+                                     {"train/epoch", metrics.epoch},
+                                     {"train/samples_per_second", sequences_per_second},
+                                     {"train/grad_norm", metrics.grad_norm}});
+  log::info("phase: {} | epoch: {} | step: {} | loss: {:.3f} | lr: {:.2e} | samples/s: {:.2f} | time (s): {:.3f}",
+            phase_, metrics.epoch, metrics.step, scores.loss(), metrics.learning_rate, sequences_per_second,
+            times.total());
+  log::debug("grad norm: {:.4g} | compute (s): {:.3f} | data (s): {:.3f} | communication (s): {:.3f}",
+             metrics.grad_norm, times.compute, times.data, times.communication);
+  watch(metrics);
+  if (progress_) progress_->show(metrics.step);
+}
+
+void Reporter::watch(const StepMetrics& metrics) {
+  if (const auto warning = loss_watch_.add(metrics.step, metrics.scores.loss())) log::warn("{}", *warning);
+  if (const auto report = pace_watch_.add(metrics)) {
+    log::info("{}", report->summary);
+    for (const std::string& warning : report->warnings) log::warn("{}", warning);
+  }
+}
+
+void Reporter::finish() const {
+  if (const auto summary = pace_watch_.summary()) log::info("{}", *summary);
+}
+
+void Reporter::evaluation(int64_t step, NamedValues values) {
+  Json record = {{"phase", phase_}, {"step", step}};
+  std::string line = fmt::format("evaluation at phase {} step {}", phase_, step);
+  for (auto& [name, value] : values) {
+    record["eval_" + name] = value;
+    line += fmt::format(" | eval_{}: {:.3f}", name, value);
+    name.insert(0, "eval/");
+  }
+  metrics_.write(json_line(record) + "\n");
+  events_.add_scalars(step, values);
+  log::info("{}", line);
+}
+
+}  // namespace bert

@@ -1,0 +1,130 @@
+#include "tokenizer/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+
+#include "tokenizer/unicode_tables.h"
+
+namespace bert::unicode {
+namespace {
+
+// Decompositions that are newer than Hugging Face's tables.
+constexpr std::pair<char32_t, char32_t> kNeverDecomposed[] = {
+    {0x32FF, 0x32FF},   {0xA7F1, 0xA7F4},   {0xAB69, 0xAB69},   {0x105C0, 0x107BF},
+    {0x11380, 0x113FF}, {0x11938, 0x11938}, {0x16100, 0x16D7F}, {0x1CC00, 0x1CCFF},
+    {0x1E030, 0x1E06D}, {0x1F16C, 0x1F16C}, {0x1FBF0, 0x1FBF9}};
+
+// Capitals of Unicode 16 and 17: its case tables, unlike the others, are newer than Debian's utf8proc.
+struct Capitals {
+  char32_t first;
+  char32_t last;
+  char32_t first_lower;
+};
+constexpr Capitals kNewCapitals[] = {{0x1C89, 0x1C89, 0x1C8A},   {0xA7CB, 0xA7CB, 0x264},  {0xA7CC, 0xA7CC, 0xA7CD},
+                                     {0xA7CE, 0xA7CE, 0xA7CF},   {0xA7D2, 0xA7D2, 0xA7D3}, {0xA7D4, 0xA7D4, 0xA7D5},
+                                     {0xA7DA, 0xA7DA, 0xA7DB},   {0xA7DC, 0xA7DC, 0x19B},  {0x10D50, 0x10D65, 0x10D70},
+                                     {0x16EA0, 0x16EB8, 0x16EBB}};
+
+const uint8_t* make_traits() {
+  static std::array<uint8_t, 0x110000> traits;
+  const auto mark = [](std::span<const char32_t> bounds, Trait trait) {
+    for (size_t i = 0; i < bounds.size(); i += 2) {
+      for (char32_t code = bounds[i]; code <= bounds[i + 1]; ++code) traits[code] |= trait;
+    }
+  };
+  mark(kDroppedRanges, kDropped);
+  mark(kSpaceRanges, kSpace);
+  mark(kCjkRanges, kCjk);
+  mark(kPunctuationRanges, kPunctuation);
+  mark(kAccentRanges, kAccent);
+  mark(kMarkRanges, kMark);
+  return traits.data();
+}
+
+size_t skip_ascii(std::string_view text, size_t at) {
+  for (std::array<uint64_t, 4> words{}; at + sizeof(words) <= text.size(); at += sizeof(words)) {
+    std::memcpy(words.data(), &text[at], sizeof(words));
+    if (((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080) != 0) break;
+  }
+  while (at < text.size() && static_cast<unsigned char>(text[at]) < 0x80) ++at;
+  return at;
+}
+
+}  // namespace
+
+uint8_t traits_of(char32_t code) {
+  static const uint8_t* const traits = make_traits();
+  return traits[code];
+}
+
+Decoded decode_multibyte(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  const auto bytes = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+  return bytes < 0 ? Decoded{kReplacement, 1} : Decoded{static_cast<char32_t>(code), static_cast<int32_t>(bytes)};
+}
+
+void append(char32_t code, std::string& text) {
+  std::array<uint8_t, 4> bytes{};
+  const auto count = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
+  for (int i = 0; i < count; ++i) text += static_cast<char>(bytes[i]);
+}
+
+void append_decomposed(char32_t code, Form form, std::u32string& codes) {
+  const auto holds = [&](const auto& range) { return code >= range.first && code <= range.second; };
+  if (code < 0xA0 || (code >= kNeverDecomposed[0].first && std::ranges::any_of(kNeverDecomposed, holds))) {
+    codes += code;
+    return;
+  }
+  std::array<utf8proc_int32_t, 18> parts;  // the longest that Unicode allows
+  const auto options = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (form == Form::nfkd ? UTF8PROC_COMPAT : 0));
+  const auto count =
+      utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(), parts.size(), options, nullptr);
+  for (int i = 0; i < count; ++i) codes += static_cast<char32_t>(parts[i]);
+}
+
+int combining_class(char32_t code) {
+  if ((traits_of(code) & kMark) == 0) return 0;
+  return utf8proc_get_property(static_cast<utf8proc_int32_t>(code))->combining_class;
+}
+
+void append_lower(char32_t code, std::u32string& codes) {
+  if (code == U'İ') {
+    codes += U"i\u0307";
+    return;
+  }
+  for (const auto [first, last, first_lower] : kNewCapitals) {
+    if (code < first) break;
+    if (code > last) continue;
+    codes += static_cast<char32_t>(first_lower + (code - first));
+    return;
+  }
+  codes += static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(code)));
+}
+
+bool is_lower(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)) == UTF8PROC_CATEGORY_LL; }
+bool is_upper(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)) == UTF8PROC_CATEGORY_LU; }
+
+Utf8Counts repair_utf8(std::string& text) {
+  Utf8Counts counts;
+  std::string repaired;
+  size_t copied = 0;
+  for (size_t at = skip_ascii(text, 0); at < text.size();) {
+    const Decoded decoded = decode(std::string_view(text).substr(at));
+    if (decoded.bytes > 1) {
+      ++counts.multibyte_characters;
+    } else if (decoded.code == kReplacement) {
+      ++counts.invalid_bytes;
+      repaired.append(text, copied, at - copied);
+      copied = at + 1;
+    }
+    at = decoded.code < 0x80 ? skip_ascii(text, at) : at + decoded.bytes;
+  }
+  if (counts.invalid_bytes > 0) text = std::move(repaired.append(text, copied));
+  return counts;
+}
+
+}  // namespace bert::unicode

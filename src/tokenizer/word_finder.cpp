@@ -1,0 +1,99 @@
+#include "tokenizer/word_finder.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "text/word_finder.cpp"
+#include <hwy/foreach_target.h>
+// foreach_target.h must come first.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace bert::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+struct ByteClasses {
+  uint64_t in_word;  // part of a run
+  uint64_t alone;    // a word by itself
+};
+
+HWY_INLINE ByteClasses classify(const uint8_t* bytes, bool isolates_punctuation) {
+  const hn::CappedTag<uint8_t, 64> d;
+  ByteClasses classes{};
+  for (size_t first = 0; first < 64; first += hn::Lanes(d)) {
+    const auto values = hn::LoadU(d, bytes + first);
+    const auto is = [&](uint8_t byte) { return hn::Eq(values, hn::Set(d, byte)); };
+    const auto within = [&](uint8_t low, uint8_t high) {
+      return hn::Lt(hn::Sub(values, hn::Set(d, low)), hn::Set(d, static_cast<uint8_t>(high - low + 1)));
+    };
+    const auto bits_of = [&](auto mask) {
+      uint64_t bits = 0;
+      hn::StoreMaskBits(d, mask, reinterpret_cast<uint8_t*>(&bits));
+      return bits << first;
+    };
+    auto alone = is('\n');
+    if (isolates_punctuation) {
+      alone =
+          hn::Or(hn::Or(hn::Or(alone, within('!', '/')), within(':', '@')), hn::Or(within('[', '`'), within('{', '~')));
+    }
+    classes.alone |= bits_of(alone);
+    classes.in_word |= bits_of(hn::Not(hn::Or(hn::Or(alone, is(' ')), hn::Or(is('\t'), is('\r')))));
+  }
+  return classes;
+}
+
+// Eight at a time, whether or not there are so many: a loop of the exact length would be mispredicted.
+HWY_INLINE uint32_t* put_positions(uint64_t bits, uint32_t base, uint32_t* HWY_RESTRICT positions) {
+  uint32_t* const end = positions + hwy::PopCount(bits);
+  do {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i, bits &= bits - 1) *positions++ = base + std::countr_zero(bits);
+  } while (positions < end);
+  return end;
+}
+
+size_t find_words(std::string_view text, bool isolates_punctuation, uint32_t* begins, uint32_t* ends) {
+  uint32_t* next_begin = begins;
+  ByteClasses before{};
+  std::array<uint8_t, 64> last{};
+  for (size_t base = 0; base <= text.size(); base += 64) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(text.data()) + base;
+    if (base + 64 > text.size()) {
+      last.fill(' ');
+      bytes = static_cast<const uint8_t*>(std::memcpy(last.data(), bytes, text.size() - base));
+    }
+    const ByteClasses here = classify(bytes, isolates_punctuation);
+    const uint64_t after_word = here.in_word << 1 | before.in_word >> 63;
+    const uint64_t after_lone = here.alone << 1 | before.alone >> 63;
+    next_begin = put_positions((here.in_word & ~after_word) | here.alone, base, next_begin);
+    ends = put_positions((after_word & ~here.in_word) | after_lone, base, ends);
+    before = here;
+  }
+  return next_begin - begins;
+}
+
+}  // namespace bert::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace bert {
+
+HWY_EXPORT(find_words);
+
+size_t WordFinder::scan(std::string_view text) {
+  constexpr size_t kBytes = 4096;  // so that the offsets stay in the first-level cache
+  text = text.substr(0, text.find_first_of(" \t\r\n", kBytes));
+  if (begins_.size() < text.size() + 16) {
+    begins_.resize(text.size() + kBytes);
+    ends_.resize(begins_.size());
+  }
+  count_ = HWY_DYNAMIC_DISPATCH(find_words)(text, isolates_punctuation_, begins_.data(), ends_.data());
+  return text.size();
+}
+
+}  // namespace bert
+#endif

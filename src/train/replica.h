@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "config/config.h"
+#include "model/parameter_store.h"
+#include "optim/optimizer.h"
+
+namespace bert {
+
+// The tensors that get a gradient. Without a sentence task the pooler and its head get none, and so must not decay.
+inline std::vector<OptimizedTensor> trained_tensors(const ParameterTable& table, bool sentence_task) {
+  std::vector<OptimizedTensor> tensors;
+  for (const ParameterEntry& entry : table.entries()) {
+    const bool is_sentence_head = entry.part == ModelPart::pooler || entry.part == ModelPart::nsp_head;
+    if (sentence_task || !is_sentence_head) tensors.push_back({entry.offset, entry.size(), entry.decays()});
+  }
+  return tensors;
+}
+
+// What lasts from phase to phase, and what a checkpoint holds.
+struct Learner {
+  Learner(Arena& arena, Backend& backend, const Config& config)
+      : parameters(arena, backend, config.model),
+        optimizer(arena, backend, config.optimizer, parameters.flat(), trained_tensors(parameters.table(), true)),
+        exact_sums(config.device.reproducible ? arena.take(DType::u64, parameters.table().flat_size() + 1, 1)
+                                              : Tensor()) {}
+
+  ParameterStore parameters;
+  Optimizer optimizer;
+  Tensor exact_sums;  // working space of a reproducible run; see ExactSum
+};
+
+}  // namespace bert

@@ -1,0 +1,68 @@
+#include <gmock/gmock.h>
+
+#include "cluster/threads.h"
+#include "device/gradient_reducer.h"
+
+namespace bert {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Pair;
+
+TEST(Threads, UnboundRanksShareTheCores) {
+  const host::Cores all = {0, 1, 2, 3, 4, 5};
+  const ThreadChoice choice = choose_threads({.bound = {all, all, all}, .allowed = 6}, {});
+  EXPECT_EQ(choice.threads, 2);
+  EXPECT_EQ(choice.warning, "");
+  EXPECT_EQ(choose_threads({.bound = {{0}, {0}, {0}}, .allowed = 1}, {}).threads, 1);
+  EXPECT_EQ(choose_threads({.bound = {{0, 1, 2}, {3}}, .allowed = 4}, {}).threads, 3);
+}
+
+TEST(Threads, WarnsOfABindingThatLeavesCoresIdle) {
+  const CoreLayout layout{.bound = {{0}, {1}}, .local_rank = 1, .allowed = 16};
+  EXPECT_EQ(choose_threads(layout, {}).threads, 1);
+  EXPECT_THAT(choose_threads(layout, {}).warning, HasSubstr("bound to 1 of the 8 cores"));
+  EXPECT_THAT(choose_threads(layout, 8).warning, HasSubstr("--bind-to none"));
+  EXPECT_EQ(choose_threads(layout, 1).warning, "");  // one thread is what was asked for
+}
+
+TEST(Threads, RespectsAContainersQuotaAndTheEnvironment) {
+  const host::Cores all = {0, 1, 2, 3, 4, 5, 6, 7};
+  const ThreadChoice limited = choose_threads({.bound = {all, all}, .allowed = 8, .quota = 4}, {});
+  EXPECT_EQ(limited.threads, 2);
+  EXPECT_EQ(limited.warning, "");
+  const ThreadChoice asked = choose_threads({.bound = {all}, .allowed = 8, .omp_num_threads = 3}, {});
+  EXPECT_EQ(asked.threads, 3);
+  EXPECT_THAT(asked.warning, HasSubstr("OMP_NUM_THREADS"));
+  EXPECT_EQ(choose_threads({.bound = {all, all}, .allowed = 8, .omp_num_threads = 8}, {}).threads, 4);
+}
+
+struct RecordingCommunicator final : Communicator {
+  void start_sum(const Tensor& tensor) override { buckets.emplace_back(tensor.as<float>() - memory, tensor.size()); }
+  void finish_sums() override { ++finishes; }
+  double take_wait_seconds() override { return 0; }
+  void broadcast(const Tensor& /*tensor*/) override { ADD_FAILURE(); }
+
+  float memory[25] = {};
+  std::vector<std::pair<int64_t, int64_t>> buckets;
+  int finishes = 0;
+};
+
+TEST(GradientReducer, SendsTheSameBucketsWithOrWithoutWork) {
+  RecordingCommunicator communicator;
+  GradientReducer reducer(communicator, {communicator.memory, DType::f32, 25, 1}, 10);
+  reducer.complete_from(16);
+  EXPECT_TRUE(communicator.buckets.empty());
+  reducer.complete_from(6);
+  EXPECT_THAT(communicator.buckets, ElementsAre(Pair(15, 10)));
+  reducer.finish();
+  const auto busy = std::exchange(communicator.buckets, {});
+  EXPECT_THAT(busy, ElementsAre(Pair(15, 10), Pair(5, 10), Pair(0, 5)));
+  reducer.finish();
+  EXPECT_EQ(communicator.buckets, busy);
+  EXPECT_EQ(communicator.finishes, 2);
+}
+
+}  // namespace
+}  // namespace bert
