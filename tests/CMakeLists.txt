@@ -18,7 +18,7 @@ add_executable(unit_tests
   optim/loss_scale_test.cpp optim/optimizer_test.cpp optim/schedule_test.cpp
   tasks/generated_test.cpp tasks/squad_test.cpp
   config/config_test.cpp report/health_test.cpp job/lease_test.cpp report/metrics_file_test.cpp
-  device/tuning_test.cpp)
+  device/gradient_reducer_test.cpp device/tuning_test.cpp)
 target_link_libraries(unit_tests PRIVATE bert_tasks bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.

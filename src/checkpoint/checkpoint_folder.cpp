@@ -1,7 +1,6 @@
 #include "checkpoint/checkpoint_folder.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/encoding.h"
 #include "core/errors.h"
@@ -12,22 +11,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kPrefix = "global_step_";
 constexpr std::string_view kAsideSuffix = ".partial";
 
 class NewerFormat : public Error {
  public:
   using Error::Error;
 };
-
-Path phase_folder(const Path& output_dir, int phase) {
-  return output_dir / "checkpoints" / fmt::format("phase-{}", phase);
-}
-
-std::vector<Path> entries_of(const Path& folder) {
-  if (!is_folder(folder)) return {};
-  return {fs::directory_iterator(folder), fs::directory_iterator()};
-}
 
 // The state guards itself too: a flipped digit in `samples` would still parse.
 std::string checksum_of_fields(nlohmann::json fields) {
@@ -83,23 +72,6 @@ std::string TrainerState::to_json() const {
   return json_document(json);
 }
 
-Path checkpoint_path(const Path& output_dir, int phase, int64_t step) {
-  return phase_folder(output_dir, phase) / fmt::format("{}{}", kPrefix, step);
-}
-
-std::vector<CheckpointFolder> list_checkpoints(const Path& output_dir, int phase) {
-  std::vector<CheckpointFolder> found;
-  for (const Path& path : entries_of(phase_folder(output_dir, phase))) {
-    const std::string name = path.filename().string();
-    if (!name.starts_with(kPrefix)) continue;
-    int64_t step = -1;
-    std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), step);
-    if (step >= 0 && path == checkpoint_path(output_dir, phase, step)) found.push_back({path, step});
-  }
-  std::ranges::sort(found, {}, &CheckpointFolder::step);
-  return found;
-}
-
 std::optional<std::string> find_damage(const Path& checkpoint) {
   try {
     for (const auto& [name, checksum] : TrainerState::read(checkpoint).checksums) {
@@ -145,9 +117,9 @@ Path aside_path(const Path& checkpoint) {
 }
 
 void remove_unfinished_checkpoints(const Path& output_dir, int phase) {
-  for (const Path& path : entries_of(phase_folder(output_dir, phase))) {
+  for (const Path& path : list_phase_folder(output_dir, phase)) {
     const std::string name = path.filename().string();
-    if (name.starts_with(fmt::format(".{}", kPrefix)) && name.ends_with(kAsideSuffix)) fs::remove_all(path);
+    if (name.starts_with(fmt::format(".{}", kCheckpointPrefix)) && name.ends_with(kAsideSuffix)) fs::remove_all(path);
   }
 }
 

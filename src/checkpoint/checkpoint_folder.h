@@ -7,13 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "core/files.h"
+#include "config/recipe.h"
+#include "config/run_folder.h"
 #include "optim/loss_scale.h"
 
 namespace bert {
-
-// The settings that decide what is learned, as text by dotted key.
-using Recipe = std::map<std::string, std::string>;
 
 struct TrainerState {
   static constexpr int kFormatVersion = 1;
@@ -34,15 +32,6 @@ struct TrainerState {
   Recipe recipe;
   std::map<std::string, std::string> checksums;  // of the other files, by name
 };
-
-struct CheckpointFolder {
-  Path path;
-  int64_t step = 0;
-};
-
-Path checkpoint_path(const Path& output_dir, int phase, int64_t step);
-// Oldest first.
-std::vector<CheckpointFolder> list_checkpoints(const Path& output_dir, int phase);
 
 // Why the checkpoint cannot be trusted, or nothing. One from a later format version is refused instead.
 std::optional<std::string> find_damage(const Path& checkpoint);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "checkpoint/checkpoint_folder.h"
 #include "config/config_file.h"
+#include "config/run_folder.h"
 #include "core/errors.h"
 #include "core/text.h"
 

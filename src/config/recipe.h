@@ -1,9 +1,11 @@
 #pragma once
 
-#include "checkpoint/checkpoint_folder.h"
 #include "config/config.h"
 
 namespace bert {
+
+// The settings that decide what is learned, as text by dotted key.
+using Recipe = std::map<std::string, std::string>;
 
 // What must hold from one phase to the next: the model and its vocabulary.
 Recipe model_recipe(const Config& config);

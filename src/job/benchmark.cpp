@@ -11,6 +11,7 @@
 #include "device/checks/job_checks.h"
 #include "job/gpu_preparation.h"
 #include "job/preflight.h"
+#include "job/stop_conditions.h"
 #include "train/memory_plan.h"
 #include "train/stepper.h"
 
@@ -47,7 +48,7 @@ StepCost at_full_size(const StepMetrics& metrics, int64_t global_batch_size) {
 StepCost time_phase(const World& world, const Device& device, const Config& config, const PhasePlan& plan,
                     Learner& learner, int64_t steps) {
   StopConditions stop(world, std::nullopt, std::nullopt);  // the ranks vote as in a run, but never to stop
-  Stepper stepper(world, device, learner, plan, stop);
+  Stepper stepper(world, device, learner, plan, [&] { return stop.vote(); });
   const PassRules passes{plan.model.limits.sequences, config.device.reproducible};
   const int64_t whole = plan.config.global_batch_size;
   const int64_t batch_size = shortened_batch(plan, world.size(), device.backend->traits().is_host);

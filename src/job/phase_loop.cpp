@@ -32,7 +32,7 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
       plan_(plan),
       state_(state),
       passes_{state.micro_batch_size, job.config.device.reproducible},
-      stepper_(job.world, job.device, job.learner, plan, job.stop),
+      stepper_(job.world, job.device, job.learner, plan, [&stop = job.stop] { return stop.vote(); }),
       saved_step_(state.step) {
   const Path& output_dir = job.config.output_dir;
   const std::vector<std::string> hosts = job.world.gather(job.world.host());

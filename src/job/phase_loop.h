@@ -6,6 +6,7 @@
 #include "core/stopwatch.h"
 #include "data/prefetcher.h"
 #include "job/lease.h"
+#include "job/stop_conditions.h"
 #include "report/reporter.h"
 #include "train/phase_plan.h"
 #include "train/stepper.h"

@@ -17,7 +17,7 @@ Scores mean_scores(const LossTotals& totals, const WorkCounts& counts) {
 }
 
 Inference::Inference(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
-                     std::function<bool()> votes_to_stop)
+                     StopVote votes_to_stop)
     : world_(world),
       parameters_(parameters),
       model_(model),

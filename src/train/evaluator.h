@@ -11,6 +11,9 @@
 
 namespace bert {
 
+// All ranks call it before each micro-batch. If it is true on one, it is true on all.
+using StopVote = std::function<bool()>;
+
 Scores mean_scores(const LossTotals& totals, const WorkCounts& counts);
 
 // Forward passes that the ranks share. All of them make every call, and get the same result: none if they voted to
@@ -19,7 +22,7 @@ class Inference {
  public:
   // `votes_to_stop` is called on all ranks before each pass.
   Inference(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
-            std::function<bool()> votes_to_stop);
+            StopVote votes_to_stop);
 
   const World& world() const { return world_; }
   const ParameterStore& parameters() const { return parameters_; }
@@ -38,7 +41,7 @@ class Inference {
   const ParameterStore& parameters_;
   Model& model_;
   BatchLimits limits_;
-  std::function<bool()> votes_to_stop_;
+  StopVote votes_to_stop_;
   PackedBatch packed_;
 };
 

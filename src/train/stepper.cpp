@@ -10,16 +10,16 @@
 namespace bert {
 
 Stepper::Stepper(const World& world, const Device& device, Learner& learner, const PhasePlan& plan,
-                 StopConditions& stop)
+                 StopVote votes_to_stop)
     : world_(world),
       backend_(*device.backend),
       communicator_(*device.communicator),
       learner_(learner),
-      stop_(stop),
+      votes_to_stop_(std::move(votes_to_stop)),
       limits_(plan.model.limits),
       model_(backend_, learner.parameters, plan.model),
       reducer_(communicator_, learner.exact_sums.present() ? learner.exact_sums : learner.parameters.flat().grad),
-      inference_(world, learner.parameters, *model_, limits_, [this] { return stop_.vote(); }) {
+      inference_(world, learner.parameters, *model_, limits_, votes_to_stop_) {
   if (Tunable* gpu = backend_.tunable()) gpu->use_tactics(plan.tactics);
   learner.optimizer.train_only(trained_tensors(learner.parameters.table(), limits_.sentence_task));
 }
@@ -76,7 +76,7 @@ bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double
   if (is_exact) backend_.zero(exact.sums);
   model_->reset_totals();
   for (const std::vector<Sample>& round : batch.rounds()) {
-    if (clock.time_exchange([&] { return stop_.vote(); })) return false;
+    if (clock.time_exchange(votes_to_stop_)) return false;
     if (round.empty()) continue;
     inference_.forward(round, dropout_key, pass);
     model_->backward(!is_exact && &round == &batch.rounds().back() ? send_buckets : nullptr);

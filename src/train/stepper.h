@@ -2,7 +2,6 @@
 
 #include "device/device.h"
 #include "device/gradient_reducer.h"
-#include "job/stop_conditions.h"
 #include "optim/loss_scale.h"
 #include "train/evaluator.h"
 #include "train/phase_plan.h"
@@ -14,7 +13,7 @@ namespace bert {
 // Runs a global batch through the model on all ranks together. Before each pass they vote on stopping.
 class Stepper {
  public:
-  Stepper(const World& world, const Device& device, Learner& learner, const PhasePlan& plan, StopConditions& stop);
+  Stepper(const World& world, const Device& device, Learner& learner, const PhasePlan& plan, StopVote votes_to_stop);
 
   // One update. `metrics` arrives with the step and the learning rate, and is completed. In fp16, an overflow lowers
   // `scale` and the step is done again. Returns false, with nothing changed, if the ranks voted to stop.
@@ -29,7 +28,7 @@ class Stepper {
   Backend& backend_;
   Communicator& communicator_;
   const Learner& learner_;
-  StopConditions& stop_;
+  StopVote votes_to_stop_;
   BatchLimits limits_;
   Planned<Model> model_;
   GradientReducer reducer_;
