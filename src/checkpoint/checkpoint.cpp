@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kMomentsFile = "optimizer.safetensors";
 
-std::vector<TensorToSave> named_moments(const LearnedValues& values) {
+std::vector<TensorToSave> named_moments(const CheckpointTensors& values) {
   std::vector<TensorToSave> moments = named_tensors(*values.table, values.first_moment, "exp_avg.");
   std::ranges::move(named_tensors(*values.table, values.second_moment, "exp_avg_sq."), std::back_inserter(moments));
   return moments;
@@ -32,7 +32,8 @@ Backend* device_of(const ParameterStore& parameters) {
 }
 
 // What from_pretrained reads. Returns checksums by file name.
-std::map<std::string, std::string> write_model(const Path& folder, const Config& config, const LearnedValues& values) {
+std::map<std::string, std::string> write_model(const Path& folder, const Config& config,
+                                               const CheckpointTensors& values) {
   // Tokenizer files get no checksum: a resume does not read them, and people edit them before publishing.
   if (config.tokenizer) {
     for (const auto& [name, text] : config.tokenizer->contents) write_text(folder / name, text);
@@ -72,13 +73,13 @@ void move_out_of_the_way(const Path& path) {
 
 }  // namespace
 
-LearnedValues LearnedValues::of(const Learner& learner) {
-  const ParameterStore& parameters = learner.parameters;
-  return {&parameters.table(), device_of(parameters), parameters.flat().master, learner.optimizer.first_moment(),
-          learner.optimizer.second_moment()};
+CheckpointTensors CheckpointTensors::of(const Replica& replica) {
+  const ParameterStore& parameters = replica.parameters;
+  return {&parameters.table(), device_of(parameters), parameters.flat().master, replica.optimizer.first_moment(),
+          replica.optimizer.second_moment()};
 }
 
-Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state,
+Path save_checkpoint(const Config& config, const CheckpointTensors& values, const TrainerState& state,
                      const std::string& tuning) {
   Path path = checkpoint_path(config.output_dir, state.phase, state.step);
   const auto write = [&](const Path& folder) {
@@ -100,15 +101,15 @@ Path save_checkpoint(const Config& config, const LearnedValues& values, const Tr
 }
 
 void export_model(const Path& folder, const Config& config, const ParameterStore& parameters) {
-  const LearnedValues values{&parameters.table(), device_of(parameters), parameters.flat().master};
+  const CheckpointTensors values{&parameters.table(), device_of(parameters), parameters.flat().master};
   write_folder(
       folder, [&](const Path& aside) { write_model(aside, config, values); }, [&] { fs::remove_all(folder); });
   with_retries([&] { sync_folder(folder.parent_path()); });
 }
 
-void load_weights(const Path& folder, const Config& config, const Learner& learner) {
+void load_weights(const Path& folder, const Config& config, const Replica& replica) {
   config.model.require_shape_of(folder);
-  const LoadReport report = load_pretrained(folder, learner.parameters, config.seed);
+  const LoadReport report = load_pretrained(folder, replica.parameters, config.seed);
   for (const ModelPart part : report.initialized) {
     // Fine-tuning is expected to start a new head.
     log::write(part == ModelPart::task_head ? log::Level::info : log::Level::warning,
@@ -122,15 +123,15 @@ void load_weights(const Path& folder, const Config& config, const Learner& learn
 
 bool has_moments(const Path& folder) { return is_file(folder / kMomentsFile); }
 
-void load_moments(const Path& checkpoint, const Learner& learner) {
+void load_moments(const Path& checkpoint, const Replica& replica) {
   const std::vector<StoredTensor> stored = open_safetensors(checkpoint / kMomentsFile);
-  for (const TensorToSave& wanted : named_moments(LearnedValues::of(learner))) {
+  for (const TensorToSave& wanted : named_moments(CheckpointTensors::of(replica))) {
     const auto found = std::ranges::find(stored, wanted.name, &StoredTensor::name);
     if (found == stored.end() || found->shape != wanted.shape) {
       reject("{} has no {} of this model's shape. Start a new output_dir, with init_from set to this checkpoint",
              (checkpoint / kMomentsFile).string(), wanted.name);
     }
-    learner.parameters.backend().upload(wanted.values, found->read(wanted.values.size()).data());
+    replica.parameters.backend().upload(wanted.values, found->read(wanted.values.size()).data());
   }
 }
 

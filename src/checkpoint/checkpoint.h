@@ -1,4 +1,4 @@
-// Writing a learner to a checkpoint and reading it back. Only rank 0 does either.
+// Writing a replica to a checkpoint and reading it back. Only rank 0 does either.
 #pragma once
 
 #include "checkpoint/checkpoint_folder.h"
@@ -6,9 +6,9 @@
 
 namespace bert {
 
-// A learner's flat buffers, or a copy of them.
-struct LearnedValues {
-  static LearnedValues of(const Learner& learner);
+// A replica's flat buffers, or a copy of them.
+struct CheckpointTensors {
+  static CheckpointTensors of(const Replica& replica);
   int64_t bytes() const { return 3 * weights.bytes(); }
 
   const ParameterTable* table;
@@ -18,16 +18,16 @@ struct LearnedValues {
 
 // Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes. Returns its path.
 // `tuning` is the text of tuning.json, or empty for a run that is not tuned.
-Path save_checkpoint(const Config& config, const LearnedValues& values, const TrainerState& state,
+Path save_checkpoint(const Config& config, const CheckpointTensors& values, const TrainerState& state,
                      const std::string& tuning);
 
 // The model and tokenizer alone, in place of what `folder` held.
 void export_model(const Path& folder, const Config& config, const ParameterStore& parameters);
 
 // From a checkpoint or any Hugging Face BERT folder. Logs what had to be initialised or left out.
-void load_weights(const Path& folder, const Config& config, const Learner& learner);
+void load_weights(const Path& folder, const Config& config, const Replica& replica);
 
 bool has_moments(const Path& folder);
-void load_moments(const Path& checkpoint, const Learner& learner);
+void load_moments(const Path& checkpoint, const Replica& replica);
 
 }  // namespace bert

@@ -25,11 +25,11 @@ std::string checksum_on_device(Backend& backend, const Tensor& flat) {
 
 }  // namespace
 
-Saver::Saver(const World& world, const Config& config, const Learner& learner, std::string tuning, int64_t spare_bytes)
+Saver::Saver(const World& world, const Config& config, const Replica& replica, std::string tuning, int64_t spare_bytes)
     : world_(world),
       config_(config),
-      backend_(learner.parameters.backend()),
-      live_(LearnedValues::of(learner)),
+      backend_(replica.parameters.backend()),
+      live_(CheckpointTensors::of(replica)),
       tuning_(std::move(tuning)),
       spare_bytes_(spare_bytes),
       write_seconds_(static_cast<double>(live_.bytes()) / kAssumedBytesPerSecond) {}
@@ -49,7 +49,7 @@ void Saver::prepare(const TrainerState& state) {
                   state.step, odd, hosts[odd], hosts[0]));
 }
 
-double Saver::write(const LearnedValues& values, const TrainerState& state) const {
+double Saver::write(const CheckpointTensors& values, const TrainerState& state) const {
   const Stopwatch watch;
   const Path path = save_checkpoint(config_, values, state, tuning_);
   log::info("saved {} in {:.1f} s", path.string(), watch.seconds());
@@ -70,7 +70,7 @@ void Saver::save_in_background(const TrainerState& state) {
       write_seconds_ = write(live_, state);
       return;
     }
-    LearnedValues copied = live_;
+    CheckpointTensors copied = live_;
     copied.device = nullptr;
     for (auto* next = static_cast<float*>(copy_.get());
          Tensor * tensor : {&copied.weights, &copied.first_moment, &copied.second_moment}) {

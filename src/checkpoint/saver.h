@@ -12,8 +12,8 @@ namespace bert {
 class Saver {
  public:
   // `tuning` is as for save_checkpoint(). `spare_bytes` is the host memory that rank 0 may use for a copy of the
-  // learner.
-  Saver(const World& world, const Config& config, const Learner& learner, std::string tuning, int64_t spare_bytes);
+  // replica.
+  Saver(const World& world, const Config& config, const Replica& replica, std::string tuning, int64_t spare_bytes);
 
   void save_now(const TrainerState& state);
   // Training may go on as soon as this returns. Without room for a copy it is save_now().
@@ -27,12 +27,12 @@ class Saver {
 
  private:
   void prepare(const TrainerState& state);
-  double write(const LearnedValues& values, const TrainerState& state) const;
+  double write(const CheckpointTensors& values, const TrainerState& state) const;
 
   const World& world_;
   const Config& config_;
   Backend& backend_;
-  LearnedValues live_;
+  CheckpointTensors live_;
   std::string tuning_;
   int64_t spare_bytes_;
   double write_seconds_;

@@ -14,7 +14,7 @@ struct BatchLimits {
 };
 
 // What one pass holds in all.
-struct PassSize {
+struct MicroBatchCounts {
   int64_t sequences = 0;
   int64_t tokens = 0;
   int64_t masked_tokens = 0;

@@ -42,10 +42,10 @@ void Masker::choose_positions(int32_t count) {
   std::iota(order_.begin(), order_.end(), 0);
   is_taken_.assign(words_.size(), 0);
   for (size_t tried = 0; tried < order_.size() && count > 0; ++tried) {
-    std::swap(order_[tried], order_[tried + dice_.below(order_.size() - tried)]);
+    std::swap(order_[tried], order_[tried + random_.below(order_.size() - tried)]);
     const size_t first = order_[tried];
     // ALBERT's runs of 1, 2 or 3 words, with chances as 1/n. A run is shortened to fit, and dropped if it overlaps.
-    const int32_t draw = rules_.masking == Masking::ngram ? dice_.below(11) : 0;
+    const int32_t draw = rules_.masking == Masking::ngram ? random_.below(11) : 0;
     const size_t most = std::min(words_.size(), first + (draw < 6 ? 1 : draw < 9 ? 2 : 3));
     size_t end = first;
     while (end < most && words_[end].end - words_[first].begin <= count &&
@@ -70,9 +70,9 @@ void Masker::add(std::vector<int32_t>& tokens, size_t first_segment, int32_t lab
   true_ids_.clear();
   for (const int32_t at : positions_) {
     true_ids_.push_back(tokens[at]);
-    const int32_t fate = dice_.below(10);
+    const int32_t fate = random_.below(10);
     if (fate < 8) tokens[at] = rules_.mask;
-    if (fate == 9) tokens[at] = dice_.below(rules_.roles.size());
+    if (fate == 9) tokens[at] = random_.below(rules_.roles.size());
   }
   types_.assign(first_segment, 0);
   types_.resize(tokens.size(), 1);

@@ -27,7 +27,7 @@ class Masker {
   // For a length that includes the special tokens.
   static int32_t predictions(int64_t length);
 
-  Masker(const MaskRules& rules, uint64_t key) : rules_(rules), dice_(key) {}
+  Masker(const MaskRules& rules, uint64_t key) : rules_(rules), random_(key) {}
 
   // Masks `tokens` and adds the sample. A token is spared where `spared`, if given, is not 0.
   void add(std::vector<int32_t>& tokens, size_t first_segment, int32_t label, Samples& samples,
@@ -43,7 +43,7 @@ class Masker {
   void choose_positions(int32_t count);
 
   const MaskRules& rules_;
-  Dice dice_;
+  RandomStream random_;
   std::vector<Word> words_;
   std::vector<int32_t> order_;     // of words_
   std::vector<uint8_t> is_taken_;  // by word

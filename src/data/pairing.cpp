@@ -40,12 +40,12 @@ void cut_long_sentences(TokenBlock& block, int32_t room) {
 class Pairer {
  public:
   Pairer(const TokenBlock& block, SentenceTask task, int32_t room, uint64_t key)
-      : block_(block), task_(task), room_(room), dice_(key) {}
+      : block_(block), task_(task), room_(room), random_(key) {}
 
   void add_pass(std::vector<Pair>& pairs) {
     for (int32_t document = 0; document < block_.documents(); ++document) {
       // One document in ten gives short sequences, as fine-tuning will.
-      const int32_t target = dice_.one_in(10) ? dice_.between(std::min(2, room_), room_) : room_;
+      const int32_t target = random_.one_in(10) ? random_.between(std::min(2, room_), room_) : room_;
       const int32_t last = block_.document_offsets[document + 1];
       for (int32_t next = block_.document_offsets[document]; next < last;) {
         pairs.push_back(take_pair(document, next, gather(next, last, target), target));
@@ -57,7 +57,7 @@ class Pairer {
   void truncate(Pair& pair) {
     while (std::ssize(pair.first) + std::ssize(pair.second) > room_) {
       Segment& longer = pair.first.size() > pair.second.size() ? pair.first : pair.second;
-      longer = longer.subspan(dice_.below(2), longer.size() - 1);
+      longer = longer.subspan(random_.below(2), longer.size() - 1);
     }
   }
 
@@ -77,26 +77,26 @@ class Pairer {
       next = std::ssize(block_.tokens_of(first, end)) > room_ ? end - 1 : end;
       return {block_.tokens_of(first, next)};
     }
-    const int32_t cut = end - first > 1 ? dice_.between(first + 1, end - 1) : end;
+    const int32_t cut = end - first > 1 ? random_.between(first + 1, end - 1) : end;
     const Segment head = block_.tokens_of(first, cut);
-    const bool is_negative = cut == end || dice_.one_in(2);
+    const bool is_negative = cut == end || random_.one_in(2);
     if (cut < end && (!is_negative || task_ == SentenceTask::sop)) {
       next = end;
       const Segment tail = block_.tokens_of(cut, end);
       return is_negative ? Pair{tail, head, 1} : Pair{head, tail, 0};
     }
     next = cut;
-    int32_t other = dice_.below(block_.documents() - 1);
+    int32_t other = random_.below(block_.documents() - 1);
     if (other >= document) ++other;
     const int32_t last = block_.document_offsets[other + 1];
-    const int32_t start = dice_.between(block_.document_offsets[other], last - 1);
+    const int32_t start = random_.between(block_.document_offsets[other], last - 1);
     return {head, block_.tokens_of(start, gather(start, last, target - std::ssize(head))), 1};
   }
 
   const TokenBlock& block_;
   SentenceTask task_;
   int32_t room_;
-  Dice dice_;
+  RandomStream random_;
 };
 
 }  // namespace

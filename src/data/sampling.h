@@ -16,18 +16,18 @@ inline constexpr std::array<const char*, 3> kSentenceTaskNames = {"nsp", "sop", 
 inline constexpr std::array<const char*, 3> kMaskingNames = {"token", "whole_word", "ngram"};
 
 // Draws in turn from one key. Resumed runs rely on these exact bits.
-class Dice {
+class RandomStream {
  public:
-  explicit Dice(uint64_t key) : key_(key) {}
+  explicit RandomStream(uint64_t key) : key_(key) {}
 
   // From 0 to count - 1, where count is under 2^32.
-  int32_t below(size_t count) { return static_cast<int32_t>((child_key(key_, rolls_++) >> 32) * count >> 32); }
+  int32_t below(size_t count) { return static_cast<int32_t>((child_key(key_, draws_++) >> 32) * count >> 32); }
   int32_t between(int32_t low, int32_t high) { return low + below(high - low + 1); }
   bool one_in(size_t count) { return below(count) == 0; }
 
  private:
   uint64_t key_;
-  uint64_t rolls_ = 0;
+  uint64_t draws_ = 0;
 };
 
 }  // namespace bert

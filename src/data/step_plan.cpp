@@ -36,7 +36,7 @@ std::vector<Slots> deal(const Slots& slots, std::span<const int32_t> lengths, in
 
 }  // namespace
 
-StepPlan::StepPlan(std::span<const int32_t> lengths, int ranks, const PassRules& rules)
+StepPlan::StepPlan(std::span<const int32_t> lengths, int ranks, const MicroBatchRules& rules)
     : lengths_(lengths.begin(), lengths.end()),
       slots_by_rank_(ranks),
       rounds_(ceil_div(std::ssize(lengths), ranks * rules.micro_batch_size)) {
@@ -44,17 +44,17 @@ StepPlan::StepPlan(std::span<const int32_t> lengths, int ranks, const PassRules&
     slots_by_rank_ = deal(longest_first(lengths), lengths, ranks);
     return;
   }
-  fixed_passes_ = deal(longest_first(lengths), lengths, ceil_div(std::ssize(lengths), rules.micro_batch_size));
-  for (size_t pass = 0; pass < fixed_passes_.size(); ++pass) {
-    std::ranges::copy(fixed_passes_[pass], std::back_inserter(slots_by_rank_[pass % ranks]));
+  fixed_micro_batches_ = deal(longest_first(lengths), lengths, ceil_div(std::ssize(lengths), rules.micro_batch_size));
+  for (size_t pass = 0; pass < fixed_micro_batches_.size(); ++pass) {
+    std::ranges::copy(fixed_micro_batches_[pass], std::back_inserter(slots_by_rank_[pass % ranks]));
   }
 }
 
-std::vector<Slots> StepPlan::rounds_of(int rank) const {
-  if (fixed_passes_.empty()) return deal(slots_by_rank_[rank], lengths_, rounds_);
+std::vector<Slots> StepPlan::micro_batches_of(int rank) const {
+  if (fixed_micro_batches_.empty()) return deal(slots_by_rank_[rank], lengths_, rounds_);
   std::vector<Slots> rounds;
-  for (size_t pass = rank; pass < fixed_passes_.size(); pass += slots_by_rank_.size())
-    rounds.push_back(fixed_passes_[pass]);
+  for (size_t pass = rank; pass < fixed_micro_batches_.size(); pass += slots_by_rank_.size())
+    rounds.push_back(fixed_micro_batches_[pass]);
   rounds.resize(rounds_);
   return rounds;
 }

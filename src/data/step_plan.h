@@ -8,7 +8,7 @@ namespace bert {
 
 using Slots = std::vector<int32_t>;  // positions in the global batch
 
-struct PassRules {
+struct MicroBatchRules {
   int64_t micro_batch_size = 1;
   bool ignore_ranks = false;  // cut the batch into the same passes for any rank count, at some cost in balance
 };
@@ -16,16 +16,16 @@ struct PassRules {
 // Who computes what in one step. Every rank derives the same plan from the samples' lengths.
 class StepPlan {
  public:
-  StepPlan(std::span<const int32_t> lengths, int ranks, const PassRules& rules);
+  StepPlan(std::span<const int32_t> lengths, int ranks, const MicroBatchRules& rules);
 
   const Slots& slots_of(int rank) const { return slots_by_rank_[rank]; }
   // Every rank has the same number of rounds; some may be empty.
-  std::vector<Slots> rounds_of(int rank) const;
+  std::vector<Slots> micro_batches_of(int rank) const;
 
  private:
   std::vector<int32_t> lengths_;
   std::vector<Slots> slots_by_rank_;
-  std::vector<Slots> fixed_passes_;  // with ignore_ranks; the ranks take them in turn
+  std::vector<Slots> fixed_micro_batches_;  // with ignore_ranks; the ranks take them in turn
   int64_t rounds_;
 };
 

@@ -46,10 +46,10 @@ StepCost at_full_size(const StepMetrics& metrics, int64_t global_batch_size) {
 
 // Returns the median step.
 StepCost time_phase(const World& world, const Device& device, const Config& config, const PhasePlan& plan,
-                    Learner& learner, int64_t steps) {
+                    Replica& replica, int64_t steps) {
   StopConditions stop(world, std::nullopt, std::nullopt);  // the ranks vote as in a run, but never to stop
-  Stepper stepper(world, device, learner, plan, [&] { return stop.vote(); });
-  const PassRules passes{plan.model.limits.sequences, config.device.reproducible};
+  Stepper stepper(world, device, replica, plan, [&] { return stop.vote(); });
+  const MicroBatchRules passes{plan.model.limits.sequences, config.device.reproducible};
   const int64_t whole = plan.config.global_batch_size;
   const int64_t batch_size = shortened_batch(plan, world.size(), device.backend->traits().is_host);
   log::info("phase {}: timing {} of {} {}, micro-batch {}{}", plan.config.number, counted(steps, "step"), batch_size,
@@ -114,17 +114,17 @@ void run_benchmark(const World& world, const Config& config, const BenchmarkOpti
   gpu.prepare(plans, /*keeps_first_size=*/false);
 
   progress::enter("drawing the weights");
-  std::optional<Planned<Learner>> planned;
+  std::optional<Planned<Replica>> planned;
   world.together([&] { planned.emplace(backend, config); });
-  Learner& learner = **planned;
-  backend.zero(learner.parameters.flat().master);
-  learner.parameters.initialize_all(config.seed);
-  backend.refresh_weights(learner.parameters.flat());
+  Replica& replica = **planned;
+  backend.zero(replica.parameters.flat().master);
+  replica.parameters.initialize_all(config.seed);
+  backend.refresh_weights(replica.parameters.flat());
 
   std::string results;
   for (const PhasePlan& plan : plans) {
-    learner.optimizer.zero_moments();
-    const StepCost cost = time_phase(world, device, config, plan, learner, options.steps);
+    replica.optimizer.zero_moments();
+    const StepCost cost = time_phase(world, device, config, plan, replica, options.steps);
     results += json_line(describe(world, backend.traits(), plan.config, cost)) + "\n";
   }
   world.on_root([&] {

@@ -120,14 +120,14 @@ void dry_run(const Config& config, const DryRunOptions& options, const OpenTask&
   log::info("dry run for {} of {}, each with {}", counted(machine.ranks, "rank"), machine.traits.description,
             format_bytes(machine.traits.memory_bytes));
   log::info("model: {} parameters, which with gradients and moments take {} on each rank",
-            ParameterTable(config.model).parameter_count(), format_bytes(memory.learner_bytes));
+            ParameterTable(config.model).parameter_count(), format_bytes(memory.replica_bytes));
   double all_seconds = 0;
   bool has_total = true;
   for (size_t i = 0; i < plans.size(); ++i) {
     const PhaseConfig& phase = plans[i].config;
     if (!phase.trains()) continue;
     const double step = machine.step_seconds(config, plans[i], mean_row(plans[i].task->training_data()));
-    show_phase(plans[i], memory.learner_bytes + memory.pass_bytes[i], step, is_generated);
+    show_phase(plans[i], memory.replica_bytes + memory.micro_batch_bytes[i], step, is_generated);
     all_seconds += step * static_cast<double>(phase.schedule.steps);
     has_total = has_total && phase.schedule.steps > 0;
   }

@@ -18,9 +18,9 @@ namespace {
 
 // One rank's share of a step. Lengths are the means of a few blocks that are always the same, so a resume finds its
 // choices under the same shapes.
-PassSize usual_share(const World& world, const PhasePlan& plan) {
+MicroBatchCounts usual_share(const World& world, const PhasePlan& plan) {
   constexpr int64_t kBlocksRead = 4;
-  PassSize read;
+  MicroBatchCounts read;
   world.on_root([&] {
     const BlockSource& data = plan.task->training_data();
     const int64_t blocks = plan.config.trains() ? std::ssize(data.block_sizes()) : 0;
@@ -43,20 +43,20 @@ PassSize usual_share(const World& world, const PhasePlan& plan) {
 }
 
 // A share is cut into passes of equal size, which may be below the micro-batch size.
-PassSize pass_of(const PassSize& share, int64_t micro_batch_size) {
+MicroBatchCounts micro_batch_of(const MicroBatchCounts& share, int64_t micro_batch_size) {
   const int64_t passes = ceil_div(share.sequences, micro_batch_size);
   return {ceil_div(share.sequences, passes), ceil_div(share.tokens, passes), ceil_div(share.masked_tokens, passes)};
 }
 
 // The plan's own size, and then the others that fit.
-std::vector<PassOption> pass_options(Backend& backend, const Config& config, const PhasePlan& plan,
-                                     const PassSize& share) {
-  std::vector<PassOption> options;
+std::vector<SizeOption> size_options(Backend& backend, const Config& config, const PhasePlan& plan,
+                                     const MicroBatchCounts& share) {
+  std::vector<SizeOption> options;
   for (const double factor : {1.0, 0.5, 0.75, 1.5, 2.0, 3.0, 4.0}) {
     const int64_t most = std::llround(factor * static_cast<double>(plan.model.limits.sequences));
     ModelOptions model = plan.model;
-    model.limits.sequences = pass_of(share, most).sequences;
-    if (std::ranges::count(options, model.limits.sequences, &PassOption::sequences) > 0) continue;
+    model.limits.sequences = micro_batch_of(share, most).sequences;
+    if (std::ranges::count(options, model.limits.sequences, &SizeOption::sequences) > 0) continue;
     if (const auto bytes = bytes_if_it_fits(backend, config, model))
       options.push_back({model.limits.sequences, *bytes});
   }
@@ -92,7 +92,7 @@ void GpuPreparation::prepare(std::vector<PhasePlan>& plans, bool keeps_first_siz
     if (store_ && plan.config.trains()) {
       tune(plan, keeps_first_size && &plan == &plans.front());
     } else if (config_.self_check) {
-      check_layer(plan, pass_of(usual_share(world_, plan), plan.model.limits.sequences));
+      check_layer(plan, micro_batch_of(usual_share(world_, plan), plan.model.limits.sequences));
     }
   }
   if (!store_) return;
@@ -105,7 +105,7 @@ void GpuPreparation::prepare(std::vector<PhasePlan>& plans, bool keeps_first_siz
   }
 }
 
-void GpuPreparation::check_layer(const PhasePlan& plan, const PassSize& pass) const {
+void GpuPreparation::check_layer(const PhasePlan& plan, const MicroBatchCounts& pass) const {
   device_.backend->tunable()->use_tactics(plan.tactics);
   check_gpu_layer(world_, device_, config_.model, pass, plan.model.limits.length);
 }
@@ -114,13 +114,13 @@ void GpuPreparation::tune(PhasePlan& plan, bool keeps_size) {
   progress::enter("tuning");
   Tuner tuner(world_, *device_.backend, *store_);
   BatchLimits& limits = plan.model.limits;
-  const PassSize share = usual_share(world_, plan);
+  const MicroBatchCounts share = usual_share(world_, plan);
   if (!keeps_size && !plan.config.micro_batch_size) {
-    const std::vector<PassOption> options = pass_options(*device_.backend, config_, plan, share);
-    const size_t winner = tuner.choose_pass_size({config_.model, share, limits.length}, options);
+    const std::vector<SizeOption> options = size_options(*device_.backend, config_, plan, share);
+    const size_t winner = tuner.choose_micro_batch_size({config_.model, share, limits.length}, options);
     if (winner != Contest::kPlain) limits.sequences = options[winner].sequences;
   }
-  const LayerShape layer{config_.model, pass_of(share, limits.sequences), limits.length};
+  const LayerShape layer{config_.model, micro_batch_of(share, limits.sequences), limits.length};
   plan.tactics = tuner.choose_tactics(layer, plan.model);
   if (config_.self_check) {
     device_.backend->tunable()->use_tactics(plan.tactics);

@@ -32,7 +32,7 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
       plan_(plan),
       state_(state),
       passes_{state.micro_batch_size, job.config.device.reproducible},
-      stepper_(job.world, job.device, job.learner, plan, [&stop = job.stop] { return stop.vote(); }),
+      stepper_(job.world, job.device, job.replica, plan, [&stop = job.stop] { return stop.vote(); }),
       saved_step_(state.step) {
   const Path& output_dir = job.config.output_dir;
   const std::vector<std::string> hosts = job.world.gather(job.world.host());
@@ -123,7 +123,7 @@ void PhaseLoop::report(const StepMetrics& metrics) {
 
 bool PhaseLoop::evaluate() {
   const std::optional<NamedValues> scores =
-      plan_.task->evaluate(stepper_.inference(), state_.step == state_.phase_steps);
+      plan_.task->evaluate(stepper_.evaluator(), state_.step == state_.phase_steps);
   state_.evaluation_pending = !scores;
   if (!scores || scores->empty()) return scores.has_value();
   for (const auto& [name, value] : *scores) {

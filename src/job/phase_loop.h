@@ -18,7 +18,7 @@ struct JobParts {
   const World& world;
   const Config& config;
   const Device& device;
-  Learner& learner;
+  Replica& replica;
   Saver& saver;
   StopConditions& stop;
   const Lease& lease;  // held by rank 0
@@ -47,7 +47,7 @@ class PhaseLoop {
   JobParts job_;
   const PhasePlan& plan_;
   TrainerState& state_;
-  PassRules passes_;
+  MicroBatchRules passes_;
   Stepper stepper_;
   std::optional<Reporter> reporter_;  // on rank 0
   int64_t saved_step_;

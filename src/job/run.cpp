@@ -165,30 +165,30 @@ class Run {
   // Rank 0 reads or draws the weights and sends them round, so the replicas start identical.
   void load() {
     progress::enter("loading the weights");
-    world_.together([&] { learner_.emplace(*device_.backend, config_); });
-    const Learner& learner = **learner_;
-    const Parameter& flat = learner.parameters.flat();
+    world_.together([&] { replica_.emplace(*device_.backend, config_); });
+    const Replica& replica = **replica_;
+    const Parameter& flat = replica.parameters.flat();
     const bool keeps_moments = start_.resumes || (start_.weights && !plans_.front().config.reset_optimizer);
     device_.backend->zero(flat.master);
-    learner.optimizer.zero_moments();
+    replica.optimizer.zero_moments();
     world_.on_root([&] {
       if (!start_.weights) {
         log::info("starting from random weights, seed {}", config_.seed);
-        learner.parameters.initialize_all(config_.seed);
+        replica.parameters.initialize_all(config_.seed);
         return;
       }
       log::info("{} {}", start_.resumes ? "resuming from" : "starting from the weights in", start_.weights->string());
-      load_weights(*start_.weights, config_, learner);
+      load_weights(*start_.weights, config_, replica);
       if (keeps_moments && has_moments(*start_.weights)) {
-        load_moments(*start_.weights, learner);
+        load_moments(*start_.weights, replica);
       } else if (keeps_moments) {
         log::warn("reset_optimizer is false, but {} has no moments: they start at 0", start_.weights->string());
       }
     });
     device_.communicator->broadcast(flat.master);
     if (keeps_moments) {
-      device_.communicator->broadcast(learner.optimizer.first_moment());
-      device_.communicator->broadcast(learner.optimizer.second_moment());
+      device_.communicator->broadcast(replica.optimizer.first_moment());
+      device_.communicator->broadcast(replica.optimizer.second_moment());
     }
     device_.backend->refresh_weights(flat);
   }
@@ -197,8 +197,8 @@ class Run {
     world_.on_root([&] {
       if (!tuning_.empty()) replace_file(config_.output_dir / TuningRecord::kFileName, tuning_);
     });
-    Saver saver(world_, config_, **learner_, tuning_, spare_host_bytes_);
-    const JobParts job{world_, config_, device_, **learner_, saver, stop_, lease_};
+    Saver saver(world_, config_, **replica_, tuning_, spare_host_bytes_);
+    const JobParts job{world_, config_, device_, **replica_, saver, stop_, lease_};
     int64_t steps_allowed = options_.stop_after.value_or(std::numeric_limits<int64_t>::max());
     for (const PhasePlan& plan : plans_) {
       if (steps_allowed == 0 || stop_.is_stopping()) break;
@@ -207,7 +207,7 @@ class Run {
       state_.phase_steps = plan.config.schedule.steps;
       state_.micro_batch_size = plan.model.limits.sequences;
       state_.recipe = recipe_of(config_, plan);
-      if (!is_first && plan.config.reset_optimizer) (*learner_)->optimizer.zero_moments();
+      if (!is_first && plan.config.reset_optimizer) (*replica_)->optimizer.zero_moments();
       const int64_t steps = std::clamp<int64_t>(state_.phase_steps - state_.step, 0, steps_allowed);
       PhaseLoop(job, plan, state_).run(state_.step + steps);
       steps_allowed -= steps;
@@ -260,7 +260,7 @@ class Run {
   int64_t spare_host_bytes_ = 0;
   std::vector<PhasePlan> plans_;  // the phases still to train
   std::string tuning_;            // the text of tuning.json, if the run is tuned
-  std::optional<Planned<Learner>> learner_;
+  std::optional<Planned<Replica>> replica_;
   TrainerState state_;
 };
 

@@ -20,7 +20,7 @@ DeviceBatch DeviceBatch::reserve(Arena& arena, const DeviceTraits& traits, const
           .sentence_rows = sentence_rows};
 }
 
-DeviceBatch DeviceBatch::sized_for(const PassSize& size, int64_t row_multiple) const {
+DeviceBatch DeviceBatch::sized_for(const MicroBatchCounts& size, int64_t row_multiple) const {
   DeviceBatch sized = *this;
   sized.offsets.rows = size.sequences + 1;
   sized.sequence_keys.rows = size.sequences;

@@ -12,7 +12,7 @@ struct DeviceBatch {
   // Copies `batch` into this room, and returns views of its size.
   DeviceBatch upload(Backend& backend, const PackedBatch& batch) const;
   // Views with the row counts of a batch of this size, and whatever contents the room has.
-  DeviceBatch sized_for(const PassSize& size, int64_t row_multiple) const;
+  DeviceBatch sized_for(const MicroBatchCounts& size, int64_t row_multiple) const;
 
   int64_t rows() const { return tokens.rows; }
   int64_t real_rows() const { return rows_by_token.rows; }
@@ -34,7 +34,7 @@ struct DeviceBatch {
 };
 
 // What differs between one forward pass and another, besides the batch.
-struct PassOptions {
+struct ForwardOptions {
   bool dropout = false;
   float token_scale = 0;     // each masked token's weight in the gradient
   float sentence_scale = 0;  // each sequence's

@@ -20,7 +20,7 @@ Embeddings::Embeddings(Arena& arena, const ParameterStore& parameters, const Ten
   projection_ = {.weight = dense.weight, .bias = dense.bias, .output = {take(config.hidden_size), stream_grad}};
 }
 
-void Embeddings::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const PassOptions& pass) const {
+void Embeddings::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const {
   Embed op = op_;
   op.tokens = batch.tokens;
   op.positions = batch.positions;

@@ -14,7 +14,7 @@ class Embeddings {
   Embeddings(Arena& arena, const ParameterStore& parameters, const Tensor& stream_grad);
 
   const Variable& output() const { return projection_ ? projection_->output : op_.output; }
-  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const PassOptions& pass) const;
+  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const;
 
  private:
   Embed op_;

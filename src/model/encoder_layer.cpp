@@ -49,7 +49,7 @@ EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64
   output_ = {arena.take(tail.dtype, tail.rows, tail.cols), kept_ ? kept_->input.grad : gradients.stream};
 }
 
-void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const PassOptions& pass) const {
+void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const {
   const auto variable = [](const Tensor& value, const Tensor& grad, int64_t rows) {
     return Variable{value.first_rows(rows), grad.view(0, rows, value.cols)};
   };

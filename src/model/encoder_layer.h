@@ -50,7 +50,7 @@ class EncoderLayer {
   int64_t first_parameter() const { return first_parameter_; }
   // Softmax ignores a shift of every score, so all that backward leaves here is rounding, which Adam would blow up.
   Tensor key_bias_grad() const { return qkv_.bias.grad.view(config_.hidden_size, 1, config_.hidden_size); }
-  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const PassOptions& pass) const;
+  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const;
 
  private:
   struct Kept {

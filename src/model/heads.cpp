@@ -44,7 +44,7 @@ class TokenHead final : public Head {
         totals_(totals) {}
 
   void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
-                  const PassOptions& pass) const override {
+                  const ForwardOptions& pass) const override {
     const int64_t rows = batch.masked_rows();
     const Variable transformed = transform_.append(ops, kept.row_range(batch.sentence_rows, rows));
     const Variable features = features_.first_rows(rows);
@@ -85,7 +85,7 @@ class SentenceHead final : public Head {
         totals_(totals) {}
 
   void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
-                  const PassOptions& pass) const override {
+                  const ForwardOptions& pass) const override {
     const int64_t rows = batch.sentence_rows;
     if (rows == 0) return;
     Variable pooled = pooler_.append(ops, kept.first_rows(rows));
@@ -128,7 +128,7 @@ class SpanHead final : public Head {
       : scorer_(arena, parameters.dense(parameters.names().classifier), Activation::none, rows), totals_(totals) {}
 
   void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
-                  const PassOptions& pass) const override {
+                  const ForwardOptions& pass) const override {
     const Variable scores = scorer_.append(ops, kept.first_rows(batch.kept()));
     if (pass.predicts) return;
     ops.emplace_back(SpanLoss{scores, batch.offsets, batch.labels, pass.sentence_scale, totals_.view(0, 1, 1)});

@@ -1,4 +1,4 @@
-// What reads the last layer's kept rows. Each head ends in a loss, or with PassOptions::predicts in a Linear.
+// What reads the last layer's kept rows. Each head ends in a loss, or with ForwardOptions::predicts in a Linear.
 #pragma once
 
 #include <memory>
@@ -29,7 +29,7 @@ class Head {
   virtual ~Head() = default;
   // `kept` [K, H] is the last layer's output.
   virtual void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
-                          const PassOptions& pass) const = 0;
+                          const ForwardOptions& pass) const = 0;
 };
 
 // The heads that the model's config and the batches' room call for. `totals` [2, 2] is a LossTotals on the device.

@@ -49,21 +49,21 @@ LossTotals Model::totals() const {
   return totals;
 }
 
-void Model::lay_out_stages(const DeviceBatch& batch, const PassOptions& pass) {
+void Model::lay_out_stages(const DeviceBatch& batch, const ForwardOptions& pass) {
   for (Stage& stage : stages_) stage.ops.clear();
   embeddings_.append_ops(stages_.front().ops, batch, pass);
   for (size_t i = 0; i < layers_.size(); ++i) layers_[i].append_ops(stages_[i + 1].ops, batch, pass);
   for (const auto& head : heads_) head->append_ops(stages_.back().ops, layers_.back().output(), batch, pass);
 }
 
-std::vector<Op> Model::list_ops(const PassSize& size) {
+std::vector<Op> Model::list_ops(const MicroBatchCounts& size) {
   lay_out_stages(room_.sized_for(size, backend_.traits().row_multiple), {.dropout = true});
   std::vector<Op> ops;
   for (const Stage& stage : stages_) ops.insert(ops.end(), stage.ops.begin(), stage.ops.end());
   return ops;
 }
 
-void Model::forward(const PackedBatch& batch, const PassOptions& pass) {
+void Model::forward(const PackedBatch& batch, const ForwardOptions& pass) {
   const ProfiledRange range(backend_, "forward");
   lay_out_stages(room_.upload(backend_, batch), pass);
   backend_.use_scratch(scratch_);

@@ -30,9 +30,9 @@ class Model {
   LossTotals totals() const;
 
   // What a training pass of this size would run. The arena may be dry.
-  std::vector<Op> list_ops(const PassSize& size);
+  std::vector<Op> list_ops(const MicroBatchCounts& size);
 
-  void forward(const PackedBatch& batch, const PassOptions& pass);
+  void forward(const PackedBatch& batch, const ForwardOptions& pass);
   // After a pass that predicts: a row for each sentence row, or if there are none, for each masked row.
   const Tensor& scores() const { return std::get<Linear>(stages_.back().ops.back()).output.value; }
   // Adds the gradient of the last forward pass to the parameters' gradients.
@@ -44,7 +44,7 @@ class Model {
     std::vector<Op> ops;  // of the current pass; the memory is reused
   };
 
-  void lay_out_stages(const DeviceBatch& batch, const PassOptions& pass);
+  void lay_out_stages(const DeviceBatch& batch, const ForwardOptions& pass);
 
   Backend& backend_;
   OpRunner runner_;

@@ -59,14 +59,14 @@ Samples FinetuningTask::read_block(int64_t block, uint64_t /*epoch_key*/) const 
   return samples;
 }
 
-std::optional<NamedValues> FinetuningTask::evaluate(Inference& inference, bool is_last) {
-  const auto scores = inference.predict(held_out_);
+std::optional<NamedValues> FinetuningTask::evaluate(Evaluator& evaluator, bool is_last) {
+  const auto scores = evaluator.predict(held_out_);
   if (!scores) return std::nullopt;
   const Judgement judgement = scores->empty() ? Judgement() : judge(*scores);
   if (!is_last) return judgement.scores;
-  inference.world().on_root([&] {
+  evaluator.world().on_root([&] {
     const Path& folder = config_.output_dir;
-    export_model(folder / "model", config_, inference.parameters());
+    export_model(folder / "model", config_, evaluator.parameters());
     if (scores->empty()) return;
     Json results = Json::object();
     for (const auto& [name, value] : judgement.scores) {

@@ -21,7 +21,7 @@ class FinetuningTask : public Task, private BlockSource {
  public:
   const Summary& summary() const override { return summary_; }
   const BlockSource& training_data() const override { return *this; }
-  std::optional<NamedValues> evaluate(Inference& inference, bool is_last) override;
+  std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) override;
 
  protected:
   struct Judgement {

@@ -40,29 +40,29 @@ class GeneratedRows final : public BlockSource {
   Samples read_block(int64_t block, uint64_t /*epoch_key*/) const override {
     const int64_t length = std::ssize(types_);
     const int64_t masked = masked_count(length);
-    Dice dice(child_key(key_, block));
+    RandomStream random(child_key(key_, block));
     std::vector<int32_t> tokens(length), positions(masked), true_ids(masked);
     Samples samples;
     samples.reserve(block_rows_ * Sample::record_words(length, masked));
     for (int64_t row = 0; row < block_rows_; ++row) {
-      for (int32_t& token : tokens) token = dice.below(vocab_size_);
+      for (int32_t& token : tokens) token = random.below(vocab_size_);
       // One position from each of equal stretches, so that they are distinct and in order. The first token is [CLS].
       const int64_t first = length > 1 ? 1 : 0;
       const auto stretch = [&](int64_t index) { return narrow<int32_t>(first + index * (length - first) / masked); };
       for (int64_t i = 0; i < masked; ++i) {
-        positions[i] = dice.between(stretch(i), stretch(i + 1) - 1);
-        true_ids[i] = std::exchange(tokens[positions[i]], stand_in(tokens[positions[i]], dice));
+        positions[i] = random.between(stretch(i), stretch(i + 1) - 1);
+        true_ids[i] = std::exchange(tokens[positions[i]], stand_in(tokens[positions[i]], random));
       }
-      samples.add(tokens, types_, positions, true_ids, has_labels_ ? dice.below(2) : 0);
+      samples.add(tokens, types_, positions, true_ids, has_labels_ ? random.below(2) : 0);
     }
     return samples;
   }
 
  private:
   // [MASK] 80% of the time, the token itself 10%, and any token 10%.
-  int32_t stand_in(int32_t token, Dice& dice) const {
-    if (!dice.one_in(5)) return std::min(kMaskToken, vocab_size_ - 1);
-    return dice.one_in(2) ? token : dice.below(vocab_size_);
+  int32_t stand_in(int32_t token, RandomStream& random) const {
+    if (!random.one_in(5)) return std::min(kMaskToken, vocab_size_ - 1);
+    return random.one_in(2) ? token : random.below(vocab_size_);
   }
 
   uint64_t key_;
@@ -85,7 +85,7 @@ class Generated final : public Task {
 
   const Summary& summary() const override { return summary_; }
   const BlockSource& training_data() const override { return rows_; }
-  std::optional<NamedValues> evaluate(Inference& /*inference*/, bool /*is_last*/) override { return NamedValues(); }
+  std::optional<NamedValues> evaluate(Evaluator& /*evaluator*/, bool /*is_last*/) override { return NamedValues(); }
 
  private:
   GeneratedRows rows_;

@@ -36,10 +36,10 @@ class LoadedModel {
     world.on_root([&] { load_pretrained(*config.init_from, **parameters_, config.seed); });
     device_.communicator->broadcast(flat.master);
     backend.refresh_weights(flat);
-    inference_.emplace(world, **parameters_, **model_, limits, [] { return false; });
+    evaluator_.emplace(world, **parameters_, **model_, limits, [] { return false; });
   }
 
-  Inference& inference() { return *inference_; }
+  Evaluator& evaluator() { return *evaluator_; }
   int64_t micro_batch_size() const { return options_.limits.sequences; }
 
  private:
@@ -47,7 +47,7 @@ class LoadedModel {
   ModelOptions options_;
   std::optional<Planned<ParameterStore>> parameters_;
   std::optional<Planned<Model>> model_;
-  std::optional<Inference> inference_;
+  std::optional<Evaluator> evaluator_;
 };
 
 // Returns whether it has the sentence task's head too.
@@ -136,7 +136,7 @@ NamedValues evaluate_model(const World& world, const Config& config) {
                                        .ranks = world.size()});
     }
     const StepBatch batch(world, [&] { return reader->next(); }, size, {model.micro_batch_size()});
-    totals += model.inference().evaluate(batch).value();
+    totals += model.evaluator().evaluate(batch).value();
     counts.masked_tokens += batch.counts().masked_tokens;
   }
   NamedValues scores = mean_scores(totals, counts).named(phase.sentence_task);
@@ -156,7 +156,7 @@ std::vector<std::vector<Guess>> fill_masks(const World& world, const Config& con
     samples = masked_sample(tokenizer.emplace(*config.tokenizer), config.model, text);
   });
   LoadedModel model(world, config, {1, samples[0].length(), samples[0].masked_count(), false});
-  const Values logits = model.inference().predict(samples).value()[0];
+  const Values logits = model.evaluator().predict(samples).value()[0];
   std::vector<std::vector<Guess>> guesses;
   for (int64_t first = 0; first < std::ssize(logits); first += config.model.vocab_size) {
     guesses.push_back(best_guesses(*tokenizer, std::span(logits).subspan(first, config.model.vocab_size), count));

@@ -93,7 +93,7 @@ class Pretraining final : public Task {
   const Summary& summary() const override { return summary_; }
   const BlockSource& training_data() const override { return train_; }
 
-  void prepare_evaluation(const World& world, const PassRules& passes) override {
+  void prepare_evaluation(const World& world, const MicroBatchRules& passes) override {
     if (!held_out_) return;
     // A fixed key: runs with different seeds are scored on the same sequences.
     const int64_t size = std::min(max_evaluated_, held_out_->rows());
@@ -102,9 +102,9 @@ class Pretraining final : public Task {
         world, [&] { return reader.next(); }, size, passes);
   }
 
-  std::optional<NamedValues> evaluate(Inference& inference, bool /*is_last*/) override {
+  std::optional<NamedValues> evaluate(Evaluator& evaluator, bool /*is_last*/) override {
     if (!evaluation_set_) return NamedValues();
-    const std::optional<LossTotals> totals = inference.evaluate(*evaluation_set_);
+    const std::optional<LossTotals> totals = evaluator.evaluate(*evaluation_set_);
     if (!totals) return std::nullopt;
     return mean_scores(*totals, evaluation_set_->counts()).named(summary_.limits.sentence_task);
   }

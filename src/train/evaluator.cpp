@@ -16,7 +16,7 @@ Scores mean_scores(const LossTotals& totals, const WorkCounts& counts) {
           totals.sentences_correct * per_sequence};
 }
 
-Inference::Inference(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
+Evaluator::Evaluator(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
                      StopVote votes_to_stop)
     : world_(world),
       parameters_(parameters),
@@ -24,7 +24,7 @@ Inference::Inference(const World& world, const ParameterStore& parameters, Model
       limits_(limits),
       votes_to_stop_(std::move(votes_to_stop)) {}
 
-std::optional<LossTotals> Inference::evaluate(const StepBatch& batch) {
+std::optional<LossTotals> Evaluator::evaluate(const StepBatch& batch) {
   progress::enter("evaluating");
   const ProfiledRange range(parameters_.backend(), "evaluation");
   model_.reset_totals();
@@ -35,7 +35,7 @@ std::optional<LossTotals> Inference::evaluate(const StepBatch& batch) {
   return sum_over_ranks(model_.totals());
 }
 
-std::optional<std::vector<Values>> Inference::predict(const Samples& samples) {
+std::optional<std::vector<Values>> Evaluator::predict(const Samples& samples) {
   progress::enter("predicting");
   std::vector<int64_t> starts = {0};  // of each sample's rows
   for (int64_t i = 0; i < samples.size(); ++i) {
@@ -67,12 +67,12 @@ std::optional<std::vector<Values>> Inference::predict(const Samples& samples) {
   return by_sample;
 }
 
-void Inference::forward(const std::vector<Sample>& samples, uint64_t dropout_key, const PassOptions& pass) {
+void Evaluator::forward(const std::vector<Sample>& samples, uint64_t dropout_key, const ForwardOptions& pass) {
   pack(samples, {dropout_key, limits_.sentence_task, parameters_.backend().traits().row_multiple}, packed_);
   model_.forward(packed_, pass);
 }
 
-LossTotals Inference::sum_over_ranks(const LossTotals& mine) const {
+LossTotals Evaluator::sum_over_ranks(const LossTotals& mine) const {
   std::array<double, 4> sums = {mine.token_loss, mine.tokens_correct, mine.sentence_loss, mine.sentences_correct};
   world_.sum(sums);
   return {sums[0], sums[1], sums[2], sums[3]};

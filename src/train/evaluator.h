@@ -18,10 +18,10 @@ Scores mean_scores(const LossTotals& totals, const WorkCounts& counts);
 
 // Forward passes that the ranks share. All of them make every call, and get the same result: none if they voted to
 // stop.
-class Inference {
+class Evaluator {
  public:
   // `votes_to_stop` is called on all ranks before each pass.
-  Inference(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
+  Evaluator(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
             StopVote votes_to_stop);
 
   const World& world() const { return world_; }
@@ -33,7 +33,7 @@ class Inference {
   std::optional<std::vector<Values>> predict(const Samples& samples);
 
   // The parts of those that training uses too.
-  void forward(const std::vector<Sample>& samples, uint64_t dropout_key, const PassOptions& pass);
+  void forward(const std::vector<Sample>& samples, uint64_t dropout_key, const ForwardOptions& pass);
   LossTotals sum_over_ranks(const LossTotals& mine) const;
 
  private:

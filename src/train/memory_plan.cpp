@@ -18,13 +18,13 @@ int64_t budget_of(const DeviceTraits& traits) {
   return std::max<int64_t>(0, traits.memory_bytes - unplanned);
 }
 
-struct Wish {
+struct MicroBatchRequest {
   int64_t sequences;
   bool may_shrink;
 };
 
-Wish micro_batch_wish(const DeviceTraits& traits, const PhasePlan& plan, bool reproducible, int ranks,
-                      std::optional<int64_t> resumed_size) {
+MicroBatchRequest request_micro_batch(const DeviceTraits& traits, const PhasePlan& plan, bool reproducible, int ranks,
+                                      std::optional<int64_t> resumed_size) {
   const PhaseConfig& phase = plan.config;
   const int64_t full_speed = ceil_div(traits.full_speed_tokens, plan.model.limits.length);
   const int64_t size = phase.micro_batch_size.value_or(resumed_size.value_or(full_speed));
@@ -34,18 +34,19 @@ Wish micro_batch_wish(const DeviceTraits& traits, const PhasePlan& plan, bool re
 }
 
 // Returns the bytes that the chosen size takes.
-int64_t fit(Backend& backend, const ParameterStore& parameters, Wish wish, int64_t bytes_left, PhasePlan& plan) {
+int64_t fit(Backend& backend, const ParameterStore& parameters, MicroBatchRequest request, int64_t bytes_left,
+            PhasePlan& plan) {
   const auto bytes_at = [&](int64_t sequences) {
     plan.model.limits.sequences = sequences;
     return Planned<Model>::bytes(backend, parameters, plan.model);
   };
   int64_t fitting = 0;
-  for (int64_t too_large = wish.sequences + 1; fitting + 1 < too_large;) {
+  for (int64_t too_large = request.sequences + 1; fitting + 1 < too_large;) {
     const int64_t middle = (fitting + too_large) / 2;
     (bytes_at(middle) <= bytes_left ? fitting : too_large) = middle;
   }
-  if (fitting == wish.sequences || (fitting > 0 && wish.may_shrink)) return bytes_at(fitting);
-  const int64_t refused = fitting == 0 ? 1 : wish.sequences;
+  if (fitting == request.sequences || (fitting > 0 && request.may_shrink)) return bytes_at(fitting);
+  const int64_t refused = fitting == 0 ? 1 : request.sequences;
   const int phase = plan.config.number;
   reject("phase {}: a micro-batch of {} needs {}, and a rank has {} left beside the weights. {}", phase, refused,
          format_bytes(bytes_at(refused)), format_bytes(bytes_left),
@@ -61,26 +62,26 @@ MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::v
   const DeviceTraits& traits = backend.traits();
   const int64_t budget = budget_of(traits);
   Arena dry;
-  const Learner learner(dry, backend, config);
-  MemoryPlan memory{.learner_bytes = dry.used()};
+  const Replica replica(dry, backend, config);
+  MemoryPlan memory{.replica_bytes = dry.used()};
   if (dry.used() > budget) {
     reject("the weights, gradients and moments need {}, and a rank may use {}. {}, or choose a smaller model",
            format_bytes(dry.used()), format_bytes(budget),
            traits.is_host ? "Start fewer ranks on each host" : "Use GPUs with more memory");
   }
   for (PhasePlan& plan : plans) {
-    const Wish wish =
-        micro_batch_wish(traits, plan, config.device.reproducible, ranks, std::exchange(resumed_size, {}));
-    memory.pass_bytes.push_back(fit(backend, learner.parameters, wish, budget - dry.used(), plan));
+    const MicroBatchRequest request =
+        request_micro_batch(traits, plan, config.device.reproducible, ranks, std::exchange(resumed_size, {}));
+    memory.micro_batch_bytes.push_back(fit(backend, replica.parameters, request, budget - dry.used(), plan));
   }
-  memory.unused_bytes = budget - dry.used() - std::ranges::max(memory.pass_bytes);
+  memory.unused_bytes = budget - dry.used() - std::ranges::max(memory.micro_batch_bytes);
   return memory;
 }
 
 std::optional<int64_t> bytes_if_it_fits(Backend& backend, const Config& config, const ModelOptions& options) {
   Arena dry;
-  const Learner learner(dry, backend, config);
-  const int64_t bytes = dry.used() + Planned<Model>::bytes(backend, learner.parameters, options);
+  const Replica replica(dry, backend, config);
+  const int64_t bytes = dry.used() + Planned<Model>::bytes(backend, replica.parameters, options);
   return bytes <= budget_of(backend.traits()) ? std::optional(bytes) : std::nullopt;
 }
 

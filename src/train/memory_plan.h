@@ -9,9 +9,9 @@ namespace bert {
 
 // Of one rank.
 struct MemoryPlan {
-  int64_t learner_bytes = 0;
-  std::vector<int64_t> pass_bytes;  // for each plan
-  int64_t unused_bytes = 0;         // in the phase that needs most
+  int64_t replica_bytes = 0;
+  std::vector<int64_t> micro_batch_bytes;  // for each plan
+  int64_t unused_bytes = 0;                // in the phase that needs most
 };
 
 // Settles each plan's micro-batch size, and refuses what cannot fit. It allocates nothing. `resumed_size` is the one

@@ -19,8 +19,8 @@ inline std::vector<OptimizedTensor> trained_tensors(const ParameterTable& table,
 }
 
 // What lasts from phase to phase, and what a checkpoint holds.
-struct Learner {
-  Learner(Arena& arena, Backend& backend, const Config& config)
+struct Replica {
+  Replica(Arena& arena, Backend& backend, const Config& config)
       : parameters(arena, backend, config.model),
         optimizer(arena, backend, config.optimizer, parameters.flat(), trained_tensors(parameters.table(), true)),
         exact_sums(config.device.reproducible ? arena.take(DType::u64, parameters.table().flat_size() + 1, 1)

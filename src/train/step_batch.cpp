@@ -33,7 +33,7 @@ Samples deliver(const World& world, const Samples& share, const StepPlan& plan, 
 }  // namespace
 
 StepBatch::StepBatch(const World& world, const std::function<Samples()>& read_share, int64_t batch_size,
-                     const PassRules& rules) {
+                     const MicroBatchRules& rules) {
   progress::enter("reading data");
   world.together([&] { samples_ = read_share(); });
 
@@ -55,7 +55,7 @@ StepBatch::StepBatch(const World& world, const std::function<Samples()>& read_sh
   for (const int32_t slot : plan.slots_of(world.rank())) own_tokens_ += lengths[slot];
   if (world.size() > 1) samples_ = deliver(world, samples_, plan, batch_size);
   const std::vector<int64_t> index = index_by_slot(samples_, batch_size);
-  for (const Slots& slots : plan.rounds_of(world.rank())) {
+  for (const Slots& slots : plan.micro_batches_of(world.rank())) {
     std::vector<Sample>& round = rounds_.emplace_back();
     round.reserve(slots.size());
     for (const int32_t slot : slots) round.push_back(samples_[index[slot]]);

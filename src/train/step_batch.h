@@ -16,7 +16,8 @@ class StepBatch {
  public:
   // Each rank passes what it read. The ranks agree on a plan, and each sample travels to the rank that computes it.
   // A fault in `read_share` on any rank is thrown on all.
-  StepBatch(const World& world, const std::function<Samples()>& read_share, int64_t batch_size, const PassRules& rules);
+  StepBatch(const World& world, const std::function<Samples()>& read_share, int64_t batch_size,
+            const MicroBatchRules& rules);
   StepBatch(const StepBatch&) = delete;
   StepBatch& operator=(const StepBatch&) = delete;
 

@@ -9,19 +9,19 @@
 
 namespace bert {
 
-Stepper::Stepper(const World& world, const Device& device, Learner& learner, const PhasePlan& plan,
+Stepper::Stepper(const World& world, const Device& device, Replica& replica, const PhasePlan& plan,
                  StopVote votes_to_stop)
     : world_(world),
       backend_(*device.backend),
       communicator_(*device.communicator),
-      learner_(learner),
+      replica_(replica),
       votes_to_stop_(std::move(votes_to_stop)),
       limits_(plan.model.limits),
-      model_(backend_, learner.parameters, plan.model),
-      reducer_(communicator_, learner.exact_sums.present() ? learner.exact_sums : learner.parameters.flat().grad),
-      inference_(world, learner.parameters, *model_, limits_, votes_to_stop_) {
+      model_(backend_, replica.parameters, plan.model),
+      reducer_(communicator_, replica.exact_sums.present() ? replica.exact_sums : replica.parameters.flat().grad),
+      evaluator_(world, replica.parameters, *model_, limits_, votes_to_stop_) {
   if (Tunable* gpu = backend_.tunable()) gpu->use_tactics(plan.tactics);
-  learner.optimizer.train_only(trained_tensors(learner.parameters.table(), limits_.sentence_task));
+  replica.optimizer.train_only(trained_tensors(replica.parameters.table(), limits_.sentence_task));
 }
 
 bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_seconds, LossScale& scale,
@@ -31,7 +31,7 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
   const WorkCounts& counts = batch.counts();
   const bool is_scaled = backend_.traits().dtype == DType::f16;
   LossScale tried = scale;
-  const bool is_pretraining = learner_.parameters.config().head.kind == HeadConfig::Kind::pretraining;
+  const bool is_pretraining = replica_.parameters.config().head.kind == HeadConfig::Kind::pretraining;
   const double loss_terms = is_pretraining ? counts.masked_tokens : counts.sequences;
   if (is_scaled) tried.start_if_unset(loss_terms);
   while (true) {
@@ -39,7 +39,7 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
     if (!sum_gradients(batch, dropout_key, factor, clock)) return false;
     const ProfiledRange updating(backend_, "update");
     metrics.grad_norm =
-        clock.time_update([&] { return learner_.optimizer.step(metrics.step, metrics.learning_rate, factor); });
+        clock.time_update([&] { return replica_.optimizer.step(metrics.step, metrics.learning_rate, factor); });
     clock.add_wait(communicator_.take_wait_seconds());
     // The norm is of the summed gradient, so all ranks see an overflow together.
     if (!is_scaled || std::isfinite(metrics.grad_norm) || !tried.shrink(loss_terms)) break;
@@ -48,10 +48,10 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
   scale = tried;
   if (is_scaled) metrics.loss_scale = scale.value;
   const LossTotals own_totals = model_->totals();
-  metrics.scores = mean_scores(clock.time_exchange([&] { return inference_.sum_over_ranks(own_totals); }), counts);
+  metrics.scores = mean_scores(clock.time_exchange([&] { return evaluator_.sum_over_ranks(own_totals); }), counts);
   metrics.sequences = counts.sequences;
   metrics.tokens = counts.tokens;
-  metrics.flops = training_flops(learner_.parameters.config(), counts);
+  metrics.flops = training_flops(replica_.parameters.config(), counts);
   RankTimes times = clock.finish();
   times.data = data_seconds;
   times.tokens = static_cast<double>(batch.own_tokens());
@@ -63,11 +63,11 @@ bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double
   progress::enter("computing gradients");
   // Dividing by the global counts makes the ranks' and rounds' gradients simply add up.
   const WorkCounts& counts = batch.counts();
-  const PassOptions pass{.dropout = true,
-                         .token_scale = static_cast<float>(loss_scale * share_of_one(counts.masked_tokens)),
-                         .sentence_scale = static_cast<float>(loss_scale * share_of_one(counts.sequences))};
+  const ForwardOptions pass{.dropout = true,
+                            .token_scale = static_cast<float>(loss_scale * share_of_one(counts.masked_tokens)),
+                            .sentence_scale = static_cast<float>(loss_scale * share_of_one(counts.sequences))};
   const double passes = std::ceil(counts.sequences / static_cast<double>(limits_.sequences));
-  const ExactSum exact{learner_.parameters.flat().grad, learner_.exact_sums, static_cast<float>(loss_scale),
+  const ExactSum exact{replica_.parameters.flat().grad, replica_.exact_sums, static_cast<float>(loss_scale),
                        static_cast<float>(0x1p62 / passes)};
   const bool is_exact = exact.sums.present();
   const Model::GradientListener send_buckets = [&](int64_t offset) { reducer_.complete_from(offset); };
@@ -78,7 +78,7 @@ bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double
   for (const std::vector<Sample>& round : batch.rounds()) {
     if (clock.time_exchange(votes_to_stop_)) return false;
     if (round.empty()) continue;
-    inference_.forward(round, dropout_key, pass);
+    evaluator_.forward(round, dropout_key, pass);
     model_->backward(!is_exact && &round == &batch.rounds().back() ? send_buckets : nullptr);
     if (is_exact) backend_.add_exactly(exact);
   }

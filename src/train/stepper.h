@@ -13,12 +13,12 @@ namespace bert {
 // Runs a global batch through the model on all ranks together. Before each pass they vote on stopping.
 class Stepper {
  public:
-  Stepper(const World& world, const Device& device, Learner& learner, const PhasePlan& plan, StopVote votes_to_stop);
+  Stepper(const World& world, const Device& device, Replica& replica, const PhasePlan& plan, StopVote votes_to_stop);
 
   // One update. `metrics` arrives with the step and the learning rate, and is completed. In fp16, an overflow lowers
   // `scale` and the step is done again. Returns false, with nothing changed, if the ranks voted to stop.
   bool train(const StepBatch& batch, uint64_t dropout_key, double data_seconds, LossScale& scale, StepMetrics& metrics);
-  Inference& inference() { return inference_; }
+  Evaluator& evaluator() { return evaluator_; }
 
  private:
   bool sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale, StepClock& clock);
@@ -27,12 +27,12 @@ class Stepper {
   const World& world_;
   Backend& backend_;
   Communicator& communicator_;
-  const Learner& learner_;
+  const Replica& replica_;
   StopVote votes_to_stop_;
   BatchLimits limits_;
   Planned<Model> model_;
   GradientReducer reducer_;
-  Inference inference_;
+  Evaluator evaluator_;
 };
 
 }  // namespace bert

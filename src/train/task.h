@@ -24,10 +24,10 @@ class Task {
   virtual const BlockSource& training_data() const = 0;
 
   // All ranks call these two. The first comes before the phase's first step.
-  virtual void prepare_evaluation(const World& /*world*/, const PassRules& /*passes*/) {}
+  virtual void prepare_evaluation(const World& /*world*/, const MicroBatchRules& /*passes*/) {}
   // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that
   // the weights are the phase's last; its checkpoint is completed only after this.
-  virtual std::optional<NamedValues> evaluate(Inference& inference, bool is_last) = 0;
+  virtual std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) = 0;
 };
 
 }  // namespace bert

@@ -25,7 +25,7 @@ void load_epoch(benchmark::State& state, const Dataset& dataset) {
       const Samples samples = reader.next();
       std::vector<int32_t> lengths(batch_size);
       for (int64_t slot = 0; slot < batch_size; ++slot) lengths[slot] = samples[slot].length();
-      for (const Slots& slots : StepPlan(lengths, 1, {kMicroBatch}).rounds_of(0)) {
+      for (const Slots& slots : StepPlan(lengths, 1, {kMicroBatch}).micro_batches_of(0)) {
         std::vector<Sample> round;
         for (const int32_t slot : slots) round.push_back(samples[slot]);
         pack(round, {}, packed);

@@ -60,15 +60,15 @@ TEST(JsonLines, LoseOnlyTheHalvesOfNoPair) {
 TEST(LineReading, PartsAndChunksOfAnySizeJoinUpToTheFile) {
   const ScratchFolder folder;
   for (uint64_t seed = 0; seed < 200; ++seed) {
-    Dice dice(seed);
+    RandomStream random(seed);
     std::string text;
-    for (int lines = dice.below(30); lines > 0; --lines) text += std::string(dice.below(40), 'a') + '\n';
-    const bool lacks_last_end = text.ends_with("a\n") && dice.one_in(2);
+    for (int lines = random.below(30); lines > 0; --lines) text += std::string(random.below(40), 'a') + '\n';
+    const bool lacks_last_end = text.ends_with("a\n") && random.one_in(2);
     const Path path = folder.write("a.txt", std::string_view(text).substr(0, text.size() - (lacks_last_end ? 1 : 0)));
     std::string joined;
     int file_ends = 0;
-    for (const FilePart& part : LineReader::divide(path, dice.between(1, 100))) {
-      LineReader reader(part, dice.between(1, 50));
+    for (const FilePart& part : LineReader::divide(path, random.between(1, 100))) {
+      LineReader reader(part, random.between(1, 50));
       for (TextChunk chunk; reader.next(chunk); joined += chunk.text) {
         ASSERT_TRUE(chunk.text.empty() || chunk.text.ends_with('\n'));
         ASSERT_EQ(LineReader::place_of(part, chunk.lines_before),

@@ -30,11 +30,12 @@ const TokenizerFiles& tokenizer() {
   return files;
 }
 
-TokenBlock make_block(Dice dice, int documents, int most_sentences, int most_tokens, int least_sentences = 1) {
+TokenBlock make_block(RandomStream random, int documents, int most_sentences, int most_tokens,
+                      int least_sentences = 1) {
   TokenBlock block;
   for (; documents > 0; --documents) {
-    for (int sentences = dice.between(least_sentences, most_sentences); sentences > 0; --sentences) {
-      for (int i = dice.between(1, most_tokens); i > 0; --i)
+    for (int sentences = random.between(least_sentences, most_sentences); sentences > 0; --sentences) {
+      for (int i = random.between(1, most_tokens); i > 0; --i)
         block.tokens.push_back(kFirstWord + std::ssize(block.tokens));
       block.sentence_offsets.push_back(static_cast<int32_t>(block.tokens.size()));
     }
@@ -82,10 +83,10 @@ TEST(Drawing, AnyBlockGivesItsStatedNumberOfSoundSamples) {
     const MaskRules rules(tokenizer(), masking);
     for (uint64_t seed = 0; seed < 300; ++seed) {
       SCOPED_TRACE(seed);
-      Dice dice(seed);
-      const auto task = static_cast<SentenceTask>(dice.below(3));
-      const int64_t length = shortest_sequence(task) + (dice.one_in(4) ? 0 : dice.below(60));
-      const TokenBlock block = make_block(dice, dice.between(2, 6), dice.between(1, 8), dice.between(1, 80));
+      RandomStream random(seed);
+      const auto task = static_cast<SentenceTask>(random.below(3));
+      const int64_t length = shortest_sequence(task) + (random.one_in(4) ? 0 : random.below(60));
+      const TokenBlock block = make_block(random, random.between(2, 6), random.between(1, 8), random.between(1, 80));
       const Samples samples = draw_samples(block, task, length, rules, seed);
       ASSERT_EQ(samples.size(), samples_in(block.counts(), task, length));
       for (int64_t i = 0; i < samples.size(); ++i) {
@@ -99,7 +100,7 @@ TEST(Drawing, AnyBlockGivesItsStatedNumberOfSoundSamples) {
 
 // The share of each outcome among many samples of length 128.
 std::map<std::string, double> survey(SentenceTask task, Masking masking) {
-  const TokenBlock block = make_block(Dice(1), 60, 120, 12, 100);
+  const TokenBlock block = make_block(RandomStream(1), 60, 120, 12, 100);
   const MaskRules rules(tokenizer(), masking);
   std::map<std::string, double> counts;
   for (uint64_t key = 0; key < 20; ++key) {
@@ -181,8 +182,8 @@ class TokenShards : public ::testing::Test {
 
   const ScratchFolder folder;
   const Path path = folder.path / "x.hdf5";
-  const std::vector<TokenBlock> blocks = {make_block(Dice(1), 9, 9, 12), make_block(Dice(2), 2, 9, 12),
-                                          make_block(Dice(3), 5, 9, 12)};
+  const std::vector<TokenBlock> blocks = {make_block(RandomStream(1), 9, 9, 12), make_block(RandomStream(2), 2, 9, 12),
+                                          make_block(RandomStream(3), 5, 9, 12)};
 };
 
 TEST_F(TokenShards, AreDrawnAfreshEachEpochAndStillAFunctionOfKeyAndPosition) {

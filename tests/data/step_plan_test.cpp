@@ -22,8 +22,8 @@ RC_GTEST_PROP(StepPlan, GivesEachSampleToOneRoundAndBalancesTokens, ()) {
   std::vector<int> times_served(lengths.size());
   std::vector<int64_t> tokens(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    RC_ASSERT(plan.rounds_of(rank).size() == plan.rounds_of(0).size());
-    for (const Slots& round : plan.rounds_of(rank)) {
+    RC_ASSERT(plan.micro_batches_of(rank).size() == plan.micro_batches_of(0).size());
+    for (const Slots& round : plan.micro_batches_of(rank)) {
       RC_ASSERT(std::ssize(round) <= micro_batch);
       for (const int32_t slot : round) {
         ++times_served[slot];
@@ -37,11 +37,11 @@ RC_GTEST_PROP(StepPlan, GivesEachSampleToOneRoundAndBalancesTokens, ()) {
 
 RC_GTEST_PROP(StepPlan, CanCutTheSamePassesForAnyRankCount, ()) {
   const auto lengths = *rc::gen::nonEmpty(rc::gen::container<std::vector<int32_t>>(rc::gen::inRange(1, 513)));
-  const PassRules rules{*rc::gen::inRange<int64_t>(1, 12), true};
+  const MicroBatchRules rules{*rc::gen::inRange<int64_t>(1, 12), true};
   const auto passes_on = [&](int ranks) {
     const StepPlan plan(lengths, ranks, rules);
     std::vector<Slots> passes;
-    for (int rank = 0; rank < ranks; ++rank) std::ranges::copy(plan.rounds_of(rank), std::back_inserter(passes));
+    for (int rank = 0; rank < ranks; ++rank) std::ranges::copy(plan.micro_batches_of(rank), std::back_inserter(passes));
     std::erase(passes, Slots{});
     std::ranges::sort(passes);
     return passes;

@@ -11,7 +11,7 @@
 namespace bert::testing {
 namespace {
 
-constexpr PassOptions kTraining{.dropout = true, .token_scale = 0.125, .sentence_scale = 0.25};
+constexpr ForwardOptions kTraining{.dropout = true, .token_scale = 0.125, .sentence_scale = 0.25};
 constexpr BatchLimits kLimits{.sequences = 4, .length = 19, .predictions = 3};
 
 ModelConfig awkward_config(Activation activation = Activation::gelu_tanh) {
@@ -67,7 +67,7 @@ struct Subject {
     backend.zero(store->flat().grad);
   }
 
-  double loss(const std::vector<int>& slots = {0, 1, 2, 3}, uint64_t key = 99, const PassOptions& pass = kTraining) {
+  double loss(const std::vector<int>& slots = {0, 1, 2, 3}, uint64_t key = 99, const ForwardOptions& pass = kTraining) {
     std::vector<Sample> chosen;
     chosen.reserve(slots.size());
     for (const int slot : slots) chosen.push_back(samples[slot]);
@@ -175,7 +175,7 @@ TEST(Model, PassesAddUpToTheWholeBatchInAnyOrder) {
 TEST(Model, DropoutFollowsTheKeyAndIsOffInEvaluation) {
   const std::unique_ptr<Backend> backend = open_cpu();
   Subject subject(*backend, awkward_config());
-  const PassOptions evaluation{.token_scale = 1, .sentence_scale = 1};
+  const ForwardOptions evaluation{.token_scale = 1, .sentence_scale = 1};
   EXPECT_EQ(subject.loss({0, 1}, 1), subject.loss({0, 1}, 1));
   EXPECT_NE(subject.loss({0, 1}, 1), subject.loss({0, 1}, 2));
   EXPECT_EQ(subject.loss({0, 1}, 1, evaluation), subject.loss({0, 1}, 2, evaluation));

@@ -20,9 +20,10 @@ void print_work(const std::vector<std::string>& arguments) {
   const double length = std::stoi(arguments[1]);
   const auto masked = static_cast<double>(masked_count(std::stoi(arguments[1])));
   const double sequences = std::stoi(arguments[2]);
-  PassWork work = pass_work(model, {.dtype = DType::bf16, .row_multiple = std::stoi(arguments[3])},
-                            {.counts = {sequences, sequences * length, sequences * length * length, sequences * masked},
-                             .gradient_checkpointing = arguments.back() == "checkpointing"});
+  MicroBatchWork work =
+      micro_batch_work(model, {.dtype = DType::bf16, .row_multiple = std::stoi(arguments[3])},
+                       {.counts = {sequences, sequences * length, sequences * length * length, sequences * masked},
+                        .gradient_checkpointing = arguments.back() == "checkpointing"});
   work.forward.insert(work.forward.end(), work.backward.begin(), work.backward.end());
 
   Launch products, kernels;
@@ -34,7 +35,7 @@ void print_work(const std::vector<std::string>& arguments) {
   fmt::print(R"({{"launches": {}, "product_flops": {}, "product_bytes": {}, "attention_flops": {}, )"
              R"("kernel_bytes": {}, "optimizer": {}, "exact_sums_each_pass": {}, "exact_sums_each_step": {}}})",
              work.forward.size(), products.flops, products.bytes, kernels.flops, kernels.bytes,
-             optimizer_bytes(DType::bf16), kExactSumBytesEachPass, kExactSumBytesEachStep);
+             optimizer_bytes(DType::bf16), kExactSumBytesEachMicroBatch, kExactSumBytesEachStep);
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ Prints the number of parameters.
 )";
 
 constexpr int64_t kArenaBytes = int64_t{32} << 30;  // only what is touched costs memory
-constexpr PassOptions kTraining{.dropout = true, .token_scale = 1, .sentence_scale = 1};
+constexpr ForwardOptions kTraining{.dropout = true, .token_scale = 1, .sentence_scale = 1};
 
 ModelConfig config_for(const std::string& part, double dropout) {
   return {.vocab_size = part == "ends" || part == "pass" ? 30522 : 1002,

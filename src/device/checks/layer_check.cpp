@@ -111,7 +111,7 @@ Finding run_and_compare(Backend& gpu, const LayerTrial& trial, const RepeatedBat
 }  // namespace
 
 std::optional<std::string> find_layer_fault(const World& world, const Device& device, const ModelConfig& model,
-                                            const PassSize& size, int64_t full_length) {
+                                            const MicroBatchCounts& size, int64_t full_length) {
   progress::enter("checking a layer against the CPU");
   Backend& gpu = *device.backend;
   ModelConfig config = model;
@@ -150,7 +150,7 @@ std::optional<std::string> find_layer_fault(const World& world, const Device& de
   return std::nullopt;
 }
 
-void check_gpu_layer(const World& world, const Device& device, const ModelConfig& model, const PassSize& size,
+void check_gpu_layer(const World& world, const Device& device, const ModelConfig& model, const MicroBatchCounts& size,
                      int64_t full_length) {
   if (device.gpu.empty()) return;
   const std::optional<std::string> fault = find_layer_fault(world, device, model, size, full_length);

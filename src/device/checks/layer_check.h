@@ -15,10 +15,10 @@ namespace bert {
 // size. Compares every row of the results with the CPU's, and runs it again for the same bits. All ranks call it
 // together, and get the first rank's fault that has one.
 std::optional<std::string> find_layer_fault(const World& world, const Device& device, const ModelConfig& model,
-                                            const PassSize& size, int64_t full_length);
+                                            const MicroBatchCounts& size, int64_t full_length);
 
 // The same, but a fault is thrown. It does nothing on the CPU.
-void check_gpu_layer(const World& world, const Device& device, const ModelConfig& model, const PassSize& size,
+void check_gpu_layer(const World& world, const Device& device, const ModelConfig& model, const MicroBatchCounts& size,
                      int64_t full_length);
 
 }  // namespace bert

@@ -27,7 +27,7 @@ ModelConfig one_layer_of(ModelConfig model) {
 
 }  // namespace
 
-RepeatedBatch RepeatedBatch::like(const PassSize& size, int64_t full_length) {
+RepeatedBatch RepeatedBatch::like(const MicroBatchCounts& size, int64_t full_length) {
   // Sequences that are cut short make up the tokens missing from a full pass. An odd cut ends inside attention's tiles.
   const int64_t may_be_cut = size.sequences - 1;
   const int64_t missing =

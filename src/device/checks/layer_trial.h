@@ -15,7 +15,7 @@ struct RepeatedBatch {
   static constexpr int64_t kMostOriginals = 4;
 
   // With this many sequences and tokens, or as near as it can be while one sequence has the full length.
-  static RepeatedBatch like(const PassSize& size, int64_t full_length);
+  static RepeatedBatch like(const MicroBatchCounts& size, int64_t full_length);
   static RepeatedBatch of_one_original(int64_t sequences, int64_t length);
   RepeatedBatch one_of_each() const;
   int64_t copies_of(int32_t original) const;

@@ -63,7 +63,7 @@ void TacticContest::prepare(size_t candidate, int /*size*/) {
   (*trial_)->clear_gradients();
 }
 
-PassContest::PassContest(Backend& backend, const LayerShape& step, std::vector<PassOption> options)
+MicroBatchContest::MicroBatchContest(Backend& backend, const LayerShape& step, std::vector<SizeOption> options)
     : Contest("pass size",
               fmt::format("{}, {}, plainly {} at a time", step.describe(),
                           counted(step.model.num_hidden_layers, "layer"), options.front().sequences),
@@ -72,10 +72,10 @@ PassContest::PassContest(Backend& backend, const LayerShape& step, std::vector<P
       step_(step),
       options_(std::move(options)) {}
 
-std::vector<std::string> PassContest::set_up() {
+std::vector<std::string> MicroBatchContest::set_up() {
   std::vector<std::string> names;
   int64_t largest = 0;
-  for (const PassOption& option : options_) {
+  for (const SizeOption& option : options_) {
     names.push_back(names.empty() ? kPlainName : counted(option.sequences, "sequence"));
     has_room_.push_back(option.bytes <= options_.front().bytes || can_allocate(backend_, option.bytes + kLibraryBytes));
     if (has_room_.back()) largest = std::max(largest, option.sequences);
@@ -87,7 +87,7 @@ std::vector<std::string> PassContest::set_up() {
   return names;
 }
 
-void PassContest::prepare(size_t candidate, int /*size*/) {
+void MicroBatchContest::prepare(size_t candidate, int /*size*/) {
   if (!has_room_[candidate])
     fail("the GPU does not have {} free", format_bytes(options_[candidate].bytes + kLibraryBytes));
   prepared_ = candidate;
@@ -96,11 +96,11 @@ void PassContest::prepare(size_t candidate, int /*size*/) {
   (*trial_)->clear_gradients();
 }
 
-double PassContest::result_scale() const {
+double MicroBatchContest::result_scale() const {
   return static_cast<double>(options_[kPlain].sequences) / static_cast<double>(options_[prepared_].sequences);
 }
 
-double PassContest::runs_needed() const {
+double MicroBatchContest::runs_needed() const {
   return static_cast<double>(step_.pass.sequences) / static_cast<double>(options_[prepared_].sequences);
 }
 

@@ -15,7 +15,7 @@ struct LayerShape {
   std::string describe() const;
 
   ModelConfig model;
-  PassSize pass;
+  MicroBatchCounts pass;
   int64_t full_length = 0;
 };
 
@@ -44,16 +44,16 @@ class TacticContest final : public Contest {
   std::vector<Tensor> results_;
 };
 
-struct PassOption {
+struct SizeOption {
   int64_t sequences = 0;
   int64_t bytes = 0;  // that training would take
 };
 
 // How many sequences go into one pass. A size's time is that of all the passes that a rank then needs in a step.
-class PassContest final : public Contest {
+class MicroBatchContest final : public Contest {
  public:
   // `step` is one rank's share of a step. The first option is the plain one.
-  PassContest(Backend& backend, const LayerShape& step, std::vector<PassOption> options);
+  MicroBatchContest(Backend& backend, const LayerShape& step, std::vector<SizeOption> options);
 
   std::vector<std::string> set_up() override;
   void prepare(size_t candidate, int size) override;
@@ -66,7 +66,7 @@ class PassContest final : public Contest {
  private:
   Backend& backend_;
   LayerShape step_;
-  std::vector<PassOption> options_;
+  std::vector<SizeOption> options_;
   std::vector<bool> has_room_;
   size_t prepared_ = kPlain;
   std::optional<Planned<LayerTrial>> trial_;

@@ -28,10 +28,10 @@ class WithoutCudnn {
 
 }  // namespace
 
-size_t Tuner::choose_pass_size(const LayerShape& step, const std::vector<PassOption>& options) {
+size_t Tuner::choose_micro_batch_size(const LayerShape& step, const std::vector<SizeOption>& options) {
   if (options.size() == 1) return Contest::kPlain;
   const WithoutCudnn own_attention(*backend_.tunable());
-  PassContest contest(backend_, step, options);
+  MicroBatchContest contest(backend_, step, options);
   return referee_.decide(contest);
 }
 
@@ -74,7 +74,8 @@ Tactics Tuner::choose_products(const LayerShape& layer, const ModelOptions& opti
   const ParameterStore parameters(dry, backend_, layer.model);
   Model model(dry, backend_, parameters, options);
   const BatchLimits& limits = options.limits;
-  const PassSize largest{limits.sequences, limits.sequences * limits.length, limits.sequences * limits.predictions};
+  const MicroBatchCounts largest{limits.sequences, limits.sequences * limits.length,
+                                 limits.sequences * limits.predictions};
   Tactics tactics;
   for (const TunedProduct& product :
        list_products(model.list_ops(layer.pass), model.list_ops(largest), backend_.traits().row_multiple)) {

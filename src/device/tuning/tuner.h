@@ -15,7 +15,7 @@ class Tuner {
       : world_(world), backend_(backend), store_(store), referee_(world, backend, store) {}
 
   // Returns the winner's place among `options`. `step` is one rank's share of a step.
-  size_t choose_pass_size(const LayerShape& step, const std::vector<PassOption>& options);
+  size_t choose_micro_batch_size(const LayerShape& step, const std::vector<SizeOption>& options);
   Tactics choose_tactics(const LayerShape& layer, const ModelOptions& options);
   // Records that the tactics for this layer failed together, so that later launches take the plain path too.
   void withdraw_tactics(const LayerShape& layer, const std::string& reason);

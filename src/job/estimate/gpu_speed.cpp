@@ -87,8 +87,8 @@ double exposed_reduction_seconds(const GpuCluster& cluster, const Config& config
 // For each parameter, besides the passes' own launches.
 double parameter_bytes(const GpuCluster& cluster, const DeviceRequest& device, double passes) {
   double bytes = optimizer_bytes(cluster.traits.dtype) + 4;  // and clearing the gradient
-  if (device.reproducible) bytes += passes * kExactSumBytesEachPass + kExactSumBytesEachStep + 8;  // and the sums
-  if (device.reduction == DType::bf16 && cluster.ranks > 1) bytes += 2 * (4 + 2);                  // to bf16, and back
+  if (device.reproducible) bytes += passes * kExactSumBytesEachMicroBatch + kExactSumBytesEachStep + 8;  // and the sums
+  if (device.reduction == DType::bf16 && cluster.ranks > 1) bytes += 2 * (4 + 2);  // to bf16, and back
   return bytes;
 }
 
@@ -111,7 +111,7 @@ double step_seconds(const GpuCluster& cluster, const Config& config, const Phase
   // As in StepPlan, the passes are of even size, and a reproducible run's do not depend on the ranks.
   const int64_t passes = config.device.reproducible ? ceil_div(batch, micro_batch) : rounds * cluster.ranks;
   const auto sequences = static_cast<double>(ceil_div(batch, passes));
-  const PassWork work = pass_work(
+  const MicroBatchWork work = micro_batch_work(
       config.model, cluster.traits,
       {.counts = {sequences, sequences * row.tokens, sequences * row.squared_lengths, sequences * row.masked_tokens},
        .sentence_task = plan.model.limits.sentence_task,

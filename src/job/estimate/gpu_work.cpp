@@ -20,7 +20,7 @@ Launch traffic(int64_t bytes) { return {.bytes = static_cast<double>(bytes)}; }
 // Each method adds one op's launches, forward and backward.
 class Lister {
  public:
-  Lister(const ModelConfig& model, const DeviceTraits& traits, const PassShape& pass)
+  Lister(const ModelConfig& model, const DeviceTraits& traits, const MicroBatchShape& pass)
       : model_(model),
         pass_(pass),
         value_bytes_(Tensor{nullptr, traits.dtype, 1, 1}.bytes()),
@@ -28,7 +28,7 @@ class Lister {
         masked_rows_(round_up(std::llround(pass.counts.masked_tokens), traits.row_multiple)),
         sentence_rows_(pass.sentence_task ? round_up(std::llround(pass.counts.sequences), traits.row_multiple) : 0) {}
 
-  PassWork list() && {
+  MicroBatchWork list() && {
     embeddings();
     for (int64_t index = 0; index < model_.num_hidden_layers; ++index) {
       const int64_t first = std::ssize(work_.forward);
@@ -157,17 +157,17 @@ class Lister {
   }
 
   const ModelConfig& model_;
-  const PassShape& pass_;
+  const MicroBatchShape& pass_;
   int64_t value_bytes_;
   int64_t token_rows_;
   int64_t masked_rows_;
   int64_t sentence_rows_;
-  PassWork work_;
+  MicroBatchWork work_;
 };
 
 }  // namespace
 
-PassWork pass_work(const ModelConfig& model, const DeviceTraits& traits, const PassShape& pass) {
+MicroBatchWork micro_batch_work(const ModelConfig& model, const DeviceTraits& traits, const MicroBatchShape& pass) {
   return Lister(model, traits, pass).list();
 }
 

@@ -20,21 +20,21 @@ struct Launch {
   int64_t columns = 0;
 };
 
-struct PassShape {
+struct MicroBatchShape {
   WorkCounts counts;
   bool sentence_task = true;
   bool gradient_checkpointing = false;
 };
 
-struct PassWork {
+struct MicroBatchWork {
   std::vector<Launch> forward;
   std::vector<Launch> backward;  // with what checkpointing computes again
 };
 
-PassWork pass_work(const ModelConfig& model, const DeviceTraits& traits, const PassShape& pass);
+MicroBatchWork micro_batch_work(const ModelConfig& model, const DeviceTraits& traits, const MicroBatchShape& pass);
 
 // Bytes that are moved for each parameter.
-constexpr double kExactSumBytesEachPass = 2 * (4 + 8);
+constexpr double kExactSumBytesEachMicroBatch = 2 * (4 + 8);
 constexpr double kExactSumBytesEachStep = 8 + 4;
 // The optimizer's three sweeps: the gradient's norm, the moments and the direction, and the weights.
 inline double optimizer_bytes(DType working) { return 4 + 28 + 12 + (working == DType::f32 ? 0 : 2); }
