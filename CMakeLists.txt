@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.22)
 project(bert_pretrain VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BERT_BUILD_TESTS "Build the tests and benchmarks" OFF)
+option(BERT_UNITY_BUILD "Compile each library as one unit, which is faster unless only one file has changed" ON)
 option(BERT_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

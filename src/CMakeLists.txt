@@ -1,4 +1,10 @@
 # One library for each folder. Dependencies run one way, from the last of these to the first.
+#
+# Most of a file's compile time goes to the same few templates of fmt, JSON and the standard library, so each library
+# is compiled as one unit. Names in anonymous namespaces must therefore differ within a folder.
+set(CMAKE_UNITY_BUILD ${BERT_UNITY_BUILD})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 bert_library(bert_core FOLDER core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE Iconv::Iconv spdlog::spdlog Utf8proc xxHash)
@@ -18,6 +24,8 @@ bert_library(bert_tokenizer FOLDER tokenizer PUBLIC bert_io PRIVATE hwy::hwy Sen
 target_compile_definitions(bert_tokenizer PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)
 set_source_files_properties(tokenizer/spiece_model.cpp tokenizer/tokenizer_files.cpp tokenizer/tokenizer_json.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+# Highway compiles this file once for each instruction set, by including it again.
+set_source_files_properties(tokenizer/word_finder.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 bert_library(bert_dataset FOLDER data PUBLIC bert_tokenizer Threads::Threads PRIVATE HDF5::HDF5)
 bert_library(bert_cluster FOLDER cluster PUBLIC bert_core Threads::Threads PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX)

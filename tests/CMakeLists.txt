@@ -7,18 +7,21 @@ bert_library(bert_test_support
   PUBLIC bert_device GTest::gtest
   PRIVATE hwy::hwy)
 
-add_executable(unit_tests
-  backend/cards_test.cpp
-  core/float16_test.cpp core/quantities_test.cpp
-  data/reading_test.cpp data/shard_paths_test.cpp data/step_plan_test.cpp
-  cluster/control_groups_test.cpp cluster/threads_test.cpp device/gpu_choice_test.cpp cluster/launcher_test.cpp
-  kernels/attention_test.cpp kernels/cpu_product_test.cpp kernels/dropout_test.cpp kernels/exact_sum_test.cpp
-  kernels/far_offsets_test.cpp kernels/ops_test.cpp
-  model/model_test.cpp model/safetensors_test.cpp
-  optim/loss_scale_test.cpp optim/optimizer_test.cpp optim/schedule_test.cpp
-  tasks/generated_test.cpp tasks/squad_test.cpp
-  config/config_test.cpp report/health_test.cpp job/lease_test.cpp report/metrics_file_test.cpp
-  device/gradient_reducer_test.cpp device/tuning_test.cpp)
+# add_test_program(NAME FOLDER...): the folders' *_test.cpp files, with each folder compiled as one unit.
+function(add_test_program name)
+  add_executable(${name})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${BERT_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  foreach(folder ${ARGN})
+    file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+    if(NOT BERT_HAS_CUDA)
+      list(REMOVE_ITEM files backend/cuda_backend_test.cpp backend/lent_backend_test.cpp)
+    endif()
+    set_source_files_properties(${files} PROPERTIES UNITY_GROUP ${folder})
+    target_sources(${name} PRIVATE ${files})
+  endforeach()
+endfunction()
+
+add_test_program(unit_tests backend cluster config core device job kernels model optim report tasks train)
 target_link_libraries(unit_tests PRIVATE bert_tasks bert_test_support GTest::gmock GTest::gtest_main RapidCheck)
 target_compile_definitions(unit_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Test bodies are not hot, and they compile in half the time.
@@ -30,8 +33,9 @@ foreach(instructions AVX2 AVX)
   set_tests_properties(products.${instructions} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${instructions})
 endforeach()
 
-add_executable(text_tests data/drawing_test.cpp corpus/text_reading_test.cpp tokenizer/tokenizer_test.cpp)
+add_test_program(text_tests corpus data io tokenizer)
 target_link_libraries(text_tests PRIVATE bert_corpus GTest::gmock GTest::gtest_main RapidCheck)
+target_compile_definitions(text_tests PRIVATE BERT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(text_tests PRIVATE -O0)
 add_test(NAME text_tests COMMAND text_tests --gtest_brief=1)
 set_tests_properties(text_tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
@@ -47,12 +51,10 @@ if(BERT_HAS_CUDA)
   target_include_directories(nvtx_recorder SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
   add_subdirectory(bench)
-  target_sources(unit_tests PRIVATE backend/lent_backend_test.cpp)
   add_subdirectory(gpusim)
   if(BERT_CUDNN)
     add_subdirectory(gpusim/cudnn)
   endif()
-  target_sources(unit_tests PRIVATE backend/cuda_backend_test.cpp)
 
   add_executable(profile_workload profile/workload.cpp)
   target_link_libraries(profile_workload PRIVATE bert_dataset bert_modeling bert_optim)

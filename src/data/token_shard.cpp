@@ -9,7 +9,7 @@ namespace bert {
 namespace {
 
 constexpr const char* kFormat = "bert_pretrain tokens";
-constexpr const char* kTokens = "tokens";
+constexpr const char* kTokenIds = "tokens";
 constexpr const char* kSentences = "sentence_offsets";
 constexpr const char* kDocuments = "document_offsets";
 constexpr const char* kBlocks = "blocks";
@@ -71,7 +71,7 @@ ShardHeader read_token_header(const Hdf5File& file) {
   }
   const BlockCounts total = header.total();
   for (const auto& [name, size] :
-       {std::pair{kTokens, total.tokens}, {kSentences, total.sequences + 1}, {kDocuments, total.rows + 1}}) {
+       {std::pair{kTokenIds, total.tokens}, {kSentences, total.sequences + 1}, {kDocuments, total.rows + 1}}) {
     if (file.shape(name) != std::vector{size}) damaged(file, fmt::format("{} does not have {} values", name, size));
   }
   return header;
@@ -79,12 +79,12 @@ ShardHeader read_token_header(const Hdf5File& file) {
 
 TokenBlock read_token_block(const Hdf5File& file, const BlockCounts& before, const BlockCounts& counts,
                             int64_t vocab_size) {
-  TokenBlock block{file.read_rows(kTokens, before.tokens, counts.tokens),
+  TokenBlock block{file.read_rows(kTokenIds, before.tokens, counts.tokens),
                    read_offsets(file, kSentences, before.sequences, counts.sequences, before.tokens, counts.tokens),
                    read_offsets(file, kDocuments, before.rows, counts.rows, before.sequences, counts.sequences)};
   if (const int32_t* id = first_outside(block.tokens, vocab_size)) {
     damaged(file, fmt::format("row {} of {} holds the id {}, outside the vocabulary of {}",
-                              before.tokens + (id - block.tokens.data()), kTokens, *id, vocab_size));
+                              before.tokens + (id - block.tokens.data()), kTokenIds, *id, vocab_size));
   }
   return block;
 }
@@ -96,14 +96,14 @@ TokenShardWriter::TokenShardWriter(const Path& path, const TokenizerFiles& token
   file_.set_attribute("format_version", kTokenShardVersion);
   file_.set_attribute("tokenizer_fingerprint", stamp.fingerprint);
   file_.set_attribute("tokenizer_rules", stamp.rules);
-  file_.create(kTokens, is_narrow_ ? Hdf5Writer::Type::uint16 : Hdf5Writer::Type::int32, {total.tokens});
+  file_.create(kTokenIds, is_narrow_ ? Hdf5Writer::Type::uint16 : Hdf5Writer::Type::int32, {total.tokens});
   file_.create(kSentences, Hdf5Writer::Type::int64, {total.sequences + 1});
   file_.create(kDocuments, Hdf5Writer::Type::int64, {total.rows + 1});
 }
 
 void TokenShardWriter::add(const TokenBlock& block) {
   if (is_narrow_) narrow_tokens_.assign(block.tokens.begin(), block.tokens.end());
-  file_.write_rows(kTokens, written_.tokens, std::ssize(block.tokens),
+  file_.write_rows(kTokenIds, written_.tokens, std::ssize(block.tokens),
                    is_narrow_ ? static_cast<const void*>(narrow_tokens_.data()) : block.tokens.data());
   const auto write_offsets = [&](const char* name, int64_t first, const std::vector<int32_t>& offsets, int64_t start) {
     std::vector<int64_t> stored(offsets.size());

@@ -12,7 +12,7 @@ namespace bert {
 namespace {
 
 constexpr int64_t kMaxFileBytes = int64_t{2} << 30;
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 
 std::string_view line_at(std::string_view text, size_t start) {
   return text.substr(start, text.find('\n', start) - start);
@@ -21,31 +21,31 @@ std::string_view line_at(std::string_view text, size_t start) {
 // From the first line that has more than separators.
 char find_separator(std::string_view text) {
   const size_t first = text.find_first_not_of(",;\t \n");
-  const size_t start = first == kNone ? 0 : text.rfind('\n', first) + 1;
+  const size_t start = first == kNotFound ? 0 : text.rfind('\n', first) + 1;
   std::string outside_quotes;
   bool is_quoted = false;
   for (const char letter : line_at(text, start)) {
     is_quoted ^= letter == '"';
     if (!is_quoted) outside_quotes += letter;
   }
-  if (outside_quotes.find('\t') != kNone) return '\t';
+  if (outside_quotes.find('\t') != kNotFound) return '\t';
   return std::ranges::count(outside_quotes, ';') > std::ranges::count(outside_quotes, ',') ? ';' : ',';
 }
 
 // The index after the quote that closes the one at `open`.
 size_t end_of_quoted(std::string_view text, size_t open) {
-  for (size_t at = text.find('"', open + 1); at != kNone; at = text.find('"', at + 2)) {
+  for (size_t at = text.find('"', open + 1); at != kNotFound; at = text.find('"', at + 2)) {
     if (at + 1 == text.size() || text[at + 1] != '"') return at + 1;
   }
-  return kNone;
+  return kNotFound;
 }
 
 // GLUE's files have quotes as plain text. A spreadsheet's have them only around whole fields.
 bool has_only_field_quotes(std::string_view text) {
   const auto is_boundary = [&](size_t at) { return at >= text.size() || text[at] == '\t' || text[at] == '\n'; };
-  for (size_t open = text.find('"'); open != kNone;) {
+  for (size_t open = text.find('"'); open != kNotFound;) {
     const size_t end = end_of_quoted(text, open);
-    if (!is_boundary(open - 1) || end == kNone || !is_boundary(end)) return false;
+    if (!is_boundary(open - 1) || end == kNotFound || !is_boundary(end)) return false;
     open = text.find('"', end);
   }
   return true;
@@ -149,7 +149,7 @@ bool TableReader::next_fields(std::vector<std::string>& fields) {
 std::string TableReader::quoted_field() {
   const size_t end = end_of_quoted(text_, position_);
   const size_t after = std::min(text_.find_first_not_of(' ', end), text_.size());
-  if (end == kNone || (after < text_.size() && text_[after] != separator_ && text_[after] != '\n')) {
+  if (end == kNotFound || (after < text_.size() && text_[after] != separator_ && text_[after] != '\n')) {
     reject("{}: a field opens with a double quote and does not end with one. Write a quote inside a field twice",
            place());
   }

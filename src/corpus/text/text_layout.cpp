@@ -12,10 +12,10 @@ namespace bert {
 namespace {
 
 // Counted without blank lines and line ends, so that those do not change the verdict.
-constexpr int64_t kSampleBytes = 64 << 10;
+constexpr int64_t kFirstBytes = 64 << 10;
 constexpr int64_t kBlankSearchBytes = 4 << 20;  // more than a long book
 
-struct Sample {
+struct FirstLines {
   void add(std::string_view line) {
     if (is_blank(line)) {
       follows_blank = lines > 0;
@@ -24,7 +24,7 @@ struct Sample {
     has_gap |= follows_blank;
     line = trim(line);
     seen_bytes += std::ssize(line);
-    if (bytes >= kSampleBytes) return;
+    if (bytes >= kFirstBytes) return;
     if (++lines == 1) starts_as_json = line.starts_with('{') && trim(line.substr(1)).starts_with('"');
     bytes += std::ssize(line);
     std::string text(line);
@@ -41,7 +41,7 @@ struct Sample {
     if (looks_wrapped(line)) ++open_lines;
   }
 
-  bool is_enough() const { return seen_bytes >= (has_gap || starts_as_json ? kSampleBytes : kBlankSearchBytes); }
+  bool is_enough() const { return seen_bytes >= (has_gap || starts_as_json ? kFirstBytes : kBlankSearchBytes); }
 
   int64_t seen_bytes = 0;
   int64_t bytes = 0;
@@ -57,8 +57,8 @@ struct Sample {
   bool has_gap = false;  // a blank line between two others
 };
 
-Sample take_sample(const Path& path) {
-  Sample sample;
+FirstLines take_sample(const Path& path) {
+  FirstLines sample;
   LineReader reader({path}, 80 << 10);
   for (TextChunk chunk; !sample.is_enough() && reader.next(chunk);) {
     for (const std::string_view line : split_lines(chunk.text)) {
@@ -68,7 +68,7 @@ Sample take_sample(const Path& path) {
   return sample;
 }
 
-void require_utf8_text(const Sample& sample, const Path& path) {
+void require_utf8_text(const FirstLines& sample, const Path& path) {
   // Scraped text has a zero byte here and there. Wide text has many, and binary data has invalid bytes too.
   if (sample.zero_bytes >= 8 &&
       (sample.invalid_bytes > sample.zero_bytes ? 1000 : 25) * sample.zero_bytes > sample.bytes) {
@@ -102,7 +102,7 @@ bool is_named_json(const Path& path) {
 void require_utf8_text(const Path& path) { require_utf8_text(take_sample(path), path); }
 
 TextLayout detect_layout(const Path& path, bool is_one_of_several) {
-  const Sample sample = take_sample(path);
+  const FirstLines sample = take_sample(path);
   require_utf8_text(sample, path);
   if (sample.starts_as_json || is_named_json(path)) return TextLayout::jsonl;
   const bool is_wrapped = 2 * sample.open_lines > sample.lines && 10 * sample.lines_of_several > sample.lines;
