@@ -32,7 +32,7 @@ struct Descriptor {
   }
 };
 
-struct Library {
+struct CudnnState {
   std::map<cudnnHandle_t, cudaStream_t> streams;  // of the live handles
   uintptr_t handles_created = 0;
   std::map<cudnnBackendDescriptor_t, Descriptor> descriptors;
@@ -40,8 +40,8 @@ struct Library {
   CudnnGraph growing, latest;
 };
 
-Library& library() {
-  static auto* const instance = new Library;
+CudnnState& cudnn_state() {
+  static auto* const instance = new CudnnState;
   return *instance;
 }
 
@@ -55,14 +55,14 @@ size_t element_bytes(cudnnBackendAttributeType_t type) {
 
 void note_tensor(const Descriptor& tensor) {
   auto* const starts = tensor.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC);
-  library().growing.tensors[tensor.get(CUDNN_ATTR_TENSOR_UNIQUE_ID)] = {
+  cudnn_state().growing.tensors[tensor.get(CUDNN_ATTR_TENSOR_UNIQUE_ID)] = {
       tensor.get<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE), tensor.attributes.at(CUDNN_ATTR_TENSOR_DIMENSIONS),
       tensor.attributes.at(CUDNN_ATTR_TENSOR_STRIDES), tensor.get(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
-      starts != nullptr ? library().descriptors.at(starts).get(CUDNN_ATTR_TENSOR_UNIQUE_ID) : 0};
+      starts != nullptr ? cudnn_state().descriptors.at(starts).get(CUDNN_ATTR_TENSOR_UNIQUE_ID) : 0};
 }
 
 cudnnStatus_t finalize_plan(Descriptor& plan) {
-  plan.graph = library().latest;
+  plan.graph = cudnn_state().latest;
   return GPUSIM_REAL_CUDNN(cudnnBackendGetAttribute)(
       plan.get<cudnnBackendDescriptor_t>(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE,
       CUDNN_TYPE_INT64, 1, nullptr, &plan.workspace_bytes);
@@ -75,30 +75,30 @@ using namespace gpusim;
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   if (driver_status() != cudaSuccess) return CUDNN_STATUS_NOT_INITIALIZED;
-  *handle = reinterpret_cast<cudnnHandle_t>(++library().handles_created);
-  library().streams[*handle] = nullptr;
+  *handle = reinterpret_cast<cudnnHandle_t>(++cudnn_state().handles_created);
+  cudnn_state().streams[*handle] = nullptr;
   return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
-  return library().streams.erase(handle) != 0 ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
+  return cudnn_state().streams.erase(handle) != 0 ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
-  if (!library().streams.contains(handle)) return CUDNN_STATUS_BAD_PARAM;
-  library().streams[handle] = stream;
+  if (!cudnn_state().streams.contains(handle)) return CUDNN_STATUS_BAD_PARAM;
+  cudnn_state().streams[handle] = stream;
   return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) {
-  if (!library().streams.contains(handle)) return CUDNN_STATUS_BAD_PARAM;
-  *stream = library().streams[handle];
+  if (!cudnn_state().streams.contains(handle)) return CUDNN_STATUS_BAD_PARAM;
+  *stream = cudnn_state().streams[handle];
   return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* descriptor) {
   const cudnnStatus_t status = GPUSIM_REAL_CUDNN(cudnnBackendCreateDescriptor)(type, descriptor);
-  if (status == CUDNN_STATUS_SUCCESS) library().descriptors[*descriptor] = {type};
+  if (status == CUDNN_STATUS_SUCCESS) cudnn_state().descriptors[*descriptor] = {type};
   return status;
 }
 
@@ -106,7 +106,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudn
                                        cudnnBackendAttributeType_t type, int64_t count, const void* elements) {
   if (type == CUDNN_TYPE_HANDLE) return CUDNN_STATUS_SUCCESS;  // ours would mean nothing to the real library
   if (const size_t bytes = element_bytes(type); bytes != 0 && count > 0) {
-    std::vector<int64_t>& noted = library().descriptors[descriptor].attributes[name];
+    std::vector<int64_t>& noted = cudnn_state().descriptors[descriptor].attributes[name];
     noted.assign(count, 0);
     for (int64_t i = 0; i < count; ++i) std::memcpy(&noted[i], static_cast<const char*>(elements) + i * bytes, bytes);
   }
@@ -114,7 +114,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudn
 }
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
-  Descriptor& descriptor = library().descriptors[handle];
+  Descriptor& descriptor = cudnn_state().descriptors[handle];
   if (descriptor.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) return finalize_plan(descriptor);
   if (descriptor.type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
     cudnnBackendDescriptor_t card = cudnn_card();
@@ -126,10 +126,10 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
   if (status != CUDNN_STATUS_SUCCESS) return status;
   if (descriptor.type == CUDNN_BACKEND_TENSOR_DESCRIPTOR) note_tensor(descriptor);
   if (descriptor.type == CUDNN_BACKEND_RNG_DESCRIPTOR) {
-    library().growing.keep_probability = descriptor.get<double>(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY);
+    cudnn_state().growing.keep_probability = descriptor.get<double>(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY);
   }
   if (descriptor.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
-    library().latest = std::exchange(library().growing, {});
+    cudnn_state().latest = std::exchange(cudnn_state().growing, {});
   }
   return status;
 }
@@ -140,17 +140,18 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudn
     return GPUSIM_REAL_CUDNN(cudnnBackendGetAttribute)(descriptor, name, type, room, count, elements);
   }
   *static_cast<int64_t*>(elements) =
-      injected("cudnn-workspace") ? 1 << 30 : library().descriptors.at(descriptor).workspace_bytes;
+      injected("cudnn-workspace") ? 1 << 30 : cudnn_state().descriptors.at(descriptor).workspace_bytes;
   return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_handle,
                                   cudnnBackendDescriptor_t pack_handle) {
   const std::lock_guard lock(simulator_lock());
-  const StreamPtr stream = library().streams.contains(handle) ? find_stream(library().streams[handle]) : nullptr;
+  const StreamPtr stream =
+      cudnn_state().streams.contains(handle) ? find_stream(cudnn_state().streams[handle]) : nullptr;
   if (!stream) return refuse(CUDNN_STATUS_BAD_PARAM, "cudnnBackendExecute: the handle or its stream is not alive");
-  const Descriptor& plan = library().descriptors.at(plan_handle);
-  const Descriptor& pack = library().descriptors.at(pack_handle);
+  const Descriptor& plan = cudnn_state().descriptors.at(plan_handle);
+  const Descriptor& pack = cudnn_state().descriptors.at(pack_handle);
   CudnnCall call{.graph = plan.graph, .device = stream->device};
   const std::vector<int64_t>& ids = pack.attributes.at(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   for (size_t i = 0; i < ids.size(); ++i) {

@@ -15,7 +15,7 @@ namespace gpusim {
 namespace {
 
 using namespace bert::cudnn;
-using Matrix = std::vector<std::vector<float>>;  // a row for each position
+using Rows = std::vector<std::vector<float>>;  // a row for each position
 
 constexpr const char* kWhat = "cudnnBackendExecute";
 
@@ -37,9 +37,9 @@ class Head {
   }
   int64_t length(Slot lengths) const { return integer(lengths, sequence_); }
 
-  Matrix read(Slot slot, int64_t rows) const {
+  Rows read(Slot slot, int64_t rows) const {
     const cudnnDataType_t type = tensor(slot).type;
-    Matrix matrix(rows);
+    Rows matrix(rows);
     for (int64_t position = 0; position < rows; ++position) {
       const Span span = row(slot, position);
       span.require_written(kWhat);
@@ -52,7 +52,7 @@ class Head {
     return matrix;
   }
 
-  void write(Slot slot, const Matrix& matrix) const {
+  void write(Slot slot, const Rows& matrix) const {
     const cudnnDataType_t type = tensor(slot).type;
     for (size_t position = 0; position < matrix.size(); ++position) {
       const Span span = row(slot, position);
@@ -67,8 +67,8 @@ class Head {
   }
 
   // What dropout multiplies each weight by. Any generator serves that is not the product's.
-  Matrix mask(int64_t queries, int64_t keys) const {
-    Matrix mask(queries, std::vector<float>(keys, 1));
+  Rows mask(int64_t queries, int64_t keys) const {
+    Rows mask(queries, std::vector<float>(keys, 1));
     if (!has(kDropoutSeed)) return mask;
     const double keep = call_.graph.keep_probability;
     const double drawn = injected("cudnn-rate") ? keep * keep : keep;
@@ -122,10 +122,10 @@ void add_scaled(std::vector<float>& sum, float factor, const std::vector<float>&
 void run_head(const Head& head, float scale) {
   const int64_t queries = head.length(kQueryLengths);
   const int64_t keys = head.length(kKeyLengths);
-  const Matrix q = head.read(kQuery, queries), k = head.read(kKey, keys), v = head.read(kValue, keys);
-  const Matrix mask = head.mask(queries, keys);
+  const Rows q = head.read(kQuery, queries), k = head.read(kKey, keys), v = head.read(kValue, keys);
+  const Rows mask = head.mask(queries, keys);
   if (!head.has(kOutputGrad)) {
-    Matrix output(queries), statistics(queries);
+    Rows output(queries), statistics(queries);
     std::vector<float> scores(injected("cudnn-output") && keys > 128 ? 128 : keys);
     for (int64_t i = 0; i < queries; ++i) {
       for (size_t j = 0; j < scores.size(); ++j) scores[j] = scale * dot(q[i], k[j]);
@@ -141,10 +141,10 @@ void run_head(const Head& head, float scale) {
     head.write(kStatistics, statistics);
     return;
   }
-  const Matrix output = head.read(kOutput, queries), output_grad = head.read(kOutputGrad, queries);
-  const Matrix statistics = head.read(kStatistics, queries);
+  const Rows output = head.read(kOutput, queries), output_grad = head.read(kOutputGrad, queries);
+  const Rows statistics = head.read(kStatistics, queries);
   const float key_error = injected("cudnn-gradient") ? 1.1F : 1;
-  Matrix q_grad(queries), k_grad(keys), v_grad(keys);
+  Rows q_grad(queries), k_grad(keys), v_grad(keys);
   for (int64_t i = 0; i < queries; ++i) {
     const float mean = dot(output[i], output_grad[i]);
     for (int64_t j = 0; j < keys; ++j) {

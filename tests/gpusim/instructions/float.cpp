@@ -106,9 +106,9 @@ void decode(Decoder& d) {
   decode_with(d, Single::kArguments.size(), Single::run, Lanewise<Operation<double>>::run, Lanewise<ForHalves>::run);
 }
 
-void decode_div(Decoder& d) { d.take("approx") ? decode<ApproximateDivide>(d) : decode<Divide>(d); }
-void decode_min(Decoder& d) { d.take("NaN") ? decode<MinimumOrNan>(d) : decode<Minimum>(d); }
-void decode_max(Decoder& d) { d.take("NaN") ? decode<MaximumOrNan>(d) : decode<Maximum>(d); }
+void decode_float_div(Decoder& d) { d.take("approx") ? decode<ApproximateDivide>(d) : decode<Divide>(d); }
+void decode_float_min(Decoder& d) { d.take("NaN") ? decode<MinimumOrNan>(d) : decode<Minimum>(d); }
+void decode_float_max(Decoder& d) { d.take("NaN") ? decode<MaximumOrNan>(d) : decode<Maximum>(d); }
 
 void decode_testp(Decoder& d) {
   with_float(d, d.take_type(), [&]<class T>(T) {
@@ -125,26 +125,16 @@ void decode_testp(Decoder& d) {
 }  // namespace
 
 void add_float_opcodes(OpcodeTable& table) {
-  table.for_floats.insert({{"add", decode<Add>},
-                           {"sub", decode<Subtract>},
-                           {"mul", decode<Multiply>},
-                           {"fma", decode<MultiplyAdd, HalfMultiplyAdd>},
-                           {"mad", decode<MultiplyAdd>},
-                           {"div", decode_div},
-                           {"neg", decode<Negate>},
-                           {"abs", decode<Absolute>},
-                           {"copysign", decode<CopySign>},
-                           {"min", decode_min},
-                           {"max", decode_max},
-                           {"rcp", decode<Reciprocal>},
-                           {"sqrt", decode<Root>},
-                           {"rsqrt", decode<ReciprocalRoot>},
-                           {"ex2", decode<Exp2>},
-                           {"lg2", decode<Log2>},
-                           {"sin", decode<Sine>},
-                           {"cos", decode<Cosine>},
-                           {"tanh", decode<Tanh>},
-                           {"testp", decode_testp}});
+  table.for_floats.insert({{"add", decode<Add>},           {"sub", decode<Subtract>},
+                           {"mul", decode<Multiply>},      {"fma", decode<MultiplyAdd, HalfMultiplyAdd>},
+                           {"mad", decode<MultiplyAdd>},   {"div", decode_float_div},
+                           {"neg", decode<Negate>},        {"abs", decode<Absolute>},
+                           {"copysign", decode<CopySign>}, {"min", decode_float_min},
+                           {"max", decode_float_max},      {"rcp", decode<Reciprocal>},
+                           {"sqrt", decode<Root>},         {"rsqrt", decode<ReciprocalRoot>},
+                           {"ex2", decode<Exp2>},          {"lg2", decode<Log2>},
+                           {"sin", decode<Sine>},          {"cos", decode<Cosine>},
+                           {"tanh", decode<Tanh>},         {"testp", decode_testp}});
 }
 
 }  // namespace gpusim
