@@ -1,5 +1,6 @@
 #include "engine/access.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "engine/block.h"
@@ -56,7 +57,15 @@ class Gate {
       if (access_.action == Action::kStore) return global<Action::kStore>(lanes);
       if (access_.action == Action::kAtomic) return global<Action::kAtomic>(lanes);
     }
-    if (space == Space::kShared) return shared(lanes);
+    if (space == Space::kShared) {
+      block_.shared.resolve(kSize);
+      if (access_.action == Action::kLoad && broadcast(lanes)) return;
+      if (access_.action == Action::kLoad) return shared<Action::kLoad>(lanes);
+      if (access_.action == Action::kMatrixLoad) return shared<Action::kMatrixLoad>(lanes);
+      if (access_.action == Action::kStore) return shared<Action::kStore>(lanes);
+      if (access_.action == Action::kAtomic) return shared<Action::kAtomic>(lanes);
+      return shared<Action::kBeginCopy>(lanes);
+    }
     const bool allowed =
         access_.action == Action::kLoad || (access_.action == Action::kStore && space == Space::kLocal);
     if (!allowed) warp_.fault(instruction_, std::countr_zero(lanes), "the address is in the wrong state space");
@@ -117,21 +126,36 @@ class Gate {
     return *allocation;
   }
 
+  // The short way for a shared load in which every lane names the same bytes. False if it does not apply.
+  bool broadcast(LaneMask lanes) {
+    if (lanes == 0) return false;
+    const uint64_t address = access_.address[std::countr_zero(lanes)];
+    LaneMask others = 0;
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+      others |= static_cast<uint32_t>(access_.address[lane] != address) << lane;
+    }
+    SharedMemory& memory = block_.shared;
+    const uint32_t offset = SharedMemory::offset_of(address);
+    if ((others & lanes) != 0 || !memory.in_bounds(address, kSize)) return false;
+    if (!memory.read_together(offset, kSize, warp_.first_thread / kWarpSize, lanes)) return false;
+    std::ranges::fill(access_.host, memory.data(offset));
+    return true;
+  }
+
+  template <Action kAction>
   void shared(LaneMask lanes) {
     SharedMemory& memory = block_.shared;
-    memory.resolve(kSize);
-    const Action action = access_.action;
     for_each_lane(lanes, [&](int lane) {
       if (!memory.in_bounds(access_.address[lane], kSize)) shared_fault(lane, {"out-of-bounds shared access"});
       const uint32_t offset = SharedMemory::offset_of(access_.address[lane]);
       const unsigned thread = warp_.first_thread + lane;
       SharedMemory::Problem problem;
-      if (action == Action::kLoad || action == Action::kMatrixLoad) {
-        problem = memory.read(offset, kSize, thread, action == Action::kLoad ? 1U << lane : 0);
-      } else if (action == Action::kStore) {
+      if constexpr (kAction == Action::kLoad || kAction == Action::kMatrixLoad) {
+        problem = memory.read(offset, kSize, thread, kAction == Action::kLoad ? 1U << lane : 0);
+      } else if constexpr (kAction == Action::kStore) {
         problem = memory.write(offset, kSize, thread, access_.value[lane]);
         std::memcpy(memory.data(offset), access_.value[lane], kSize);
-      } else if (action == Action::kAtomic) {
+      } else if constexpr (kAction == Action::kAtomic) {
         problem = memory.update_atomically(offset, kSize, thread);
       } else {
         problem = memory.begin_copy(offset, kSize, thread);

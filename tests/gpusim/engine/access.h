@@ -1,4 +1,5 @@
-// The one gate between instructions and memory. Every check, and any count of traffic, belongs behind it.
+// The one gate between instructions and memory. Every check, and any count of traffic, belongs behind it. Only a sound
+// load of a kernel parameter goes round it.
 #pragma once
 
 #include "engine/kernel.h"

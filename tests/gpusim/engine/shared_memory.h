@@ -5,7 +5,9 @@
 // Shuffles and votes order nothing: PTX gives them no memory ordering.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -45,24 +47,23 @@ class SharedMemory {
   }
 
   // `own_lane` is the thread's bit in its warp, or 0 for ldmatrix, which is over for the whole warp once it returns.
-  Problem read(uint32_t offset, unsigned size, unsigned thread, LaneMask own_lane) {
+  [[gnu::always_inline]] Problem read(uint32_t offset, unsigned size, unsigned thread, LaneMask own_lane) {
     const auto warp = static_cast<uint16_t>(thread / kWarpSize);
     for (Cell *cell = cell_at(offset), *end = cell_at(offset + size); cell != end; ++cell) {
-      if (cell->write_time < block_start_ || cell->write_time >= barrier_time_) [[unlikely]] {
+      if (!is_settled(*cell, warp)) [[unlikely]] {
         if (const Problem problem = check_last_write(*cell, thread)) return problem;
       }
-      if (cell->read_time < barrier_time_) {
-        cell->reader_warp = warp;
-        cell->reader_lanes = 0;
-      } else if (cell->reader_warp != warp) {
-        cell->reader_warp = kSeveral;
-      } else if (cell->read_time < warps_[warp].synchronised) {
-        cell->reader_lanes = 0;
-      }
-      cell->reader_lanes |= own_lane;
-      cell->read_time = now_;
+      note_read(*cell, warp, own_lane);
     }
     return {};
+  }
+
+  // One read of the same bytes by these lanes of a warp. False, with nothing noted, if each needs its own check.
+  bool read_together(uint32_t offset, unsigned size, uint16_t warp, LaneMask lanes) {
+    const std::span cells(cell_at(offset), cell_at(offset + size));
+    if (!std::ranges::all_of(cells, [&](const Cell& cell) { return is_settled(cell, warp); })) return false;
+    for (Cell& cell : cells) note_read(cell, warp, lanes);
+    return true;
   }
 
   Problem write(uint32_t offset, unsigned size, unsigned thread, const uint8_t* value);
@@ -90,6 +91,27 @@ class SharedMemory {
   };
 
   Cell* cell_at(uint32_t offset) { return cells_.data() + (offset >> cell_shift_); }
+
+  // Whether the last write is ordered before whatever any lane of this warp does now.
+  bool is_settled(const Cell& cell, uint16_t warp) const {
+    return cell.write_time >= block_start_ &&
+           (cell.write_time < barrier_time_ ||
+            (cell.writer / kWarpSize == warp && cell.write_time < warps_[warp].synchronised));
+  }
+
+  void note_read(Cell& cell, uint16_t warp, LaneMask lanes) {
+    if (cell.read_time < barrier_time_) {
+      cell.reader_warp = warp;
+      cell.reader_lanes = 0;
+    } else if (cell.reader_warp != warp) {
+      cell.reader_warp = kSeveral;
+    } else if (cell.read_time < warps_[warp].synchronised) {
+      cell.reader_lanes = 0;
+    }
+    cell.reader_lanes |= lanes;
+    cell.read_time = now_;
+  }
+
   void split_cells();
   bool ordered(unsigned earlier_thread, uint32_t time, unsigned thread) const;
   Problem check_last_write(const Cell& cell, unsigned thread) const;

@@ -78,12 +78,24 @@ void Warp::run() {
 
 void Warp::run_path(Path path, uint32_t next_path_position) {
   const Instruction* code = kernel_.code.data();
+  // A warp that has not split, and is not being counted, need not stop where its lanes stay together.
+  const bool runs_on = paths_.empty() && block.counters == nullptr;
   uint32_t position = path.position;
-  for (; position != next_path_position; ++position) {
+  while (position != next_path_position) {
     const Instruction& instruction = code[position];
-    if (instruction.flow != Flow::kNext) break;
     const LaneMask active = instruction.guard == kNoReg ? path.lanes : guarded(instruction, path.lanes);
-    if (active != 0) instruction.run(*this, instruction, active);
+    if (instruction.flow == Flow::kNext) [[likely]] {
+      if (active != 0) instruction.run(*this, instruction, active);
+      ++position;
+    } else if (runs_on && instruction.flow == Flow::kBranch && (active == 0 || active == path.lanes)) {
+      position = active == 0 ? position + 1 : kernel_.labels[instruction.immediate];
+    } else if (runs_on && instruction.flow == Flow::kCollective && active == path.lanes &&
+               (members(instruction, active) & ~active) == 0) {
+      instruction.run(*this, instruction, active);
+      ++position;
+    } else {
+      break;
+    }
   }
   if (block.counters != nullptr) [[unlikely]] {
     block.counters->count_run(path.position, position);

@@ -30,13 +30,18 @@ void load(Warp& warp, const Instruction& instruction, LaneMask mask) {
   }
 }
 
-// A kernel parameter at a literal address is the same for all lanes, so one of them fetches it.
+// A kernel parameter at a literal address is the same for all lanes, so it is fetched once.
 template <class Element, class Register>
 void load_parameter(Warp& warp, const Instruction& instruction, LaneMask mask) {
-  const int lane = std::countr_zero(mask);
-  load<Element, Register>(warp, instruction, 1U << lane);
+  const std::vector<uint8_t>& parameters = warp.block.launch.parameters;
+  const uint64_t offset = warp.lanes<uint64_t>(instruction.operand[instruction.results])[0] + instruction.immediate;
+  const size_t size = instruction.results * sizeof(Element);  // a power of two
+  if ((offset & (size - 1)) != 0 || offset >= parameters.size() || offset + size > parameters.size()) {
+    return load<Element, Register>(warp, instruction, mask);  // which reports the fault
+  }
   for (int i = 0; i < instruction.results; ++i) {
-    warp.fill(instruction.operand[i], warp.lanes<Register>(instruction.operand[i])[lane], mask);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): ld.s8 sign-extends
+    warp.fill<Register>(instruction.operand[i], read_as<Element>(&parameters[offset + i * sizeof(Element)]), mask);
   }
 }
 

@@ -16,8 +16,10 @@ template <Shuffle kMode>
 void shuffle(Warp& warp, const Instruction& instruction, LaneMask mask) {
   const auto operand = [&](int index) { return warp.lanes<uint32_t>(instruction.operand[index]); };
   const uint32_t *values = operand(2), *steps = operand(3), *controls = operand(4), *members = operand(5);
-  alignas(64) uint32_t results[kWarpSize];
+  alignas(64) uint32_t sources[kWarpSize];
   alignas(64) uint32_t in_range[kWarpSize];
+  alignas(64) uint32_t results[kWarpSize];
+  // The gather has a loop of its own, so that the others vectorise.
   for (int lane = 0; lane < kWarpSize; ++lane) {
     const int step = static_cast<int>(steps[lane] & 31);
     const int segment = static_cast<int>(controls[lane] >> 8 & 31);
@@ -27,9 +29,11 @@ void shuffle(Warp& warp, const Instruction& instruction, LaneMask mask) {
     if (kMode == Shuffle::kDown) from = lane + step;
     if (kMode == Shuffle::kButterfly) from = lane ^ step;
     in_range[lane] = kMode == Shuffle::kUp ? from >= bound : from <= bound;
-    from = in_range[lane] != 0 ? from : lane;
-    const uint32_t value = values[from];
-    results[lane] = has_lane(mask & members[lane], from) ? value : kUndefined;
+    sources[lane] = in_range[lane] != 0 ? from : lane;
+  }
+  for (int lane = 0; lane < kWarpSize; ++lane) results[lane] = values[sources[lane]];
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    results[lane] = ((mask & members[lane]) >> sources[lane] & 1) != 0 ? results[lane] : kUndefined;
   }
   warp.write(instruction.operand[0], results, mask);
   warp.write(instruction.operand[1], in_range, mask);

@@ -66,12 +66,18 @@ void watch_host_accesses() {
 // Calls visit(granule index, mask of the range's bytes in it) for as long as it returns true.
 template <class Visit>
 void for_each_granule(size_t offset, size_t size, Visit visit) {
-  for (const size_t end = offset + size; offset < end;) {
-    const size_t first = offset % kGranuleBytes;
-    const size_t count = std::min(kGranuleBytes - first, end - offset);
-    if (!visit(offset / kGranuleBytes, static_cast<uint16_t>(((1U << count) - 1) << first))) return;
-    offset += count;
+  if (size == 0) return;
+  constexpr uint16_t kWhole = 0xffff;
+  const size_t last_byte = offset + size - 1;
+  const size_t first = offset / kGranuleBytes;
+  const size_t last = last_byte / kGranuleBytes;
+  const auto head = static_cast<uint16_t>(kWhole << offset % kGranuleBytes);
+  const auto tail = static_cast<uint16_t>(kWhole >> (kGranuleBytes - 1 - last_byte % kGranuleBytes));
+  if (!visit(first, static_cast<uint16_t>(first == last ? head & tail : head)) || first == last) return;
+  for (size_t index = first + 1; index < last; ++index) {
+    if (!visit(index, kWhole)) return;
   }
+  visit(last, tail);
 }
 
 }  // namespace
@@ -157,8 +163,8 @@ void Span::require_written(std::string_view what) const {
 
 void Span::set_written(bool written) const {
   if (!written && allocation_->kind == MemoryKind::kPinned) return;
-  for_each_granule(offset_, size_, [&](size_t index, uint16_t bytes) {
-    uint16_t& mask = allocation_->granules[index].written;
+  for_each_granule(offset_, size_, [written, granules = allocation_->granules](size_t index, uint16_t bytes) {
+    uint16_t& mask = granules[index].written;
     mask = written ? mask | bytes : mask & ~bytes;
     return true;
   });
