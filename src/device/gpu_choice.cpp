@@ -6,6 +6,7 @@
 
 #include "core/errors.h"
 #include "core/json.h"
+#include "core/text.h"
 
 namespace bert {
 
@@ -14,16 +15,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuReport, host, first_rank_of_host, gpus, pr
 
 namespace {
 
-std::string counted(size_t count, const char* noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 void require_a_gpu_each(const std::vector<GpuReport>& reports) {
   const auto is_blind = [](const GpuReport& report) { return report.gpus.empty(); };
   const auto first = std::ranges::find_if(reports, is_blind);
   if (first == reports.end()) return;
   reject("{} of {} can use no GPU. Rank {} on {} sees 0 GPUs: {}. To train on the CPU, pass device=cpu",
-         std::ranges::count_if(reports, is_blind), counted(reports.size(), "rank"), first - reports.begin(),
+         std::ranges::count_if(reports, is_blind), counted(std::ssize(reports), "rank"), first - reports.begin(),
          first->host, first->problem);
 }
 
@@ -43,7 +40,7 @@ size_t choose_on_host(const std::vector<GpuReport>& reports, const std::vector<i
     const auto [holder, is_free] = rank_by_uuid.emplace(reports[rank].gpus[index].uuid, rank);
     if (is_free) continue;
     reject("{} has {} and {} visible, so ranks {} and {} would share the same GPU ({}). {}", host,
-           counted(ranks.size(), "rank"), counted(visible.size(), "GPU"), holder->second, rank, holder->first,
+           counted(std::ssize(ranks), "rank"), counted(std::ssize(visible), "GPU"), holder->second, rank, holder->first,
            visible.size() < ranks.size()
                ? fmt::format("Start one rank for each GPU (mpiexec -np {} on one host), or check CUDA_VISIBLE_DEVICES",
                              visible.size())
@@ -84,8 +81,9 @@ GpuChoice choose_gpus(const std::vector<GpuReport>& reports, std::optional<Preci
     const size_t gpus = choose_on_host(reports, ranks, choice);
     all_gpus += gpus;
     if (gpus == ranks.size() || !choice.warning.empty()) continue;
-    choice.warning = fmt::format("{} has {} and only {}, which leaves {} idle", reports[first_rank].host,
-                                 counted(gpus, "GPU"), counted(ranks.size(), "rank"), gpus - ranks.size());
+    choice.warning =
+        fmt::format("{} has {} and only {}, which leaves {} idle", reports[first_rank].host,
+                    counted(narrow<int64_t>(gpus), "GPU"), counted(std::ssize(ranks), "rank"), gpus - ranks.size());
   }
   if (!choice.warning.empty()) {
     choice.warning += fmt::format(". To use them all, run: mpiexec -np {}{} bert_pretrain CONFIG", all_gpus,
