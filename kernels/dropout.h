@@ -1,4 +1,5 @@
-// Which random bits decide each dropout. No mask is stored: every back end, forward and backward, derives the same one.
+// Which random bits decide each dropout. No mask is stored. Each decision is a 16-bit draw from Philox, keyed by where
+// the value lies, so every back end derives the same mask, and the backward pass derives it again.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@ namespace bert {
 struct Dropout {
   uint32_t threshold = 0;  // a value is dropped when its 16-bit draw is below this
   float scale = 1;         // of the values that are kept
-  uint32_t site = 0;       // differs for every use within one pass
+  uint32_t site = 0;       // which dropout of the model this is: no two share a number
 
   static Dropout with_probability(double probability, uint32_t site) {
     const auto nearest = (static_cast<uint32_t>(probability * 131072) + 1) / 2;
@@ -19,12 +20,14 @@ struct Dropout {
   }
 
   BERT_HOST_DEVICE bool active() const { return threshold != 0; }
-  // The draw is the low (0) or high (1) half of `word`.
+  // Whether a value is kept. Its draw is the low (0) or high (1) half of `word`.
   BERT_HOST_DEVICE bool keeps(uint32_t word, int half) const {
     return (half == 0 ? word << 16 : word) >= threshold << 16;
   }
+  // The stream of draws for one token at this site.
   BERT_HOST_DEVICE uint64_t row_stream(uint64_t row_key) const { return child_key(row_key, site); }
-  // Token keys are the sequence key's children below 2^32, so these cannot collide with them.
+  // The stream for one head of one sequence. Tokens' keys are the sequence key's children below 2^32, so these cannot
+  // collide with them.
   BERT_HOST_DEVICE uint64_t head_stream(uint64_t sequence_key, uint32_t head) const {
     return child_key(sequence_key, (uint64_t{site} + 1) << 32 | head);
   }

@@ -1,8 +1,12 @@
-// The ops that a back end runs. An op's backward takes the same struct as its forward, after it.
+// The ops that a back end runs. An op is a plain struct of tensors and settings. The forward pass runs it, and the
+// backward pass later takes the same struct to find its gradients.
 //
-// Shapes: B sequences, N token rows, H hidden size, A heads, V classes.
+// Shapes: B sequences in the micro-batch, N token rows, H hidden size, A heads, V classes.
+//
 // Activations and their gradients have the back end's dtype. Parameter gradients are fp32 and are always added to.
-// Filler rows (see PackedBatch) hold finite values and zero gradients. Any op may have no rows.
+// Every bias is optional: leave it empty, so that present() is false. Filler rows (see PackedBatch) hold finite values
+// and zero gradients. Any op may have no rows.
+//
 // CUDA kernels take these structs by value, so this header is C++17.
 #pragma once
 
@@ -13,6 +17,7 @@
 
 namespace bert {
 
+// An activation, and the gradient of the loss with respect to it.
 struct Variable {
   Tensor value;
   Tensor grad;
@@ -23,6 +28,7 @@ struct Variable {
   Variable first_rows(int64_t count) const { return row_range(0, count); }
 };
 
+// A trained tensor.
 struct Parameter {
   Tensor master;   // fp32
   Tensor working;  // in the activations' dtype, for matrix products; the same memory as `master` in fp32
@@ -34,9 +40,10 @@ struct Parameter {
 enum class Activation : int32_t { none, gelu_tanh, gelu_erf, tanh };
 enum class Write : int32_t { overwrite, accumulate };
 
+// gain * (x - mean) / sqrt(variance + epsilon) + bias, over each row. It is a part of Embed and AddNorm.
 struct LayerNorm {
   Parameter gain;  // [1, H]
-  Parameter bias;  // [1, H]
+  Parameter bias;  // [1, H], optional
   float epsilon = 0;
   Tensor normalized;   // [N, H] before gain and bias, saved for backward
   Tensor inverse_std;  // [N, 1] fp32, saved for backward
@@ -60,21 +67,21 @@ struct Embed {
   Variable output;  // [N, H]
 };
 
-// What follows a Linear's product. Its backward multiplies a gradient by the activation's slope, in place, and adds
-// the result's column sums to the bias's gradient.
+// What follows a Linear's product: its bias and its activation. The tail's backward multiplies a gradient by the
+// activation's slope, in place, and adds the result's column sums to the bias's gradient.
 struct LinearTail {
-  Tensor bias_grad;  // [1, out] fp32; absent if there is no tail
+  Tensor bias_grad;  // [1, out] fp32, optional
   Activation activation = Activation::none;
   Tensor pre_activation;  // [N, out] with an activation
 
-  bool present() const { return bias_grad.present(); }
+  bool present() const { return bias_grad.present() || activation != Activation::none; }
 };
 
 // output = activation(input * weight^T + bias). With an activation, backward destroys output.grad.
 struct Linear {
   Variable input;    // [N, in]
   Parameter weight;  // [out, in]
-  Parameter bias;    // [1, out]; optional without an activation
+  Parameter bias;    // [1, out], optional
   Variable output;   // [N, out]
   Write input_grad = Write::overwrite;
   Activation activation = Activation::none;
@@ -125,13 +132,18 @@ struct Classify {
 
   Variable input;    // [N, H]; its gradient is overwritten
   Parameter weight;  // [V or more, H]: further rows only round the product's size up, and get a gradient of 0
-  Parameter bias;    // [1, V]
+  Parameter bias;    // [1, V], optional
   Tensor labels;     // [N, 1] i32; a negative label leaves its row out
   float gradient_scale = 1;
-  Tensor logits;  // [N, V rounded up to kLogitAlignment]
-  Tensor totals;  // [1, 2] f64, added to: the rows' summed loss, and how many had their label on top
+  Tensor logits;        // [N, V rounded up to kLogitAlignment]
+  Tensor totals;        // [1, 2] f64, added to: the rows' summed loss, and how many had their label on top
+  int64_t classes = 0;  // V, where there is no bias to give it. 0 means that every row of the weight is a class
 
-  // Its product, which has no bias.
+  BERT_HOST_DEVICE int64_t class_count() const {
+    if (bias.present()) return bias.master.cols;
+    return classes > 0 ? classes : weight.working.rows;
+  }
+  // The product alone. The bias is added together with the softmax.
   Linear projection() const { return {input, weight, {}, {logits, logits}}; }
 };
 
@@ -163,7 +175,8 @@ struct SquaredError {
   Tensor total;  // [1, 1] f64, added to
 };
 
-// A fixed slice of one parameter tensor. Norms are summed chunk by chunk, so they ignore how work is shared out.
+// A fixed slice of one parameter tensor. Norms are summed chunk by chunk, so they do not depend on how threads share
+// the work.
 struct UpdateChunk {
   static constexpr int32_t kMaxSize = 16384;
 

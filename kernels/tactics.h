@@ -9,17 +9,27 @@
 
 namespace bert {
 
-// The products of a dense layer. The second and the fourth are for the tanh form of GELU alone.
+// The products of a dense layer. Those with GELU are for its tanh form alone.
 enum class ProductKind { output, output_with_gelu, input_grad, input_grad_with_gelu, weight_grad };
 
 inline bool is_forward(ProductKind kind) {
-  return kind == ProductKind::output || kind == ProductKind::output_with_gelu;
+  switch (kind) {
+    case ProductKind::output:
+    case ProductKind::output_with_gelu:
+      return true;
+    case ProductKind::input_grad:
+    case ProductKind::input_grad_with_gelu:
+    case ProductKind::weight_grad:
+      return false;
+  }
+  __builtin_unreachable();
 }
+
 inline bool fuses_gelu(ProductKind kind) {
   return kind == ProductKind::output_with_gelu || kind == ProductKind::input_grad_with_gelu;
 }
 
-// All of a product but its number of rows.
+// Everything that describes a product, except its number of rows.
 struct ProductShape {
   ProductKind kind = ProductKind::output;
   int64_t inputs = 0;
@@ -36,13 +46,14 @@ struct ProductShape {
   }
 };
 
-// The row counts of the passes that a tactic has been checked on. It is timed at the usual one.
+// The row counts of the micro-batches that a tactic has been checked on. It is timed at the usual one.
 struct RowCounts {
   int64_t least = 0;
   int64_t usual = 0;
   int64_t most = 0;
 };
 
+// The cuBLASLt algorithm that tuning chose for one shape of product.
 struct ProductTactic {
   ProductShape shape;
   RowCounts rows;

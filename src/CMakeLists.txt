@@ -10,7 +10,8 @@ bert_library(bert_core FOLDER core
   PRIVATE Iconv::Iconv spdlog::spdlog Utf8proc xxHash)
 
 bert_library(bert_backend
-  SOURCES backend/cards.cpp backend/cpu_backend.cpp backend/gpu_traits.cpp backend/host_copy.cpp backend/op_runner.cpp
+  SOURCES backend/cards.cpp backend/cpu_backend.cpp backend/gpu_traits.cpp backend/host_copy.cpp backend/op_limits.cpp
+          backend/op_runner.cpp
   PUBLIC bert_kernels_cpu)
 if(BERT_HAS_CUDA)
   target_sources(bert_backend PRIVATE backend/cuda_backend.cpp backend/cuda_transfers.cpp backend/cuda_tuning.cpp

@@ -1,4 +1,6 @@
-// Bias, dropout, residual and LayerNorm, fused row by row while the row is in the first-level cache.
+// AddNorm on the CPU: bias, dropout, residual and LayerNorm, all done to one row while it is in the first-level cache.
+//
+// In forward each thread takes an equal run of rows. In backward the threads take the parts that ColumnSums cuts.
 #include <algorithm>
 
 #include "kernels/cpu/column_sums.h"
@@ -28,6 +30,7 @@ void add_norm_row(const AddNorm& op, int64_t row) {
   normalize_row(op.norm, row, op.output.value.row<float>(row));
 }
 
+// `sums` has three runs of H values: for the gain, the norm's bias and the input's bias.
 void add_norm_rows_backward(const AddNorm& op, int64_t first, int64_t end, float* sums) {
   const int64_t width = op.input.value.cols;
   float* input_bias_sums = sums + 2 * width;
@@ -49,15 +52,15 @@ namespace bert::cpu {
 HWY_EXPORT(add_norm_row);
 HWY_EXPORT(add_norm_rows_backward);
 
-void forward(const AddNorm& op, Scratch /*scratch*/) {
-#pragma omp parallel for schedule(static)
+void forward(const AddNorm& op, const Context& context) {
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t row = 0; row < op.input.value.rows; ++row) HWY_DYNAMIC_DISPATCH(add_norm_row)(op, row);
 }
 
-void backward(const AddNorm& op, Scratch scratch) {
+void backward(const AddNorm& op, const Context& context) {
   ColumnSums::add(op.input.value.rows, op.input.value.cols,
                   {op.norm.gain.grad.as<float>(), op.norm.bias.grad.as<float>(), op.input_bias.grad.as<float>()},
-                  scratch, [&](int64_t first, int64_t end, float* sums) {
+                  context, [&](int64_t first, int64_t end, float* sums) {
                     HWY_DYNAMIC_DISPATCH(add_norm_rows_backward)(op, first, end, sums);
                   });
 }

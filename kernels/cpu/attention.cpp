@@ -1,5 +1,8 @@
-// Attention, one sequence and head per thread. Scores exist for only one strip of queries at a time, which stays in
-// cache; backward computes them again from the saved log-sum-exp.
+// Attention on the CPU. A task is one head of one sequence, and a thread does a whole task in its own slice of the
+// working space. Sequences differ in length, so the threads take new tasks as they become free.
+//
+// Scores exist for only one strip of queries at a time, which stays in cache. Backward finds them again from the saved
+// log-sum-exp.
 #include <omp.h>
 
 #include <algorithm>
@@ -70,8 +73,8 @@ struct Head {
   int64_t hidden;
 };
 
-// A head is short pieces of long rows, which the processor does not fetch ahead. So while a thread works on one token,
-// it asks for that token's pieces of the head that it will probably take next.
+// A head is made of short pieces of long rows, a pattern that the processor does not fetch ahead. So while a thread
+// works on one token, it asks for that token's pieces of the head that it will probably take next.
 HWY_INLINE void prefetch_next_head(const Head& head, const Tensor& tensor, int64_t token) {
   if ((head.index + 1) * head.size == head.hidden) return;
   for (int part = 0; part * head.hidden < tensor.cols; ++part) {
@@ -196,33 +199,34 @@ namespace {
 
 // Runs `kernel` on every sequence and head, then zeroes the filler rows of what it wrote.
 template <class Kernel>
-void for_each_head(const Attention& op, Scratch scratch, const Tensor& written, const Kernel& kernel) {
+void for_each_head(const Attention& op, const Context& context, const Tensor& written, const Kernel& kernel) {
   const int64_t sequences = op.offsets.rows - 1;
-  const int64_t bytes = attention_scratch_bytes(op.max_length, op.output.value.cols / op.heads);
-  char* memory = static_cast<char*>(scratch.take(bytes));
-  const int64_t bytes_per_thread = bytes / omp_get_max_threads();
-  // Runs of neighbouring heads, but enough runs to even out the sequences' lengths.
-  const int64_t run = std::clamp<int64_t>(sequences * op.heads / 8 / omp_get_max_threads(), 1, op.heads);
-#pragma omp parallel for schedule(dynamic, run)
+  const int64_t bytes = attention_scratch_bytes(op.max_length, op.output.value.cols / op.heads, context);
+  char* memory = static_cast<char*>(context.take(bytes));
+  const int64_t bytes_per_thread = bytes / context.threads;
+  // A thread takes a run of neighbouring heads, which share cache lines. The runs are short enough to even out the
+  // load.
+  const int64_t run = std::clamp<int64_t>(sequences * op.heads / 8 / context.threads, 1, op.heads);
+#pragma omp parallel for num_threads(context.threads) schedule(dynamic, run)
   for (int64_t task = 0; task < sequences * op.heads; ++task) {
     kernel(op, task, memory + omp_get_thread_num() * bytes_per_thread);
   }
-  zero(written.row_range(op.real_rows, written.rows - op.real_rows));
+  zero(written.row_range(op.real_rows, written.rows - op.real_rows), context);
 }
 
 }  // namespace
 
-int64_t attention_scratch_bytes(int64_t length, int64_t head_size) {
-  return HWY_STATIC_DISPATCH(tile_bytes)(length, head_size) * omp_get_max_threads();
+int64_t attention_scratch_bytes(int64_t length, int64_t head_size, const Context& context) {
+  return HWY_STATIC_DISPATCH(tile_bytes)(length, head_size) * context.threads;
 }
 
-void forward(const Attention& op, Scratch scratch) {
-  for_each_head(op, scratch, op.output.value, HWY_DYNAMIC_DISPATCH(attend));
+void forward(const Attention& op, const Context& context) {
+  for_each_head(op, context, op.output.value, HWY_DYNAMIC_DISPATCH(attend));
 }
 
-void backward(const Attention& op, Scratch scratch) {
-  for_each_head(op, scratch, op.qkv.grad, HWY_DYNAMIC_DISPATCH(attend_backward));
-  backward(LinearTail{op.qkv_bias_grad}, op.qkv.grad, scratch);
+void backward(const Attention& op, const Context& context) {
+  for_each_head(op, context, op.qkv.grad, HWY_DYNAMIC_DISPATCH(attend_backward));
+  backward(LinearTail{op.qkv_bias_grad}, op.qkv.grad, context);
 }
 
 }  // namespace bert::cpu

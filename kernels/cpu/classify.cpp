@@ -1,4 +1,7 @@
-// The projection to classes, then bias, softmax, loss and the logits' gradient while each row is in cache.
+// Classify on the CPU: the product, and then the bias, softmax, loss and logits' gradient while each row is in cache.
+//
+// In forward each thread takes an equal run of rows, and one thread then adds up their losses in order. For the bias's
+// gradient each thread takes some of the columns, so no two add to the same value.
 #include <algorithm>
 #include <cmath>
 
@@ -16,7 +19,7 @@ namespace bert::cpu::HWY_NAMESPACE {
 
 // Writes the row's loss, and whether its label came out on top, to `result`.
 void classify_row(const Classify& op, int64_t row, double* result) {
-  const int64_t classes = op.bias.master.cols;
+  const int64_t classes = op.class_count();
   float* logits = op.logits.row<float>(row);
   const int32_t label = op.labels.as<int32_t>()[row];
   std::fill(logits + classes, logits + op.weight.working.rows, 0.0F);
@@ -25,7 +28,7 @@ void classify_row(const Classify& op, int64_t row, double* result) {
     result[0] = result[1] = 0;
     return;
   }
-  add_rows(logits, op.bias.master.as<float>(), logits, classes);
+  if (op.bias.present()) add_rows(logits, op.bias.master.as<float>(), logits, classes);
   const float top = max_of(logits, classes);
   const float chosen = logits[label];
   result[1] = chosen == top && std::find(logits, logits + label, top) == logits + label ? 1 : 0;
@@ -49,23 +52,23 @@ namespace bert::cpu {
 HWY_EXPORT(classify_row);
 HWY_EXPORT(add_to_bias);
 
-void forward(const Classify& op, Scratch scratch) {
+void forward(const Classify& op, const Context& context) {
   const int64_t rows = op.logits.rows;
-  project(op.input.value, op.weight, op.logits, scratch);
-  auto* results = static_cast<double*>(scratch.take(rows * 2 * int64_t{sizeof(double)}));
-#pragma omp parallel for schedule(static)
+  project(op.input.value, op.weight, op.logits, context);
+  auto* results = static_cast<double*>(context.take(rows * 2 * int64_t{sizeof(double)}));
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t row = 0; row < rows; ++row) HWY_DYNAMIC_DISPATCH(classify_row)(op, row, results + 2 * row);
   for (int64_t i = 0; i < 2 * rows; ++i) op.totals.as<double>()[i % 2] += results[i];
 }
 
-void backward(const Classify& op, Scratch scratch) {
+void backward(const Classify& op, const Context& context) {
   constexpr int64_t kColumns = 1024;
-  const int64_t classes = op.bias.master.cols;
-#pragma omp parallel for schedule(static)
-  for (int64_t column = 0; column < classes; column += kColumns) {
-    HWY_DYNAMIC_DISPATCH(add_to_bias)(op, column, std::min(kColumns, classes - column));
+  const int64_t biases = op.bias.present() ? op.class_count() : 0;
+#pragma omp parallel for num_threads(context.threads) schedule(static)
+  for (int64_t column = 0; column < biases; column += kColumns) {
+    HWY_DYNAMIC_DISPATCH(add_to_bias)(op, column, std::min(kColumns, biases - column));
   }
-  project_backward(op.input, op.weight, op.logits, Write::overwrite, scratch);
+  project_backward(op.input, op.weight, op.logits, Write::overwrite, context);
 }
 
 }  // namespace bert::cpu

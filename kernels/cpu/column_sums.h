@@ -1,3 +1,5 @@
+// Sums over rows, for the gradients of biases and gains. The rows are cut into parts by their count alone, and the
+// parts are added in order, so the result does not depend on the number of threads.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +10,6 @@
 
 namespace bert::cpu {
 
-// Sums over rows, for the gradients of biases and gains. Rows are cut into parts by their count alone, and the parts
-// are added in order, so the result does not depend on the threads.
 struct ColumnSums {
   static constexpr int64_t kMaxParts = 64;
 
@@ -18,7 +18,7 @@ struct ColumnSums {
 
   static int64_t bytes(int64_t total_width) { return kMaxParts * round_up(total_width, 16) * int64_t{sizeof(float)}; }
   // Adds the sums to `targets`; a null target is skipped.
-  static void add(int64_t rows, int64_t width, std::initializer_list<float*> targets, Scratch scratch,
+  static void add(int64_t rows, int64_t width, std::initializer_list<float*> targets, const Context& context,
                   const PartFunction& sum_part);
 };
 

@@ -1,4 +1,4 @@
-// The draws that kernels/dropout.h defines, several calls at a time.
+// Dropout on vectors. These are the draws that kernels/dropout.h defines, with several calls of Philox at a time.
 #if defined(BERT_DROPOUT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BERT_DROPOUT_INL_H
 #undef BERT_DROPOUT_INL_H
@@ -27,7 +27,7 @@ HWY_INLINE CallVector multiply_low_words(CallVector words, uint32_t factor) {
 #endif
 }
 
-// philox(stream, x + lane, y)
+// Each lane gets philox(stream, x + lane, y).
 HWY_INLINE void philox_lanes(uint64_t stream, uint64_t x, uint64_t y, CallVector& first, CallVector& second) {
   const Calls d;
   auto key = static_cast<uint32_t>(stream);
@@ -74,7 +74,7 @@ HWY_INLINE void drop_channels(const Dropout& dropout, uint64_t row_key, float* r
   }
 }
 
-// draws[query - first_query][key] for whole blocks of 16 queries by 16 keys.
+// Fills draws[query - first_query][key] for whole blocks of 16 queries by 16 keys.
 HWY_INLINE void draw_attention(uint64_t stream, int64_t first_query, int64_t queries, int64_t keys, uint16_t* draws,
                                int64_t stride) {
   const hn::Rebind<uint16_t, Calls> narrow;

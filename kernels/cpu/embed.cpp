@@ -1,4 +1,7 @@
-// The three lookups, LayerNorm and dropout, fused. In backward every table row has one writer.
+// Embed on the CPU: the three lookups, LayerNorm and dropout, all done to one row while it is in cache.
+//
+// In forward each thread takes an equal run of rows. In backward many tokens add to the same row of a table, so there
+// the threads take different columns of every row.
 #include <algorithm>
 
 #include "kernels/cpu/column_sums.h"
@@ -64,19 +67,19 @@ HWY_EXPORT(embed_row);
 HWY_EXPORT(embed_rows_backward);
 HWY_EXPORT(add_to_tables);
 
-void forward(const Embed& op, Scratch /*scratch*/) {
-#pragma omp parallel for schedule(static)
+void forward(const Embed& op, const Context& context) {
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t row = 0; row < op.tokens.rows; ++row) HWY_DYNAMIC_DISPATCH(embed_row)(op, row);
 }
 
-void backward(const Embed& op, Scratch scratch) {
+void backward(const Embed& op, const Context& context) {
   const int64_t width = op.output.grad.cols;
-  ColumnSums::add(op.rows_by_token.rows, width, {op.norm.gain.grad.as<float>(), op.norm.bias.grad.as<float>()}, scratch,
+  ColumnSums::add(op.rows_by_token.rows, width, {op.norm.gain.grad.as<float>(), op.norm.bias.grad.as<float>()}, context,
                   [&](int64_t first, int64_t end, float* sums) {
                     HWY_DYNAMIC_DISPATCH(embed_rows_backward)(op, first, end, sums);
                   });
   constexpr int64_t kColumns = 64;
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t column = 0; column < width; column += kColumns) {
     HWY_DYNAMIC_DISPATCH(add_to_tables)(op, column, std::min(kColumns, width - column));
   }

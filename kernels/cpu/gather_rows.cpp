@@ -1,12 +1,14 @@
+// GatherRows on the CPU. Each thread copies an equal run of the chosen rows. No row is chosen twice, so in backward no
+// two threads write the same one.
 #include <algorithm>
 
 #include "kernels/cpu/kernels.h"
 
 namespace bert::cpu {
 
-void forward(const GatherRows& op, Scratch /*scratch*/) {
+void forward(const GatherRows& op, const Context& context) {
   const int64_t width = op.output.value.cols;
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t row = 0; row < op.indices.rows; ++row) {
     const int32_t source = op.indices.as<int32_t>()[row];
     if (source < 0) {
@@ -17,9 +19,9 @@ void forward(const GatherRows& op, Scratch /*scratch*/) {
   }
 }
 
-void backward(const GatherRows& op, Scratch /*scratch*/) {
-  zero(op.input.grad);
-#pragma omp parallel for schedule(static)
+void backward(const GatherRows& op, const Context& context) {
+  zero(op.input.grad, context);
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t row = 0; row < op.indices.rows; ++row) {
     const int32_t source = op.indices.as<int32_t>()[row];
     if (source < 0) continue;

@@ -1,4 +1,5 @@
-// Which of the compiled instruction sets the kernels run in.
+// Highway compiles each kernel once for each instruction set, and picks one at run time. This file says which it
+// picked, and lets the environment hold it to an older one.
 #include <strings.h>
 
 #include <cstdlib>
@@ -33,7 +34,7 @@ HWY_EXPORT(own_target);
   return true;
 }();
 
-// It asks a kernel, because in Highway 1.0.3 a call of SupportedTargets undoes DisableTargets.
+// This asks a kernel, because in Highway 1.0.3 a call of SupportedTargets undoes DisableTargets.
 std::string vector_instructions() {
   const std::string name = hwy::TargetName(HWY_DYNAMIC_DISPATCH(own_target)());
   return name.starts_with("AVX3") ? "AVX-512" : name;

@@ -1,4 +1,5 @@
-// The CPU kernels: fp32, threaded with OpenMP, and vectorised for the processor found at run time.
+// The CPU kernels. They work in fp32, share their work among OpenMP threads, and use the widest vectors that the
+// processor is found to have at run time. Every call has finished when it returns.
 #pragma once
 
 #include <cstdint>
@@ -8,46 +9,51 @@
 
 namespace bert::cpu {
 
-// Working space that any op may overwrite.
-struct Scratch {
-  Tensor memory;
+// All that a kernel needs besides its op. The back end owns one. The kernels keep no state of their own, and neither
+// read nor change the process's OpenMP settings, so several contexts can be in use side by side.
+struct Context {
+  int threads = 1;
+  // Cuts products into tiles by their shape alone, so that no result depends on `threads`. It is a little slower.
+  bool fixed_tiles = false;
+  Tensor scratch;
 
-  // Fails if the space was planned for smaller shapes.
+  // Returns the working space, which any op may overwrite. Fails if it was planned for smaller shapes.
   void* take(int64_t bytes) const;
 };
 
-void set_threads(int threads);
-// Cuts products into tiles by their shape alone, so that no result depends on the thread count. It is a little slower.
-void set_fixed_tiles(bool fixed);
+// Starts the calling thread's workers if they are not running, and keeps signals away from them.
+void prepare_workers(const Context& context);
+// The instruction set that the kernels run in, such as "AVX2".
 std::string vector_instructions();
-int64_t scratch_bytes(const ScratchShape& shape);
-int64_t attention_scratch_bytes(int64_t length, int64_t head_size);
+// The working space that ops up to this shape need. It grows with the number of threads.
+int64_t scratch_bytes(const ScratchShape& shape, const Context& context);
+int64_t attention_scratch_bytes(int64_t length, int64_t head_size, const Context& context);
 
-void forward(const Embed& op, Scratch scratch);
-void backward(const Embed& op, Scratch scratch);
-void forward(const Linear& op, Scratch scratch);
-void backward(const Linear& op, Scratch scratch);
-void forward(const Attention& op, Scratch scratch);
-void backward(const Attention& op, Scratch scratch);
-void forward(const AddNorm& op, Scratch scratch);
-void backward(const AddNorm& op, Scratch scratch);
-void forward(const GatherRows& op, Scratch scratch);
-void backward(const GatherRows& op, Scratch scratch);
-void forward(const Classify& op, Scratch scratch);
-void backward(const Classify& op, Scratch scratch);
-void forward(const Drop& op, Scratch scratch);
-void backward(const Drop& op, Scratch scratch);
-void forward(const SpanLoss& op, Scratch scratch);
-inline void backward(const SpanLoss& /*op*/, Scratch /*scratch*/) {}
-void forward(const SquaredError& op, Scratch scratch);
-inline void backward(const SquaredError& /*op*/, Scratch /*scratch*/) {}
+void forward(const Embed& op, const Context& context);
+void backward(const Embed& op, const Context& context);
+void forward(const Linear& op, const Context& context);
+void backward(const Linear& op, const Context& context);
+void forward(const Attention& op, const Context& context);
+void backward(const Attention& op, const Context& context);
+void forward(const AddNorm& op, const Context& context);
+void backward(const AddNorm& op, const Context& context);
+void forward(const GatherRows& op, const Context& context);
+void backward(const GatherRows& op, const Context& context);
+void forward(const Classify& op, const Context& context);
+void backward(const Classify& op, const Context& context);
+void forward(const Drop& op, const Context& context);
+void backward(const Drop& op, const Context& context);
+void forward(const SpanLoss& op, const Context& context);
+inline void backward(const SpanLoss& /*op*/, const Context& /*context*/) {}
+void forward(const SquaredError& op, const Context& context);
+inline void backward(const SquaredError& /*op*/, const Context& /*context*/) {}
 
-void backward(const LinearTail& tail, const Tensor& grad, Scratch scratch);
-void reactivate(const Linear& op);
-void update(const Update& op);
-void add_exactly(const ExactSum& op);
-void round_sums(const ExactSum& op);
-void copy(void* destination, const void* source, int64_t bytes);
-void zero(const Tensor& tensor);
+void backward(const LinearTail& tail, const Tensor& grad, const Context& context);
+void reactivate(const Linear& op, const Context& context);
+void update(const Update& op, const Context& context);
+void add_exactly(const ExactSum& op, const Context& context);
+void round_sums(const ExactSum& op, const Context& context);
+void copy(void* destination, const void* source, int64_t bytes, const Context& context);
+void zero(const Tensor& tensor, const Context& context);
 
 }  // namespace bert::cpu

@@ -1,4 +1,4 @@
-// LayerNorm of one row, for the embeddings and add_norm.
+// LayerNorm of one row on the calling thread, for Embed and AddNorm.
 #if defined(BERT_LAYER_NORM_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BERT_LAYER_NORM_INL_H
 #undef BERT_LAYER_NORM_INL_H
@@ -19,7 +19,7 @@ HWY_INLINE void normalize_row(const LayerNorm& norm, int64_t row, float* output)
   const int64_t width = norm.normalized.cols;
   float* x = norm.normalized.row<float>(row);
   const float* gain = norm.gain.master.as<float>();
-  const float* bias = norm.bias.master.as<float>();
+  const float* bias = norm.bias.master.as<float>();  // null without a bias
   const float mean = sum_vectors(width, [&](auto d, int64_t i) HWY_ATTR { return hn::LoadU(d, x + i); }) / width;
   const float squares = sum_vectors(width, [&](auto d, int64_t i) HWY_ATTR {
     const auto centred = hn::Sub(hn::LoadU(d, x + i), hn::Set(d, mean));
@@ -30,7 +30,8 @@ HWY_INLINE void normalize_row(const LayerNorm& norm, int64_t row, float* output)
   for_each_vector(width, [&](auto d, int64_t i) HWY_ATTR {
     const auto normalized = hn::Mul(hn::Sub(hn::LoadU(d, x + i), hn::Set(d, mean)), hn::Set(d, inverse_std));
     hn::StoreU(normalized, d, x + i);
-    hn::StoreU(hn::MulAdd(normalized, hn::LoadU(d, gain + i), hn::LoadU(d, bias + i)), d, output + i);
+    const auto shift = bias != nullptr ? hn::LoadU(d, bias + i) : hn::Zero(d);
+    hn::StoreU(hn::MulAdd(normalized, hn::LoadU(d, gain + i), shift), d, output + i);
   });
 }
 

@@ -1,5 +1,6 @@
-// A dense layer: the product, then bias and activation in one pass. Backward fuses the activation's slope with
-// the bias's gradient.
+// Linear on the CPU: the product, and then the bias and the activation in one sweep, with an equal run of rows for each
+// thread. In backward, one sweep applies the activation's slope and sums the bias's gradient, and the threads take the
+// parts that ColumnSums cuts.
 #include "kernels/cpu/column_sums.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/matmul.h"
@@ -39,6 +40,7 @@ HWY_INLINE void evaluate(D d, V x, V& value, V& slope) {
     value = hn::Mul(x, gate);
     slope = hn::MulAdd(hn::Mul(x, hn::Set(d, 0.39894228F)), bell, gate);
   } else {
+    static_assert(kKind == Activation::tanh);
     const V decay = exp_nonpositive(d, hn::Mul(hn::Abs(x), hn::Set(d, -2.0F)));
     value = hn::CopySign(hn::Div(hn::Sub(one, decay), hn::Add(one, decay)), x);
     slope = hn::NegMulAdd(value, value, one);
@@ -56,9 +58,16 @@ HWY_INLINE void for_each_activated(Activation kind, const float* input, int64_t 
       body(d, i, value, slope);
     });
   };
-  if (kind == Activation::gelu_tanh) run(std::integral_constant<Activation, Activation::gelu_tanh>());
-  if (kind == Activation::gelu_erf) run(std::integral_constant<Activation, Activation::gelu_erf>());
-  if (kind == Activation::tanh) run(std::integral_constant<Activation, Activation::tanh>());
+  switch (kind) {
+    case Activation::none:
+      return;
+    case Activation::gelu_tanh:
+      return run(std::integral_constant<Activation, Activation::gelu_tanh>());
+    case Activation::gelu_erf:
+      return run(std::integral_constant<Activation, Activation::gelu_erf>());
+    case Activation::tanh:
+      return run(std::integral_constant<Activation, Activation::tanh>());
+  }
 }
 
 HWY_FLATTEN void activate_row(const Linear& op, int64_t row) {
@@ -68,7 +77,8 @@ HWY_FLATTEN void activate_row(const Linear& op, int64_t row) {
 }
 
 void finish_row(const Linear& op, const Tensor& product, int64_t row) {
-  add_rows(product.row<float>(row), op.bias.master.as<float>(), product.row<float>(row), product.cols);
+  float* values = product.row<float>(row);
+  if (op.bias.present()) add_rows(values, op.bias.master.as<float>(), values, product.cols);
   if (op.activation != Activation::none) activate_row(op, row);
 }
 
@@ -82,7 +92,7 @@ HWY_FLATTEN void finish_rows_backward(const LinearTail& tail, const Tensor& grad
                          [grad](auto d, int64_t i, auto, auto slope)
                              HWY_ATTR { hn::StoreU(hn::Mul(hn::LoadU(d, grad + i), slope), d, grad + i); });
     }
-    add_rows(bias_sums, grad, bias_sums, width);
+    if (tail.bias_grad.present()) add_rows(bias_sums, grad, bias_sums, width);
   }
 }
 
@@ -96,31 +106,31 @@ HWY_EXPORT(activate_row);
 HWY_EXPORT(finish_row);
 HWY_EXPORT(finish_rows_backward);
 
-void forward(const Linear& op, Scratch scratch) {
+void forward(const Linear& op, const Context& context) {
   const Tensor& product = op.activation == Activation::none ? op.output.value : op.pre_activation;
-  project(op.input.value, op.weight, product, scratch);
-  if (!op.bias.present()) return;
-#pragma omp parallel for schedule(static)
+  project(op.input.value, op.weight, product, context);
+  if (!op.bias.present() && op.activation == Activation::none) return;
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t row = 0; row < product.rows; ++row) HWY_DYNAMIC_DISPATCH(finish_row)(op, product, row);
 }
 
-void reactivate(const Linear& op) {
-#pragma omp parallel for schedule(static)
+void reactivate(const Linear& op, const Context& context) {
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t row = 0; row < op.output.value.rows; ++row) HWY_DYNAMIC_DISPATCH(activate_row)(op, row);
 }
 
-void backward(const LinearTail& tail, const Tensor& grad, Scratch scratch) {
+void backward(const LinearTail& tail, const Tensor& grad, const Context& context) {
   if (!tail.present()) return;
-  ColumnSums::add(grad.rows, grad.cols, {tail.bias_grad.as<float>()}, scratch,
+  ColumnSums::add(grad.rows, grad.cols, {tail.bias_grad.as<float>()}, context,
                   [&](int64_t first, int64_t end, float* sums) {
                     HWY_DYNAMIC_DISPATCH(finish_rows_backward)(tail, grad, first, end, sums);
                   });
 }
 
-void backward(const Linear& op, Scratch scratch) {
-  if (!op.reader_has_tail) backward(op.tail(), op.output.grad, scratch);
-  project_backward(op.input, op.weight, op.output.grad, op.input_grad, scratch);
-  backward(op.input_tail, op.input.grad, scratch);
+void backward(const Linear& op, const Context& context) {
+  if (!op.reader_has_tail) backward(op.tail(), op.output.grad, context);
+  project_backward(op.input, op.weight, op.output.grad, op.input_grad, context);
+  backward(op.input_tail, op.input.grad, context);
 }
 
 }  // namespace bert::cpu

@@ -1,5 +1,5 @@
-// The three products of a dense layer. This is the only use of oneDNN, through a call that versions 2 and 3 share.
-// `output` and `output_grad` may have more columns than the weight has rows; the extra ones are left alone.
+// The three matrix products of a dense layer. They are the only use of oneDNN, through a call that its versions 2 and 3
+// share. `output` and `output_grad` may have more columns than the weight has rows, and the extra ones are left alone.
 #pragma once
 
 #include "kernels/cpu/kernels.h"
@@ -7,9 +7,9 @@
 namespace bert::cpu {
 
 // output = input * weight^T
-void project(const Tensor& input, const Parameter& weight, const Tensor& output, Scratch scratch);
+void project(const Tensor& input, const Parameter& weight, const Tensor& output, const Context& context);
 // input.grad (+)= output_grad * weight, and weight.grad += output_grad^T * input.value
 void project_backward(const Variable& input, const Parameter& weight, const Tensor& output_grad, Write input_grad,
-                      Scratch scratch);
+                      const Context& context);
 
 }  // namespace bert::cpu

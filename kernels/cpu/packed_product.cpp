@@ -1,5 +1,8 @@
-// Each thread takes a part of the result and packs its own operands, so threads never wait for each other. A block of
-// the right factor stays in L2, and passes by one strip of the left factor after another in L1.
+// The threads take parts of the result as they become free. Each packs its own operands, which means that it copies
+// them into the order in which they will be read, so threads never wait for each other.
+//
+// A block of the right factor stays in the L2 cache. One strip of the left factor after another is held in L1, and is
+// multiplied by the whole block.
 #include "kernels/cpu/packed_product.h"
 
 #include <omp.h>
@@ -204,7 +207,7 @@ struct PartSize {
   int64_t columns;
 };
 
-// Cuts finer and finer, and keeps the size with which the last thread ends soonest.
+// Tries smaller and smaller parts, and keeps the size with which the last thread would finish soonest.
 PartSize choose_part_size(const Product& product, int64_t threads) {
   constexpr int64_t kPackingCost = 12;  // of an element, in multiply-adds
   constexpr int64_t kLongSide = 1024;
@@ -245,14 +248,14 @@ bool suits_packed_product() {
   return has_room && vector_instructions() == "AVX2";
 }
 
-int64_t packed_product_scratch_bytes() {
-  return suits_packed_product() ? omp_get_max_threads() * kFloatsPerThread * int64_t{sizeof(float)} : 0;
+int64_t packed_product_scratch_bytes(const Context& context) {
+  return suits_packed_product() ? context.threads * kFloatsPerThread * int64_t{sizeof(float)} : 0;
 }
 
-void multiply_packed(const Product& product, Scratch scratch) {
-  auto* room = static_cast<float*>(scratch.take(packed_product_scratch_bytes()));
-  const PartSize size = choose_part_size(product, omp_get_max_threads());
-#pragma omp parallel for collapse(2) schedule(dynamic)
+void multiply_packed(const Product& product, const Context& context) {
+  auto* room = static_cast<float*>(context.take(packed_product_scratch_bytes(context)));
+  const PartSize size = choose_part_size(product, context.threads);
+#pragma omp parallel for num_threads(context.threads) collapse(2) schedule(dynamic)
   for (int64_t row = 0; row < product.rows; row += size.rows) {
     for (int64_t column = 0; column < product.columns; column += size.columns) {
       float* own = room + omp_get_thread_num() * kFloatsPerThread;

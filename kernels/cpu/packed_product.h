@@ -32,7 +32,7 @@ struct Product {
 
 // Whether this processor has AVX2 but no more, and the cache that the blocks are sized for.
 bool suits_packed_product();
-int64_t packed_product_scratch_bytes();
-void multiply_packed(const Product& product, Scratch scratch);
+int64_t packed_product_scratch_bytes(const Context& context);
+void multiply_packed(const Product& product, const Context& context);
 
 }  // namespace bert::cpu

@@ -1,4 +1,5 @@
-// The small ops of the fine-tuning heads. They touch a few values per sequence or token, so they are plain loops.
+// The small ops of the fine-tuning heads, on the CPU. They touch only a few values for each sequence or token, so they
+// are plain loops on the calling thread.
 #include <algorithm>
 #include <cmath>
 
@@ -35,11 +36,11 @@ double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int si
 
 }  // namespace
 
-void forward(const Drop& op, Scratch /*scratch*/) { drop(op, op.input.value, op.output.value); }
-void backward(const Drop& op, Scratch /*scratch*/) { drop(op, op.output.grad, op.input.grad); }
+void forward(const Drop& op, const Context& /*context*/) { drop(op, op.input.value, op.output.value); }
+void backward(const Drop& op, const Context& /*context*/) { drop(op, op.output.grad, op.input.grad); }
 
-void forward(const SpanLoss& op, Scratch /*scratch*/) {
-  zero(op.scores.grad);
+void forward(const SpanLoss& op, const Context& context) {
+  zero(op.scores.grad, context);
   const int32_t* offsets = op.offsets.as<int32_t>();
   for (int64_t sequence = 0; sequence + 1 < op.offsets.rows; ++sequence) {
     for (const int side : {0, 1}) {
@@ -48,7 +49,7 @@ void forward(const SpanLoss& op, Scratch /*scratch*/) {
   }
 }
 
-void forward(const SquaredError& op, Scratch /*scratch*/) {
+void forward(const SquaredError& op, const Context& /*context*/) {
   for (int64_t row = 0; row < op.targets.rows; ++row) {
     const float target = op.targets.as<float>()[row];
     const float error = std::isnan(target) ? 0 : op.scores.value.as<float>()[row] - target;

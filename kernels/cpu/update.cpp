@@ -1,4 +1,6 @@
-// LAMB and AdamW in three passes: the gradient's norm, the moments and direction, the weights.
+// One LAMB or AdamW step on the CPU, in three sweeps: the gradient's norm, then the moments and the direction, then the
+// weights. In each sweep a thread takes an equal run of the chunks.
+//
 // Only exactly rounded operations are used, and sums have a fixed order, so every processor gives the same bits.
 #include <cmath>
 
@@ -13,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace bert::cpu::HWY_NAMESPACE {
 
-// Always 16 running sums, however many of them a vector holds.
+// It keeps 16 running sums whatever the vectors' width, so that every instruction set adds in the same order.
 double sum_of_squares(const float* values, int64_t count) {
   constexpr int kSums = 16;
   double sums[kSums] = {};
@@ -84,16 +86,16 @@ float step_size(const Update& op, const UpdateSegment& segment) {
 
 }  // namespace
 
-void update(const Update& op) {
+void update(const Update& op, const Context& context) {
   const auto* chunks = op.chunks.as<UpdateChunk>();
   const auto* segments = op.segments.as<UpdateSegment>();
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t i = 0; i < op.chunks.rows; ++i) op.chunk_sums.row<double>(i)[0] = chunk_squares(op.flat.grad, chunks[i]);
   const double norm = norm_of_chunks(op, 0, op.chunks.rows, 0) / op.loss_scale;
   *op.grad_norm.as<double>() = norm;
   if (!std::isfinite(norm)) return;
 
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t i = 0; i < op.chunks.rows; ++i) {
     const UpdateSegment& segment = segments[chunks[i].segment];
     HWY_DYNAMIC_DISPATCH(find_direction)(op, chunks[i], op.gradient_factor(norm), segment.weight_decay);
@@ -103,7 +105,7 @@ void update(const Update& op) {
   }
 
   for (int64_t i = 0; i < op.segments.rows; ++i) op.step_sizes.as<float>()[i] = step_size(op, segments[i]);
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for num_threads(context.threads) schedule(static)
   for (int64_t i = 0; i < op.chunks.rows; ++i) {
     const auto [offset, size, segment] = chunks[i];
     const auto kernel = HWY_DYNAMIC_DISPATCH(take_step);

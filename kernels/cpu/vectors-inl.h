@@ -1,4 +1,6 @@
-// Loops and functions on vectors. Highway compiles each "-inl.h" header once per instruction set, hence the guard.
+// Loops and functions on vectors, which the CPU kernels are built from. They use Highway, where a "tag" such as `d`
+// names a vector's type and width. Highway compiles each "-inl.h" header once for each instruction set, which is why
+// the guard below toggles.
 #if defined(BERT_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BERT_VECTORS_INL_H
 #undef BERT_VECTORS_INL_H

@@ -1,21 +1,25 @@
-// Bias, dropout, residual and LayerNorm in one pass. Each way reads two tensors and writes two.
+// AddNorm on a GPU: bias, dropout, residual and LayerNorm, fused into one sweep over memory. The arithmetic is slight,
+// so the traffic sets the speed. Forward and backward each read two tensors and write two.
 #include "kernels/cuda/layer_norm.cuh"
 
 namespace bert::cuda {
 namespace {
 
+// All that forward reads of one row: this thread's channels, and the row's key for dropout.
 template <class T>
 struct Addends {
   Fetched<T> input, residual;
   uint64_t key;
 };
 
+// Grid: a block for every 8 rows. Block b takes rows b, b + gridDim.x and so on, one at a time. Block: enough whole
+// warps to span a row. A thread owns the same 8 channels of each of its block's rows.
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void add_norm(AddNorm op) {
   const int column = row_column();
   RowNorm<T> norm(op.norm);
-  const Floats<> norm_bias = load_channels(op.norm.bias);
-  const Floats<> input_bias = op.input_bias.present() ? load_channels(op.input_bias) : Floats<>();
+  const Floats<> norm_bias = load_bias(op.norm.bias);
+  const Floats<> input_bias = load_bias(op.input_bias);
   const auto fetch_row = [&](int row) {
     return Addends<T>{fetch_group<T>(op.input.value, row, column),
                       op.residual.value.present() ? fetch_group<T>(op.residual.value, row, column) : Fetched<T>(),
@@ -31,6 +35,8 @@ __global__ __launch_bounds__(kMaxRowThreads) void add_norm(AddNorm op) {
   for_each_fetched<kFetchesAhead<T, 2>>(blockIdx.x, op.input.value.rows, gridDim.x, fetch_row, normalize);
 }
 
+// Grid: a block for each part of `sums`, which takes every gridDim.x-th row. Block: as in forward, a thread owns 8
+// channels. It sums their gradients of the gain and both biases in registers, and writes those sums once, at the end.
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void add_norm_backward(AddNorm op, ColumnSums sums) {
   const int column = row_column();

@@ -1,5 +1,8 @@
-// Attention for any dtype, head size and card, in fp32 arithmetic; and the choice between it and the tensor cores'.
-// A warp owns 4 rows. For the scores each lane takes one row of the other side, and for the results some channels.
+// The portable attention, for any dtype, head size and card, in fp32 arithmetic. This file also chooses between it and
+// the tensor cores' kernels.
+//
+// It never stores the scores. A warp owns 4 rows, and walks over the other side 32 rows at a time. To find scores, each
+// lane takes one of those 32 rows. To sum results, each lane takes every 32nd channel.
 #include <cfloat>
 
 #include "kernels/cuda/attention.cuh"
@@ -7,28 +10,21 @@
 namespace bert::cuda {
 namespace {
 
-constexpr int kOwn = 4;
-constexpr int kOthers = 32;
+constexpr int kOwn = PortableAttention::kOwnRows;
+constexpr int kOthers = PortableAttention::kOtherRows;
 constexpr int kMaxWarps = 4;
-constexpr int kMaxHeadSize = 256;
-constexpr int kLaneChannels = kMaxHeadSize / 32;
+constexpr int kLaneChannels = PortableAttention::kMaxHeadSize / 32;
 
 using PerOwn = Floats<kOwn>;
 
-// A row of the other side has an odd length in shared memory, so that the lanes' rows start in different banks.
-BERT_HOST_DEVICE int other_stride(int head_size) { return head_size | 1; }
-BERT_HOST_DEVICE int warp_floats(int head_size) { return 2 * (head_size + kOthers) * kOwn; }
-int shared_bytes(int head_size, int warps) {
-  return (warps * warp_floats(head_size) + 2 * kOthers * other_stride(head_size)) * int{sizeof(float)};
-}
-
-// The block's shared memory. Index 0 is for the scores, and index 1 for the weights and their gradient.
+// The block's shared memory. It holds two tensors of each side: index 0 is Q or K, which give the scores, and index 1
+// is V or the output's gradient.
 class Tiles {
  public:
-  BERT_DEVICE explicit Tiles(const HeadTile& tile) : tile_(tile), stride_(other_stride(tile.size)) {
+  BERT_DEVICE explicit Tiles(const HeadTile& tile) : tile_(tile), stride_(PortableAttention::other_stride(tile.size)) {
     extern __shared__ float4 memory[];
-    mine_ = memory + threadIdx.y * (warp_floats(tile.size) / kOwn);
-    others_ = reinterpret_cast<float*>(memory) + blockDim.y * warp_floats(tile.size);
+    mine_ = memory + threadIdx.y * (PortableAttention::warp_floats(tile.size) / kOwn);
+    others_ = reinterpret_cast<float*>(memory) + blockDim.y * PortableAttention::warp_floats(tile.size);
   }
 
   BERT_DEVICE int own_row(int i) const { return tile_.first_own + static_cast<int>(threadIdx.y) * kOwn + i; }
@@ -57,7 +53,7 @@ class Tiles {
     __syncthreads();
   }
 
-  // Of each own row with this lane's row of the other side.
+  // The dot product of each of the warp's rows with this lane's row of the other side.
   BERT_DEVICE PerOwn dot(int index) const {
     PerOwn sums;
     const float* theirs = other(index, threadIdx.x);
@@ -68,7 +64,7 @@ class Tiles {
     return sums;
   }
 
-  // sums += the other side's first `count` rows, each times the weights that its lane passes.
+  // Adds the other side's first `count` rows to `sums`. Lane r supplies the weights of row r.
   BERT_DEVICE void accumulate(int index, const PerOwn& weights, int count, PerOwn (&sums)[kLaneChannels]) const {
     float4* by_row = mine_ + 2 * tile_.size + index * kOthers;
     by_row[threadIdx.x] = to_vector(weights);
@@ -109,12 +105,17 @@ class Tiles {
   float* others_;  // [2, 32, stride]
 };
 
+// What dropout multiplies one attention weight by.
 BERT_DEVICE float keep_factor(const Dropout& dropout, uint64_t stream, int query, int key) {
   if (!dropout.active()) return 1;
   const RandomWords words = attention_draws(stream, pair_index(query), pair_index(key));
   return dropout.keeps(query % 16 < 8 ? words.first : words.second, key % 16 / 8) ? dropout.scale : 0.0F;
 }
 
+// Grid: a block for each sequence, head and tile of queries. Block: 32 lanes by up to 4 warps. A warp owns 4 queries,
+// and a lane owns every 32nd channel of their outputs.
+//
+// The softmax is found online: `top` is the highest score so far, and when it rises, the sums so far fade to match.
 template <class T>
 __global__ __launch_bounds__(32 * kMaxWarps) void attend(Attention op, int head_size) {
   const HeadTile tile(op, blockDim.y * kOwn, head_size);
@@ -150,6 +151,7 @@ __global__ __launch_bounds__(32 * kMaxWarps) void attend(Attention op, int head_
   tiles.store_own(tile.in<T>(op.output.value), output, total);
 }
 
+// The dot product of a query's output with that output's gradient. The whole warp calls this.
 template <class T>
 BERT_DEVICE float find_delta(const Attention& op, const HeadTile& tile, int query) {
   float sum = 0;
@@ -160,6 +162,8 @@ BERT_DEVICE float find_delta(const Attention& op, const HeadTile& tile, int quer
   return warp_reduce(sum, Sum());
 }
 
+// Grid and block: as in attend(). A warp owns 4 queries or 4 keys, as kOwner says, and a lane owns every 32nd channel
+// of their gradients. The weights are found again from the saved log-sum-exp.
 template <class T, Owner kOwner>
 __global__ __launch_bounds__(32 * kMaxWarps) void attend_backward(Attention op, Tensor deltas, int head_size) {
   constexpr bool kQueries = kOwner == Owner::queries;
@@ -203,11 +207,12 @@ __global__ __launch_bounds__(32 * kMaxWarps) void attend_backward(Attention op, 
   if constexpr (!kQueries) tiles.store_own(tile.in<T>(op.qkv.grad, 2), value_grad, {{1, 1, 1, 1}});
 }
 
-// With as many warps as the card's shared memory allows.
+// A block gets as many warps as the card's shared memory allows.
 Grid grid_for(const Attention& op, const Context& context) {
+  const auto shared_bytes = [&](int warps) { return PortableAttention::shared_bytes(head_size_of(op), warps); };
   int warps = kMaxWarps;
-  while (warps > 1 && shared_bytes(head_size_of(op), warps) > context.max_shared_bytes) --warps;
-  return {HeadTile::blocks(op, warps * kOwn), 1, dim3(32, warps), shared_bytes(head_size_of(op), warps)};
+  while (warps > 1 && shared_bytes(warps) > context.max_shared_bytes) --warps;
+  return {HeadTile::blocks(op, warps * kOwn), 1, dim3(32, warps), shared_bytes(warps)};
 }
 
 Tensor filler_rows(const Attention& op, const Tensor& tensor) {
@@ -215,12 +220,6 @@ Tensor filler_rows(const Attention& op, const Tensor& tensor) {
 }
 
 }  // namespace
-
-int64_t max_head_size(const Context& context) {
-  int size = kMaxHeadSize;
-  while (shared_bytes(size, 1) > context.max_shared_bytes) --size;
-  return size;
-}
 
 void forward(const Attention& op, const Context& context) {
   zero(filler_rows(op, op.output.value), context);

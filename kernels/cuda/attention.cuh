@@ -1,10 +1,12 @@
-// What attention's implementations share.
+// What the attention kernels share: where a block's work lies, and the calls between their files.
 //
-// A block owns a tile of one sequence and head, and walks over the other side in tiles. Forward owns queries.
-// Backward is two launches, so that no sum needs an atomic: one owns queries and finds their gradient, and then one
-// owns keys and finds the keys' and values'. The first also leaves `delta` for the second: each query's output times
-// that output's gradient, which is the mean that softmax's backward subtracts. Short sequences can do with one
-// launch, which is in attention_one_kernel.cu.
+// Attention has two sides, the queries and the keys. A block owns a tile of one side, within one sequence and head, and
+// walks over the other side in tiles. In the forward pass it owns queries.
+//
+// The backward pass is two launches, so that no sum needs an atomic. The first owns queries and finds their gradient.
+// The second owns keys and finds the keys' and values' gradients. The first also leaves `delta` for the second: each
+// query's output times that output's gradient, which is the mean that softmax's backward subtracts. Short sequences
+// need only one launch, which is in attention_one_kernel.cu.
 #pragma once
 
 #include "kernels/cuda/memory.cuh"
@@ -22,7 +24,8 @@ struct HeadRows {
   BERT_DEVICE T* operator[](int row) const { return first + int64_t{row} * stride; }
 };
 
-// Where this block's work lies.
+// Where this block's work lies. Every sequence gets as many tiles as the longest needs, and a block whose tile starts
+// past its sequence's end returns at once.
 struct HeadTile {
   static int64_t blocks(const Attention& op, int tile_rows) {
     return ceil_div(op.max_length, tile_rows) * op.heads * (op.offsets.rows - 1);
@@ -44,7 +47,7 @@ struct HeadTile {
   BERT_DEVICE HeadRows<T> in(const Tensor& tensor, int part = 0) const {
     return {tensor.row<T>(first_row) + part * hidden + head * size, static_cast<int>(tensor.cols)};
   }
-  // In an [A, N] tensor.
+  // This head's and sequence's part of an [A, N] tensor, which has a number for each query.
   BERT_DEVICE float* per_query(const Tensor& tensor) const { return tensor.row<float>(head) + first_row; }
   BERT_DEVICE float scale() const { return rsqrtf(static_cast<float>(size)); }
 
@@ -69,7 +72,7 @@ inline int head_size_of(const Attention& op) { return static_cast<int>(op.output
 bool has_tensor_core_attention(const Attention& op, const Context& context);
 void tensor_core_forward(const Attention& op, const Context& context);
 void tensor_core_backward(const Attention& op, const Tensor& delta, const Context& context);
-// With the QKV bias gradient.
+// This also finds the QKV bias's gradient, if the op has one.
 void one_kernel_backward(const Attention& op, const Context& context);
 
 }  // namespace bert::cuda

@@ -1,7 +1,7 @@
 // Attention's backward pass in one kernel, for sequences of up to 128 tokens. A block takes a whole sequence of one
 // head, so it finds each score and dropout draw once, moves each value once, and can sum the QKV bias gradient too.
 //
-// Each of 8 warps owns 16 keys, whose gradients stay in its registers. The queries pass by in two tiles. The warps
+// Each of 8 warps owns 16 keys, whose gradients stay in its registers. The queries come in two tiles. The warps
 // leave a tile's score gradients in shared memory, and then divide its queries among them to find their gradient.
 #include <optional>
 
@@ -32,14 +32,15 @@ struct SequenceTiles {
   int sequence;                          // waits here for the end, since there is no register to spare
 };
 
-// Memory is the limit, so one block should load or store while another multiplies.
+// Memory bandwidth limits this kernel, so one block should load or store while another multiplies.
 template <int D>
 constexpr int kResidentBlocks = kGeneration >= 80 && D < 128 ? 2 : 1;
 
 static_assert(2 * (sizeof(SequenceTiles<__half, 64, 2>) + 1024) <= 164 << 10, "two blocks must fit an A100");
 static_assert(sizeof(SequenceTiles<__half, 64, 1>) <= 64 << 10, "a block must fit a T4");
 
-// What follows from this is not worked out before a loop, where it would hold registers that the products need.
+// Reads threadIdx.x in a way that the compiler cannot move. Otherwise it would work out addresses before the loop, and
+// keep them in registers that the products need.
 BERT_DEVICE uint32_t thread_index_afresh() {
   uint32_t index;
   asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
@@ -112,7 +113,7 @@ class SequenceBackward {
     outputs_.land(tiles_.outputs);
   }
 
-  // From the chunks that each thread has copied itself, which need no barrier.
+  // Each thread reads only the chunks that it has copied itself, so this needs no barrier.
   BERT_DEVICE void find_deltas(int first) {
     const uint32_t thread = thread_index_afresh();
     unrolled<QueryCopy::kTurns>([&](int turn) {
@@ -133,7 +134,8 @@ class SequenceBackward {
     write_query_grads(first);
   }
 
-  // Keys past the sequence's end get a weight of 0. Queries past it need no mask: all that was loaded for them is 0.
+  // Keys past the sequence's end get a weight of 0. They were loaded as zeros, but a score of 0 would overflow beside
+  // real scores that are far below it. Queries past the end need no mask: all that was loaded for them is 0.
   BERT_DEVICE void mask_keys(Block& scores) const {
     unrolled<8>(
         [&](int i) { scores[i] = own() + Block::row(Block::row_half(i)) < tile_.length ? scores[i] : -INFINITY; });
@@ -218,7 +220,8 @@ class SequenceBackward {
   Block value_grad_[kSteps];
 };
 
-// A block for each sequence and head. A thread owns a share of its warp's 16 x 16 blocks, as Block describes.
+// Grid: a block for each sequence and head. Block: 8 warps. A warp owns 16 keys, and a thread owns 8 values of each of
+// the warp's 16 x 16 blocks, as Block describes.
 template <class T, int D, bool kDrops>
 __global__ __launch_bounds__(kThreads, kResidentBlocks<D>) void flash_attend_backward_whole(Attention op,
                                                                                             float* bias_sums) {
@@ -243,7 +246,7 @@ bool has_one_kernel_backward(DType dtype, int64_t head_size, int64_t length, con
 }
 
 void one_kernel_backward(const Attention& op, const Context& context) {
-  // Each sequence leaves a row of sums. Hundreds of short ones may be too many, and then another kernel sums.
+  // Each sequence leaves a row of sums for the bias. If those rows do not fit, another kernel sums the gradient.
   std::optional<ColumnSums> sums;
   if (op.qkv_bias_grad.present()) sums = ColumnSums::if_room_for(op.offsets.rows - 1, op.qkv.grad.cols, context);
   dispatch_shape(op, context, [&](auto tag, auto size, auto drops) {

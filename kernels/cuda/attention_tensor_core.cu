@@ -1,5 +1,6 @@
-// Flash attention on tensor cores, for 16-bit types and head sizes 32, 64 and 128. A block of 4 warps owns 64 rows, and
-// loads the other side's next tile while it works on this one. Scores never leave the registers.
+// Flash attention on tensor cores, for 16-bit types and head sizes 32, 64 and 128. A block owns 64 rows of one side,
+// and loads the other side's next tile while it works on this one. The scores never leave the registers, so the memory
+// used grows with the length and not with its square.
 #include <cfloat>
 
 #include "kernels/cuda/attention_tensor_core.cuh"
@@ -10,13 +11,14 @@ namespace {
 constexpr int kOwnRows = 64;
 constexpr int kThreads = 128;
 
-// Of a tile of the other side. It is shorter where it must wait in registers.
+// The rows in a tile of the other side. There are fewer on cards where the next tile must wait in registers.
 template <int D, int kStageCount = kStages>
 constexpr int kOtherRowsOf = kStageCount == 2 ? 64
                              : D < 128        ? 32
                                               : 16;
 
-// As many as an A100's shared memory holds, or a T4's. On short sequences only other blocks can hide the first loads.
+// The blocks that should share a multiprocessor: as many as an A100's shared memory holds, or a T4's. On short
+// sequences, only other blocks can hide the wait for the first loads.
 template <int D>
 constexpr int kResidentBlocks = D == 128            ? 1
                                 : kGeneration >= 80 ? 3
@@ -162,7 +164,7 @@ BERT_DEVICE void flash_forward(const Attention& op) {
   tiles.queries.write_through(output, factors, own_row, tile.in<T>(op.output.value), tile.first_own, tile.length);
 }
 
-// The 4 lanes that share a query share its channels.
+// The dot product of a query's output with that output's gradient. The 4 lanes that share the query split its channels.
 template <class T, int D>
 BERT_DEVICE float find_delta(const Attention& op, const HeadTile& tile, int query) {
   float sum = 0;
@@ -249,6 +251,7 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
         multiply_add<T>(weights, own_scored[step], tiles.scored[stage].as_right_transposed(row, step));
         multiply_add<T>(grads, own_weighed[step], tiles.weighed[stage].as_right_transposed(row, step));
       });
+      // A key past the end scores 0, which would overflow beside real scores that are far below it, so it is masked.
       // Queries past the end need no mask: all that was loaded for them is 0.
       if (kQueries && first + row + 16 > tile.length) mask_scores(weights, first + row, tile.length);
       const auto of_query = [&](const Floats<2>& if_own, const float* if_other, int i) {
@@ -277,7 +280,10 @@ BERT_DEVICE void flash_backward(const Attention& op, const Tensor& deltas) {
   }
 }
 
-// has_tensor_core_attention() keeps a kernel from being launched on a card that lacks its instructions.
+// Grid: a block for each sequence, head and tile of 64 queries. Block: 4 warps. A warp owns 16 queries, and a thread
+// owns 8 values of each of the warp's 16 x 16 blocks, as Block describes.
+//
+// The trap is never reached: has_tensor_core_attention() keeps this from a card that lacks its instructions.
 template <class T, int D, bool kDrops>
 __global__ __launch_bounds__(kThreads, kResidentBlocks<D>) void flash_attend(Attention op) {
   if constexpr (kGeneration >= kFirstGenerationFor<T>) {
@@ -287,6 +293,8 @@ __global__ __launch_bounds__(kThreads, kResidentBlocks<D>) void flash_attend(Att
   }
 }
 
+// Grid and block: as in flash_attend(). A warp owns 16 queries or 16 keys, as kOwner says, and keeps their gradients in
+// its registers until the end.
 template <class T, int D, bool kDrops, Owner kOwner>
 __global__ __launch_bounds__(kThreads, kResidentBlocks<D>) void flash_attend_backward(Attention op, Tensor deltas) {
   if constexpr (kGeneration >= kFirstGenerationFor<T>) {

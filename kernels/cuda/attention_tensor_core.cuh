@@ -30,7 +30,7 @@ BERT_DEVICE void decide_dropout(const Dropout& dropout, uint64_t stream, int own
   });
 }
 
-// Of a number for each of a block's columns, the one for value i.
+// `numbers` has an entry for each column of a block. Returns the entry for the column of this lane's value i.
 BERT_DEVICE float of_column(const float* numbers, int i) {
   const float2 pair = *reinterpret_cast<const float2*>(numbers + Block::column(i & ~1));
   return i % 2 == 0 ? pair.x : pair.y;
@@ -65,7 +65,8 @@ void dispatch_heads(DType dtype, int64_t head_size, const Context& context, cons
   });
 }
 
-// The same, and whether it drops. With no branch around the draws, they can be scheduled between the products.
+// Like dispatch_heads(), with a third constant that says whether dropout is on. With no branch around the random draws,
+// the compiler can schedule them between the products.
 template <class Body>
 void dispatch_shape(const Attention& op, const Context& context, const Body& body) {
   dispatch_heads(op.qkv.value.dtype, head_size_of(op), context, [&](auto tag, auto size) {
@@ -73,7 +74,7 @@ void dispatch_shape(const Attention& op, const Context& context, const Body& bod
   });
 }
 
-// The host's view of tiles whose layout depends on the card.
+// The shared memory that a launch must ask for. The tiles' layout depends on the card.
 template <template <class, int, int> class Tiles, class T, int D>
 int bytes_of_tiles(const Context& context) {
   return stages_on(context.code_generation) == 2 ? sizeof(Tiles<T, D, 2>) : sizeof(Tiles<T, D, 1>);

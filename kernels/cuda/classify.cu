@@ -1,5 +1,5 @@
-// The projection to classes, then bias, softmax, loss and the logits' gradient: one block reads its row twice, the
-// second time from cache, and overwrites it.
+// Classify on a GPU. After the product, one kernel adds the bias and finds the softmax, the loss and the logits'
+// gradient. It overwrites the logits with their gradient, so the probabilities are never stored.
 #include <algorithm>
 #include <cfloat>
 
@@ -12,10 +12,14 @@ constexpr int kMaxThreads = 512;
 
 BERT_DEVICE float exp_fast(float x) { return exp2_fast(x * kLog2E); }
 
-// `results` [N] gets each row's loss, and whether its label came out on top.
+// Grid: a block for each row. Block: up to 512 threads, which take turns along the row, 8 logits at a time.
+//
+// The first sweep finds the highest logit and the sum of exponentials. The second reads the row again, from cache, and
+// writes its gradient. `results` [N] gets each row's loss, and whether its label came out on top.
 template <class T>
 __global__ __launch_bounds__(kMaxThreads) void cross_entropy(Classify op, float2* results) {
-  const int classes = static_cast<int>(op.bias.master.cols);
+  const int classes = static_cast<int>(op.class_count());
+  const int biases = op.bias.present() ? classes : 0;  // fetch() gives zeros past the last
   const int columns = static_cast<int>(op.weight.working.rows);
   const int step = static_cast<int>(blockDim.x) * kGroup;
   const int first = static_cast<int>(threadIdx.x) * kGroup;
@@ -28,7 +32,7 @@ __global__ __launch_bounds__(kMaxThreads) void cross_entropy(Classify op, float2
     return;
   }
   const auto fetch_logits = [&](int column) {
-    return FetchedPair<T>{fetch(logits + column, columns - column), fetch(bias + column, classes - column)};
+    return FetchedPair<T>{fetch(logits + column, columns - column), fetch(bias + column, biases - column)};
   };
   const auto for_each_group = [&](int end, const auto& body) {
     for_each_fetched<kFetchesAhead<T, 2>>(first, end, step, fetch_logits, [&](int column, const FetchedPair<T>& pair) {
@@ -38,7 +42,7 @@ __global__ __launch_bounds__(kMaxThreads) void cross_entropy(Classify op, float2
       body(column, x);
     });
   };
-  const float chosen = static_cast<float>(logits[label]) + static_cast<float>(bias[label]);
+  const float chosen = static_cast<float>(logits[label]) + (biases > 0 ? static_cast<float>(bias[label]) : 0.0F);
 
   float my_top = -FLT_MAX;
   float my_sum = 0;
@@ -65,6 +69,7 @@ __global__ __launch_bounds__(kMaxThreads) void cross_entropy(Classify op, float2
   if (threadIdx.x == 0) results[blockIdx.x] = make_float2(logf(sum) + (top - chosen), beaten ? 0 : 1);
 }
 
+// Grid: one block, so that the sums have a fixed order. Block: 256 threads. A thread owns every 256th row's result.
 __global__ void add_to_totals(const float2* results, int64_t rows, double* totals) {
   double loss = 0;
   double correct = 0;
@@ -95,7 +100,7 @@ void forward(const Classify& op, const Context& context) {
 }
 
 void backward(const Classify& op, const Context& context) {
-  add_column_sums(op.logits, op.bias.grad.cols, op.bias.grad.as<float>(), {}, context);
+  if (op.bias.present()) add_column_sums(op.logits, op.bias.grad.cols, op.bias.grad.as<float>(), {}, context);
   backward(op.projection(), context);
 }
 

@@ -1,3 +1,4 @@
+// The two kernels of column_sums.cuh: one sums parts of the rows, and the other adds the parts to the gradients.
 #include <algorithm>
 
 #include "kernels/cuda/column_sums.cuh"
@@ -5,9 +6,9 @@
 namespace bert::cuda {
 namespace {
 
-constexpr int kColumns = 16;        // per block of the second kernel: few, so that there are blocks enough
-constexpr int kLanes = 64;          // which take every 64th part
-constexpr int64_t kLeastRows = 16;  // with fewer to a part, the sums would be much of the traffic
+constexpr int kColumns = 16;        // for each block of add_parts: few, so that the blocks fill the card
+constexpr int kLanes = 64;          // rows of threads in such a block
+constexpr int64_t kLeastRows = 16;  // in a part: with fewer, its sums would be much of the traffic
 
 struct Targets {
   float* first;
@@ -15,6 +16,8 @@ struct Targets {
   float* third;
 };
 
+// Grid: strips of 1024 columns along x, and parts of the rows along y. Block: 128 threads. A thread owns 8 columns, and
+// sums them over every gridDim.y-th row.
 template <class T>
 __global__ void sum_part_of_rows(Tensor values, RowFilter filter, ColumnSums sums) {
   const int column = Strips::column();
@@ -28,6 +31,8 @@ __global__ void sum_part_of_rows(Tensor values, RowFilter filter, ColumnSums sum
   sums.write(blockIdx.y, 0, column, sum);
 }
 
+// Grid: a block for every 16 columns along x, and for each target along y. Block: 4 by 64 threads. A thread owns 4
+// columns of every 64th part. The first row of threads then adds the 64 sums to the target, in order.
 __global__ void add_parts(ColumnSums sums, Targets targets) {
   __shared__ __align__(16) float by_lane[kLanes][kColumns];
   float* target = blockIdx.y == 0 ? targets.first : blockIdx.y == 1 ? targets.second : targets.third;

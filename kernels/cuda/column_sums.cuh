@@ -1,5 +1,6 @@
-// Sums over rows, for the gradients of biases and gains. A kernel's blocks each sum a part of the rows into working
-// space, and a second kernel adds the parts in order.
+// Sums over rows, for the gradients of biases and gains. Atomic additions would come in a different order each time,
+// and round differently. So a first kernel's blocks each sum a part of the rows into working space, and a second kernel
+// adds the parts in order.
 #pragma once
 
 #include <optional>
@@ -14,14 +15,14 @@ struct ColumnSums {
   static constexpr int64_t kMultiprocessors = 108;
 
   ColumnSums(int64_t rows, int64_t max_parts, int64_t width, int targets, const Context& context);
-  // For a first kernel that cannot choose its number of parts.
+  // For a first kernel whose number of parts is fixed. Returns nothing if their sums would not fit.
   static std::optional<ColumnSums> if_room_for(int64_t parts, int64_t width, const Context& context);
 
-  // For a whole warp to call.
+  // Stores this thread's 8 sums. All lanes of a warp must call it together.
   BERT_DEVICE void write(int64_t part, int target, int64_t column, const Floats<>& sums) const {
     store_paired(memory + (part * targets + target) * padded_width + column, swap_halves(sums), padded_width - column);
   }
-  // A null target is skipped.
+  // Launches the second kernel, which adds the sums to the gradients. A null target is skipped.
   void add_to(const Context& context, float* first, float* second = nullptr, float* third = nullptr) const;
 
   int64_t width;
@@ -31,7 +32,8 @@ struct ColumnSums {
   float* memory;  // [parts, targets, padded_width]
 };
 
-// For a first kernel whose blocks each take a strip of columns, a group to a thread, and a part of the rows.
+// The grid of a first kernel in which a block takes a strip of the columns and a part of the rows. A thread owns 8
+// columns.
 struct Strips {
   static constexpr int kThreads = 128;
   static constexpr int kResidentBlocks = 6;

@@ -1,4 +1,4 @@
-// What all kernels share: launching, choosing the dtype, and sums over a block.
+// What all CUDA kernels share: choosing a kernel by dtype, launching it, and reducing over a warp or a block.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/exit_status.h"
 #include "kernels/cuda/kernels.h"
 #include "kernels/cuda/runtime.h"
 
@@ -15,7 +16,7 @@
 namespace bert::cuda {
 
 constexpr unsigned kAllLanes = 0xFFFFFFFFU;
-constexpr int kGroup = 8;  // a thread's channels: 16 bytes at 16 bits
+constexpr int kGroup = 8;  // a group is the values that a thread moves at once: 16 bytes at 16 bits
 constexpr float kLog2E = 1.44269504F;
 
 template <class T>
@@ -26,11 +27,23 @@ struct TypeTag {
 // The one way into a kernel template: calls body(TypeTag<T>) for the activations' type.
 template <class Body>
 void dispatch(DType dtype, const Body& body) {
-  if (dtype == DType::f32) body(TypeTag<float>());
-  if (dtype == DType::f16) body(TypeTag<__half>());
-  if (dtype == DType::bf16) body(TypeTag<__nv_bfloat16>());
+  switch (dtype) {
+    case DType::f32:
+      return body(TypeTag<float>());
+    case DType::f16:
+      return body(TypeTag<__half>());
+    case DType::bf16:
+      return body(TypeTag<__nv_bfloat16>());
+    case DType::f64:
+    case DType::i32:
+    case DType::u64:
+    case DType::u8:
+      break;
+  }
+  throw Error(ExitStatus::failure, "the CUDA kernels take fp32, fp16 and bf16 only");
 }
 
+// The shape of a launch.
 struct Grid {
   Grid(int64_t x, int64_t y, dim3 threads, int shared_bytes = 0)
       : blocks(static_cast<unsigned>(x), static_cast<unsigned>(y)), threads(threads), shared_bytes(shared_bytes) {}
@@ -41,7 +54,7 @@ struct Grid {
   int shared_bytes;
 };
 
-// An empty grid launches nothing.
+// Queues a kernel on the context's stream. An empty grid launches nothing.
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), const Grid& grid, const Context& context, const Arguments&... arguments) {
   if (grid.blocks.x == 0 || grid.blocks.y == 0) return;
@@ -67,6 +80,7 @@ struct Floats {
   }
 };
 
+// Calls body(0) to body(N - 1). Each index is then a constant, so the arrays that it picks from can stay in registers.
 template <int N, class Body>
 BERT_DEVICE void unrolled(const Body& body) {
 #pragma unroll
@@ -107,7 +121,7 @@ BERT_DEVICE float2 from_other_lane(float2 value, int distance) {
   return make_float2(from_other_lane(value.x, distance), from_other_lane(value.y, distance));
 }
 
-// Over each run of `Lanes` lanes. All of them get the same bits.
+// Combines the values of each run of `Lanes` lanes. Every lane of the run gets the result, with the same bits.
 template <int Lanes = 32, class T, class Combine>
 BERT_DEVICE T warp_reduce(T value, Combine combine) {
 #pragma unroll

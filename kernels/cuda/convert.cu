@@ -1,4 +1,4 @@
-// Between fp32 and 16 bits: for the working weights, and for gradients that cross the network in bf16.
+// Conversions between fp32 and 16 bits, for the working weights and for gradients that cross the network in bf16.
 #include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
@@ -9,6 +9,7 @@ constexpr int kThreads = 256;
 BERT_DEVICE int64_t own_group() { return (int64_t{blockIdx.x} * kThreads + threadIdx.x) * kGroup; }
 Grid grid_over(const Tensor& tensor) { return {ceil_div(tensor.size(), kThreads * kGroup), kThreads}; }
 
+// Grid: a block for every 2048 values. Block: 256 threads. A thread owns 8 neighbouring values, and rounds them to T.
 template <class T>
 __global__ void narrow_values(Tensor wide, Tensor narrow) {
   const int64_t at = own_group();
@@ -16,6 +17,7 @@ __global__ void narrow_values(Tensor wide, Tensor narrow) {
   store(narrow.as<T>() + at, swap_halves(load_paired(wide.as<float>() + at, available)), available);
 }
 
+// Grid: a block for every 2048 values. Block: 256 threads. A thread owns 8 neighbouring values, and widens them.
 __global__ void widen_values(Tensor narrow, Tensor wide) {
   const int64_t at = own_group();
   const int64_t available = wide.size() - at;
@@ -25,8 +27,14 @@ __global__ void widen_values(Tensor narrow, Tensor wide) {
 }  // namespace
 
 void round_to_16_bits(const Tensor& wide, const Tensor& narrow, const Context& context) {
-  launch(narrow.dtype == DType::f16 ? narrow_values<__half> : narrow_values<__nv_bfloat16>, grid_over(wide), context,
-         wide, narrow);
+  dispatch(narrow.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    if constexpr (sizeof(T) == 2) {
+      launch(narrow_values<T>, grid_over(wide), context, wide, narrow);
+    } else {
+      throw Error(ExitStatus::failure, "values can be rounded to fp16 or bf16 only");
+    }
+  });
 }
 
 void widen_bf16(const Tensor& narrow, const Tensor& wide, const Context& context) {

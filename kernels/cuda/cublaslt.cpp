@@ -1,3 +1,4 @@
+// Describes our products to cuBLASLt, asks it for algorithms, and runs them.
 #include "kernels/cuda/cublaslt.h"
 
 #include <string>
@@ -21,13 +22,13 @@ bool succeeded(cublasStatus_t status) {
   return status == CUBLAS_STATUS_SUCCESS;
 }
 
-// These come before any work is queued, so the product can safely be tried another way.
+// These statuses come before any work is queued, so the product can safely be tried another way.
 bool is_refusal(cublasStatus_t status) {
   return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
          status == CUBLAS_STATUS_ARCH_MISMATCH;
 }
 
-// For the attributes of 32 bits.
+// Reads one of an algorithm's 32-bit attributes.
 int32_t attribute_of(const Algorithm& algorithm, cublasLtMatmulAlgoConfigAttributes_t attribute) {
   int32_t value = 0;
   size_t written = 0;
@@ -41,17 +42,43 @@ uint32_t alignment_of(const void* pointer, int64_t stride_bytes = 0) {
   return static_cast<uint32_t>(bits & -bits);
 }
 
-// Every column must start so aligned, not just the first.
+// The alignment that every column's start has, and not just the first one's.
 uint32_t alignment_of(const Matrix& matrix) {
   return alignment_of(matrix.data, matrix.leading * size_of(matrix.dtype));
 }
 
+cudaDataType_t library_type(DType dtype) {
+  switch (dtype) {
+    case DType::f32:
+      return CUDA_R_32F;
+    case DType::f16:
+      return CUDA_R_16F;
+    case DType::bf16:
+      return CUDA_R_16BF;
+    case DType::f64:
+    case DType::i32:
+    case DType::u64:
+    case DType::u8:
+      break;
+  }
+  throw Error(ExitStatus::failure, "products take fp32, fp16 and bf16 only");
+}
+
+// An epilogue is what the library does to the product before it stores it.
 cublasLtEpilogue_t epilogue_of(const Product& product) {
   const bool has_bias = product.bias != nullptr;
-  if (!fuses_gelu(product.shape.kind)) return has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
-  // DGELU_BGRAD would also give the bias's gradient, but rounded to the output's 16 bits.
-  if (!is_forward(product.shape.kind)) return CUBLASLT_EPILOGUE_DGELU;
-  return has_bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
+  switch (product.shape.kind) {
+    case ProductKind::output:
+    case ProductKind::input_grad:
+    case ProductKind::weight_grad:
+      return has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+    case ProductKind::output_with_gelu:
+      return has_bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
+    case ProductKind::input_grad_with_gelu:
+      // DGELU_BGRAD would also give the bias's gradient, but rounded to the output's 16 bits.
+      return CUBLASLT_EPILOGUE_DGELU;
+  }
+  __builtin_unreachable();
 }
 
 // All three split-K schemes add in sequence: in place, under counters in the workspace, or in a separate step. But two
@@ -102,9 +129,7 @@ bool Problem::is_fully_aligned(const Product& product) {
 }
 
 Problem::Layout Problem::layout_of(const Matrix& matrix) {
-  const cudaDataType_t type = matrix.dtype == DType::f32   ? CUDA_R_32F
-                              : matrix.dtype == DType::f16 ? CUDA_R_16F
-                                                           : CUDA_R_16BF;
+  const cudaDataType_t type = library_type(matrix.dtype);
   cublasLtMatrixLayout_t layout = nullptr;
   check(cublasLtMatrixLayoutCreate(&layout, type, matrix.rows, matrix.columns, matrix.leading), "describe a matrix");
   return Layout(layout);

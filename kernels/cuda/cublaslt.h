@@ -1,5 +1,5 @@
-// cuBLASLt's calls. The library may refuse any problem or algorithm, so none of these throws for that.
-// A launch that it accepts and then fails is thrown.
+// A thin layer over cuBLASLt, NVIDIA's library of matrix products. The library may refuse any problem or algorithm, so
+// these calls report a refusal in their result. They throw only if it accepts a launch and then fails.
 #pragma once
 
 #include <cublasLt.h>
@@ -18,7 +18,7 @@ using CublasHandle = Owned<cublasLtHandle_t, cublasLtDestroy>;
 using Algorithm = cublasLtMatmulAlgo_t;
 
 CublasHandle open_cublas();
-// Its configuration, which tells it from the others in a list.
+// Gives an algorithm's configuration as text, which tells it from the others in a list.
 std::string describe(const Algorithm& algorithm);
 
 // Where a product runs. Streams that run at once need a workspace each.
@@ -40,7 +40,7 @@ class Problem {
 
   // The heuristic's list, with the one that it expects to be fastest first.
   std::vector<Algorithm> find_algorithms(int most, uint64_t workspace_bytes) const;
-  // For an algorithm that was found for another number of rows.
+  // Whether an algorithm that was found for another number of rows also serves this problem.
   bool accepts(const Algorithm& algorithm, uint64_t workspace_bytes) const;
   bool try_run(const Product& product, const Algorithm& algorithm, const Lane& lane) const;
 

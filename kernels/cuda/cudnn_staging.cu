@@ -12,6 +12,8 @@ BERT_DEVICE int32_t first_row(const Attention& op, int64_t sequence) {
   return op.offsets.as<int32_t>()[sequence < op.offsets.rows ? sequence : op.offsets.rows - 1];
 }
 
+// Grid: enough blocks for a thread to each of the graph's sequences, and one more for the end. Block: 128 threads. A
+// thread owns one sequence's length and starts. The first also writes dropout's seed.
 __global__ void write_cudnn_tables(Attention op, CudnnStaging staging) {
   const int64_t sequence = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (sequence > staging.lengths.rows) return;
@@ -20,12 +22,13 @@ __global__ void write_cudnn_tables(Attention op, CudnnStaging staging) {
   staging.output_starts.as<int64_t>()[sequence] = first * op.output.value.cols;
   if (sequence < staging.lengths.rows) staging.lengths.as<int32_t>()[sequence] = first_row(op, sequence + 1) - first;
   if (sequence > 0) return;
-  // No two passes share a first sequence, and no two layers a site.
+  // No two micro-batches share a first sequence, and no two layers a site.
   *staging.seed.as<uint64_t>() = op.dropout.head_stream(*op.sequence_keys.as<uint64_t>(), 0);
   *staging.counter.as<uint64_t>() = 0;
 }
 
-// A block for each sequence and head.
+// Copies the log-sum-exp between our packed layout and cuDNN's padded one. Grid: sequences along x, and heads along y.
+// Block: 128 threads. A thread owns every 128th query.
 template <bool kPads>
 __global__ void move_cudnn_statistics(Attention op, Tensor statistics) {
   const int32_t first = first_row(op, blockIdx.x);

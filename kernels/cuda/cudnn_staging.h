@@ -5,7 +5,7 @@
 
 namespace bert::cuda {
 
-// For a graph of B sequences of up to S tokens. Those that the batch lacks are empty, and come last.
+// For a graph of B sequences of up to S tokens. Those that the micro-batch lacks are empty, and come last.
 struct CudnnStaging {
   Tensor lengths;        // [B, 1] i32
   Tensor qkv_starts;     // [B + 1, 1] u64, in values
@@ -15,7 +15,7 @@ struct CudnnStaging {
   Tensor statistics;     // [B * A, S] fp32: op.log_sum_exp, padded
 };
 
-// Writes all but the statistics.
+// Writes every table but the statistics.
 void describe_batch(const Attention& op, const CudnnStaging& staging, const Context& context);
 void pack_statistics(const Attention& op, const CudnnStaging& staging, const Context& context);
 void pad_statistics(const Attention& op, const CudnnStaging& staging, const Context& context);

@@ -1,4 +1,5 @@
-// The draws of kernels/dropout.h in two instructions a round. From philox()'s 64-bit arithmetic nvcc makes three.
+// The random draws of kernels/dropout.h, written in PTX. They give the same bits as philox() in two instructions a
+// round, where nvcc makes three from its 64-bit arithmetic.
 #pragma once
 
 #include "kernels/cuda/common.cuh"

@@ -1,4 +1,7 @@
-// The three lookups, LayerNorm and dropout, fused. In backward each table row is summed by one block.
+// Embed on a GPU. Forward fuses the three lookups, LayerNorm and dropout into one sweep.
+//
+// In backward many tokens add to the same row of a table. One block sums all of a row's terms, so no atomic is needed
+// and the order is fixed.
 #include "kernels/cuda/layer_norm.cuh"
 
 namespace bert::cuda {
@@ -8,11 +11,13 @@ namespace {
 constexpr int kTableWarps = 4;
 constexpr int kTableColumns = 32 * kGroup;
 
+// Grid: a block for every 8 rows. Block b takes rows b, b + gridDim.x and so on, one at a time. Block: enough whole
+// warps to span a row. A thread owns 8 channels. Filler rows get zeros.
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void embed(Embed op) {
   const int column = row_column();
   RowNorm<T> norm(op.norm);
-  const Floats<> bias = load_channels(op.norm.bias);
+  const Floats<> bias = load_bias(op.norm.bias);
   for (int64_t row = blockIdx.x; row < op.tokens.rows; row += gridDim.x) {
     Floats<> x;
     if (const int32_t token = op.tokens.as<int32_t>()[row]; token >= 0) {
@@ -31,7 +36,8 @@ __global__ __launch_bounds__(kMaxRowThreads) void embed(Embed op) {
   }
 }
 
-// Leaves the gradient of the lookups' sum in output.grad.
+// Undoes dropout and LayerNorm, and leaves the gradient of the lookups' sum in output.grad. Grid: a block for each part
+// of `sums`, which takes every gridDim.x-th row. Block: as in forward, a thread owns 8 channels.
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void embed_backward(Embed op, ColumnSums sums) {
   RowNorm<T> norm(op.norm);
@@ -45,8 +51,8 @@ __global__ __launch_bounds__(kMaxRowThreads) void embed_backward(Embed op, Colum
   norm.write_sums(sums);
 }
 
-// Adds to one row of a table's gradient the rows row_at(first) to row_at(end - 1) of `grads`, or none where that is
-// negative.
+// Sums the rows row_at(first) to row_at(end - 1) of `grads`, and adds that to one row of a table's gradient. Where
+// row_at() is negative, it adds nothing.
 template <class T, class RowAt>
 BERT_DEVICE void add_to_table(const Parameter& table, int64_t table_row, const Tensor& grads, int first, int end,
                               const RowAt& row_at) {
@@ -69,7 +75,10 @@ BERT_DEVICE void add_to_table(const Parameter& table, int64_t table_row, const T
   store_paired(target, total, table.grad.cols - column);
 }
 
-// There is a block for each entry of rows_by_token, and the one at the start of a token's run sums the run.
+// Grid: a block for each entry of rows_by_token along x, and for every 256 channels along y. Block: 32 lanes by 4
+// warps. A lane owns 8 channels, and a warp owns every fourth row of the sum.
+//
+// Equal tokens are neighbours in rows_by_token. The block at the start of such a run sums it, and the others return.
 template <class T>
 __global__ void add_to_word_table(Embed op) {
   const auto row_at = [&](int i) { return op.rows_by_token.as<int32_t>()[i]; };
@@ -77,7 +86,8 @@ __global__ void add_to_word_table(Embed op) {
   const int first = static_cast<int>(blockIdx.x);
   const int32_t token = token_at(first);
   if (token == op.padding_token || (first > 0 && token_at(first - 1) == token)) return;
-  // Most runs are short, but [MASK] is an eighth of the rows. With the end known, their loads need not take turns.
+  // Most runs are short, but [MASK] is an eighth of the rows. So gallop to the run's end first: the loads of its rows
+  // can then overlap.
   const auto in_run = [&](int i) { return i < op.rows_by_token.rows && token_at(i) == token; };
   int last = first;
   int leap = 1;
@@ -86,6 +96,8 @@ __global__ void add_to_word_table(Embed op) {
   add_to_table<T>(op.word_table, token, op.output.grad, first, last + 1, row_at);
 }
 
+// Grid: a block for each position along x, and for every 256 channels along y. Block: 32 lanes by 4 warps. A lane owns
+// 8 channels, and a warp owns that position in every fourth sequence.
 template <class T>
 __global__ void add_to_position_table(Embed op) {
   const int32_t* offsets = op.offsets.as<int32_t>();

@@ -1,5 +1,5 @@
-// The fixed-point sums of reproducible runs. A thread takes 16 bytes of the gradient. Their sums are a whole sector, so
-// neighbouring lanes share them by halves, as load_paired() does.
+// The fixed-point sums of reproducible runs, on a GPU. Four values have 32 bytes of sums, which is a whole sector of
+// memory. So neighbouring lanes swap halves, as load_paired() explains, and each access uses whole sectors.
 #include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
@@ -12,12 +12,14 @@ BERT_DEVICE int64_t first_of_thread() { return (int64_t{blockIdx.x} * kThreads +
 // Where the two sums lie that belong to one half of this thread's swapped values.
 BERT_DEVICE int64_t first_of_half(int half) { return first_of_thread() + paired_offset(half) / 2; }
 
-// Zeros past the end.
+// Gives zeros past the end.
 BERT_DEVICE ulonglong2 load_sums(const ExactSum& op, int half) {
   const int64_t at = first_of_half(half);
   return at < op.gradient.size() ? op.sums.as<ulonglong2>()[at / 2] : make_ulonglong2(0, 0);
 }
 
+// Adds the gradient to the sums, and clears it. Grid: a block for every 1024 values. Block: 256 threads. A thread owns
+// 4 values.
 __global__ void add_to_exact_sums(ExactSum op) {
   const int64_t first = first_of_thread();
   const int64_t count = op.gradient.size();
@@ -35,6 +37,7 @@ __global__ void add_to_exact_sums(ExactSum op) {
   if (!all_fit) op.sums.as<uint64_t>()[count] = 1;
 }
 
+// Writes the sums to the gradient. Grid: a block for every 1024 values. Block: 256 threads. A thread owns 4 values.
 __global__ void round_exact_sums(ExactSum op) {
   const int64_t first = first_of_thread();
   const int64_t count = op.gradient.size();

@@ -1,3 +1,4 @@
+// GatherRows on a GPU: forward copies the chosen rows together, and backward copies their gradients back.
 #include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
@@ -5,6 +6,7 @@ namespace {
 
 constexpr int kThreads = 128;
 
+// Grid: a block for each output row. Block: 128 threads, which take turns along the row, 8 channels at a time.
 template <class T>
 __global__ void gather_rows(GatherRows op) {
   const int32_t source = op.indices.as<int32_t>()[blockIdx.x];
@@ -14,6 +16,7 @@ __global__ void gather_rows(GatherRows op) {
   }
 }
 
+// Grid and block: as in gather_rows(). No row is chosen twice, so no two blocks write the same one.
 template <class T>
 __global__ void scatter_rows(GatherRows op) {
   const int32_t source = op.indices.as<int32_t>()[blockIdx.x];

@@ -1,11 +1,13 @@
-// The CUDA kernels' host side. Every call only queues work on the context's stream.
-// No kernel uses a floating-point atomic, so the same call always gives the same bits.
+// The CUDA kernels as the host calls them. Every call only queues work on the context's stream. No kernel uses a
+// floating-point atomic, so the same call always gives the same bits. The calls do not check shapes: kernels/limits.h
+// says what they take.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
 
+#include "kernels/limits.h"
 #include "kernels/ops.h"
 #include "kernels/tactics.h"
 
@@ -14,9 +16,9 @@ namespace bert::cuda {
 class Matmul;
 class SecondStream;
 
-constexpr int64_t kMaxHidden = 4096;       // a row of LayerNorm is held by one block
 constexpr int64_t kPartialSums = 2 << 20;  // floats of working space for sums over rows
 
+// All that a kernel needs besides its op. The back end owns one.
 struct Context {
   cudaStream_t stream = nullptr;
   Matmul* matmul = nullptr;
@@ -26,17 +28,16 @@ struct Context {
   Tactics tactics;
   SecondStream* second_stream = nullptr;  // needed only if the tactics use it
 
-  // Fails if the space was planned for smaller shapes.
+  // Returns the working space, which any op may overwrite. Fails if it was planned for smaller shapes.
   void* take(int64_t bytes) const;
 };
 
-// Of the code that this binary holds for the current GPU. The status says if there is none.
+// Finds the generation of the code that this binary holds for the current GPU. The status says if there is none.
 cudaError_t find_code_generation(int& generation);
-int64_t max_head_size(const Context& context);
 // Whether Tactics::one_kernel_attention has any effect on sequences of up to this length.
 bool has_one_kernel_backward(DType dtype, int64_t head_size, int64_t length, const Context& context);
-// Refuses shapes beyond the kernels' limits.
-int64_t scratch_bytes(const ScratchShape& shape, const Context& context);
+// The working space that ops up to this shape need.
+int64_t scratch_bytes(const ScratchShape& shape);
 
 void forward(const Embed& op, const Context& context);
 void backward(const Embed& op, const Context& context);

@@ -1,5 +1,6 @@
-// LayerNorm and dropout of one row, for the embeddings and add_norm. A block holds the row, 8 channels to a thread, and
-// goes from row to row with the gain and the gradients' sums in registers.
+// LayerNorm and dropout of one row, for Embed and AddNorm. A block holds the whole row in registers, 8 channels to a
+// thread, so the row is read only once. The block goes from row to row, and keeps the gain and the sums for the
+// parameters' gradients in registers too.
 #pragma once
 
 #include "kernels/cuda/column_sums.cuh"
@@ -12,7 +13,8 @@ constexpr int64_t kRowsPerBlock = 8;
 
 inline int row_threads(int64_t width) { return static_cast<int>(round_up(ceil_div(width, kGroup), 32)); }
 
-// At their launch bounds, a multiprocessor has registers for at least kMaxRowThreads of these kernels' threads.
+// Plans a backward kernel's sums, with no more parts than can run at once. At these kernels' launch bounds, a
+// multiprocessor has registers for at least kMaxRowThreads threads.
 inline ColumnSums row_sums(const Tensor& rows, int targets, const Context& context) {
   const int64_t resident = ColumnSums::kMultiprocessors * (kMaxRowThreads / row_threads(rows.cols));
   return {rows.rows, resident, rows.cols, targets, context};
@@ -20,12 +22,14 @@ inline ColumnSums row_sums(const Tensor& rows, int targets, const Context& conte
 
 BERT_DEVICE int row_column() { return static_cast<int>(threadIdx.x) * kGroup; }
 
-// In the form that swap_halves() turns into this thread's channels.
+// Loads a row of an fp32 table in the paired form, which swap_halves() turns into this thread's channels.
 BERT_DEVICE Floats<> load_paired_row(const Parameter& table, int64_t row) {
   return load_paired(table.master.row<float>(row) + row_column(), table.master.cols - row_column());
 }
 
 BERT_DEVICE Floats<> load_channels(const Parameter& vector) { return swap_halves(load_paired_row(vector, 0)); }
+
+BERT_DEVICE Floats<> load_bias(const Parameter& bias) { return bias.present() ? load_channels(bias) : Floats<>(); }
 
 BERT_DEVICE uint64_t fetch_key(const Dropout& dropout, const Tensor& row_keys, int64_t row) {
   return dropout.active() ? row_keys.as<uint64_t>()[row] : 0;
@@ -57,6 +61,7 @@ struct SavedRow {
   float inverse_std;
 };
 
+// One thread's share of LayerNorm. All threads of the block must make each call together.
 template <class T>
 class RowNorm {
  public:
@@ -84,6 +89,7 @@ class RowNorm {
     return x;
   }
 
+  // Returns the gradient of the row's input, and adds to the sums for the gain and the bias.
   BERT_DEVICE Floats<> backward(const SavedRow<T>& saved, Floats<> grad) {
     const Floats<> x = saved.normalized.widen();
     bias_sums_ += grad;

@@ -1,5 +1,6 @@
-// A dense layer: cuBLASLt's product with the bias fused, then our activation. Backward fuses the activation's slope
-// with the bias's gradient. Where a tactic says so, the library applies GELU and its slope in place of our kernels.
+// Linear on a GPU. cuBLASLt finds the product and adds the bias, and a kernel of ours applies the activation. In
+// backward, one sweep applies the activation's slope and sums the bias's gradient. Where a tactic says so, the library
+// applies GELU and its slope in place of our kernels.
 #include "kernels/cuda/column_sums.cuh"
 #include "kernels/cuda/matmul.h"
 
@@ -14,35 +15,45 @@ struct Activated {
   float slope;
 };
 
-BERT_DEVICE Activated evaluate(Activation kind, float x) {
-  if (kind == Activation::gelu_tanh) {
-    // 0.5 (1 + tanh u) is the logistic function of 2u.
-    constexpr float kLinear = 2 * 0.7978845608F;
-    constexpr float kCubic = kLinear * 0.044715F;
-    const float decay = exp2_fast(-fabsf(x) * (kLinear * kLog2E + kCubic * kLog2E * (x * x)));
-    const float upper = reciprocal_fast(1.0F + decay);
-    const float lower = decay * upper;
-    const float gate = x < 0 ? lower : upper;
-    return {x * gate, gate + lower * upper * x * (kLinear + 3 * kCubic * (x * x))};
-  }
-  if (kind == Activation::gelu_erf) {
-    const float gate = 0.5F + 0.5F * erff(x * 0.70710678F);
-    return {x * gate, gate + x * 0.39894228F * __expf(-0.5F * x * x)};
-  }
+BERT_DEVICE Activated gelu_by_tanh(float x) {
+  // 0.5 (1 + tanh u) is the logistic function of 2u.
+  constexpr float kLinear = 2 * 0.7978845608F;
+  constexpr float kCubic = kLinear * 0.044715F;
+  const float decay = exp2_fast(-fabsf(x) * (kLinear * kLog2E + kCubic * kLog2E * (x * x)));
+  const float upper = reciprocal_fast(1.0F + decay);
+  const float lower = decay * upper;
+  const float gate = x < 0 ? lower : upper;
+  return {x * gate, gate + lower * upper * x * (kLinear + 3 * kCubic * (x * x))};
+}
+
+BERT_DEVICE Activated gelu_by_erf(float x) {
+  const float gate = 0.5F + 0.5F * erff(x * 0.70710678F);
+  return {x * gate, gate + x * 0.39894228F * __expf(-0.5F * x * x)};
+}
+
+BERT_DEVICE Activated hyperbolic_tangent(float x) {
   const float value = tanhf(x);
   return {value, 1.0F - value * value};
 }
 
-// Calls body(i, activated) for a group. The kind is tested once, outside the loop.
+// Calls body(i, activated) for a group. The kind is tested once, outside the loop. nvcc does not check that a switch in
+// device code has every case, but scripts/lint.sh does.
 template <class Body>
 BERT_DEVICE void for_each_activated(Activation kind, const Floats<>& x, const Body& body) {
-  const auto run = [&](Activation known) { unrolled<kGroup>([&](int i) { body(i, evaluate(known, x[i])); }); };
-  if (kind == Activation::gelu_tanh) run(Activation::gelu_tanh);
-  if (kind == Activation::gelu_erf) run(Activation::gelu_erf);
-  if (kind == Activation::tanh) run(Activation::tanh);
+  switch (kind) {
+    case Activation::none:
+      return;
+    case Activation::gelu_tanh:
+      return unrolled<kGroup>([&](int i) { body(i, gelu_by_tanh(x[i])); });
+    case Activation::gelu_erf:
+      return unrolled<kGroup>([&](int i) { body(i, gelu_by_erf(x[i])); });
+    case Activation::tanh:
+      return unrolled<kGroup>([&](int i) { body(i, hyperbolic_tangent(x[i])); });
+  }
 }
 
-// Only for a library that will not fuse the bias.
+// This runs only if the library refuses to add the bias. Grid: rows along x, and strips of 1024 columns along y. Block:
+// 128 threads. A thread owns 8 columns of one row.
 template <class T>
 __global__ void add_bias(Tensor product, Tensor bias) {
   const int64_t column = (int64_t{blockIdx.y} * kThreads + threadIdx.x) * kGroup;
@@ -51,6 +62,8 @@ __global__ void add_bias(Tensor product, Tensor bias) {
   store_group<T>(product, blockIdx.x, column, x);
 }
 
+// Grid: a block for every 2048 values, whatever their rows. Block: 128 threads. A thread owns two groups of 8 values,
+// and loads both before it works on either.
 template <class T>
 __global__ void activate(Activation kind, Tensor input, Tensor output) {
   const int64_t first = int64_t{blockIdx.x} * kActivatedPerBlock + threadIdx.x * kGroup;
@@ -63,6 +76,9 @@ __global__ void activate(Activation kind, Tensor input, Tensor output) {
   });
 }
 
+// Multiplies `grads` by the activation's slope, in place, and sums the result's columns for the bias. Grid: strips of
+// 1024 columns along x, and parts of the rows along y. Block: 128 threads. A thread owns 8 columns of every
+// gridDim.y-th row.
 template <class T>
 __global__ void activate_backward(Activation kind, Tensor input, Tensor grads, ColumnSums sums) {
   const int column = Strips::column();
@@ -79,6 +95,7 @@ __global__ void activate_backward(Activation kind, Tensor input, Tensor grads, C
   sums.write(blockIdx.y, 0, column, bias_sums);
 }
 
+// The product and the bias, without the activation.
 void project(const Linear& op, const Context& context) {
   if (context.matmul->run(Product::of(ProductKind::output, op), context)) return;
   const Tensor& product = op.activation == Activation::none ? op.output.value : op.pre_activation;
@@ -88,12 +105,24 @@ void project(const Linear& op, const Context& context) {
   });
 }
 
-// The library's GELU is the tanh form.
-bool try_epilogue(Activation activation, ProductKind kind, const Linear& op, const Context& context) {
-  return activation == Activation::gelu_tanh && context.matmul->try_fused(Product::of(kind, op), context);
+bool library_has(Activation activation) {
+  switch (activation) {
+    case Activation::gelu_tanh:
+      return true;
+    case Activation::none:
+    case Activation::gelu_erf:
+    case Activation::tanh:
+      return false;
+  }
+  __builtin_unreachable();
 }
 
-// With the tail of the layer before, if this op has it.
+// Lets the library fuse the activation with the product. Returns false, with nothing done, if no tactic says so.
+bool try_epilogue(Activation activation, ProductKind kind, const Linear& op, const Context& context) {
+  return library_has(activation) && context.matmul->try_fused(Product::of(kind, op), context);
+}
+
+// Finds the input's gradient. If this op has taken over the tail of the layer before, it runs that tail's backward too.
 void find_input_grad(const Linear& op, const Context& context) {
   LinearTail rest = op.input_tail;
   if (try_epilogue(rest.activation, ProductKind::input_grad_with_gelu, op, context)) {
@@ -143,7 +172,7 @@ void backward(const LinearTail& tail, const Tensor& grad, const Context& context
     launch(activate_backward<typename decltype(tag)::type>, Strips::grid(sums), context, tail.activation,
            tail.pre_activation, grad, sums);
   });
-  sums.add_to(context, tail.bias_grad.as<float>());
+  if (tail.bias_grad.present()) sums.add_to(context, tail.bias_grad.as<float>());
 }
 
 void backward(const Linear& op, const Context& context) {

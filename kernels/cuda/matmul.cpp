@@ -1,3 +1,4 @@
+// Chooses how each product runs, remembers the choice, and falls back when cuBLASLt refuses.
 #include "kernels/cuda/matmul.h"
 
 #include <algorithm>

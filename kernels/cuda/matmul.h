@@ -1,3 +1,4 @@
+// The one way to a matrix product on a GPU.
 #pragma once
 
 #include <functional>
@@ -27,12 +28,12 @@ class Matmul {
 
   // Allocates the workspace that these need. Call it before a context has them, and with no product under way.
   void prepare_for(const Tactics& tactics);
-  // Describes those that a tactic may name.
+  // Describes the algorithms that a tactic may name for this product.
   std::vector<std::string> list_algorithms(const Product& product);
 
-  // For a product with GELU. Without a tactic that works, it does nothing and returns false.
+  // Runs a product with GELU. Without a tactic that works, it does nothing and returns false.
   bool try_fused(const Product& product, const Context& context);
-  // For any other. Returns false if the bias is still to be added.
+  // Runs a product without GELU. Returns false if the bias is still to be added.
   bool run(const Product& product, const Context& context);
 
  private:
@@ -40,7 +41,7 @@ class Matmul {
   std::unique_ptr<Library> library_;
 };
 
-// Without the library or tensor cores, and without the product's bias.
+// The last resort, which needs neither the library nor tensor cores. It does not add the product's bias.
 void multiply_portably(const Product& product, cudaStream_t stream);
 
 }  // namespace bert::cuda

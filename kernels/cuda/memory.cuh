@@ -1,5 +1,7 @@
-// Global memory, 16 bytes at a time. `available` is how many values exist from an address on: loads give 0 for the
-// rest, and stores leave it out. Odd widths go value by value.
+// Loads and stores of global memory, 16 bytes at a time, which is the widest access that a thread can make.
+//
+// `available` is how many values exist from an address on. Loads give 0 for the rest, and stores leave the rest out.
+// Where a row's end or an odd width rules out a wide access, the values go one by one.
 #pragma once
 
 #include "kernels/cuda/common.cuh"
@@ -11,10 +13,11 @@ template <class T>
 BERT_DEVICE uint32_t pack(float first, float second) {
   uint32_t bits;
   if constexpr (std::is_same_v<T, __half>) {
-    const __half2 pair = __floats2half2_rn(first, second);
+    const __half2_raw pair = __floats2half2_rn(first, second);
     memcpy(&bits, &pair, 4);
   } else {
-    const __nv_bfloat162 pair = __floats2bfloat162_rn(first, second);
+    static_assert(std::is_same_v<T, __nv_bfloat16>);
+    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(first, second);
     memcpy(&bits, &pair, 4);
   }
   return bits;
@@ -25,6 +28,7 @@ BERT_DEVICE float unpack(uint32_t bits, int index) {
   if constexpr (std::is_same_v<T, __half>) {
     return __half2float(__ushort_as_half(static_cast<unsigned short>(bits >> (16 * index))));
   } else {
+    static_assert(std::is_same_v<T, __nv_bfloat16>);
     return __uint_as_float(index == 0 ? bits << 16 : bits & 0xFFFF0000U);
   }
 }
@@ -55,7 +59,7 @@ struct Fetched {
   uint32_t words[kWords] = {};
 };
 
-// From an address that is aligned to 16 bytes.
+// The address must be aligned to 16 bytes, and all N values must exist.
 template <int N = kGroup, class T>
 BERT_DEVICE Fetched<T, N> fetch_whole(const T* from) {
   Fetched<T, N> result;
@@ -90,7 +94,7 @@ BERT_DEVICE Floats<N> load(const T* from, int64_t available) {
   return fetch<N>(from, available).widen();
 }
 
-// As a plain assignment, nvcc splits this to share code with the stores of single values.
+// This is PTX because nvcc would split a plain assignment, to share code with the stores of single values.
 BERT_DEVICE void store_words(void* to, const uint32_t (&words)[4]) {
   asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(to)), "r"(words[0]),
                "r"(words[1]), "r"(words[2]), "r"(words[3])
@@ -137,9 +141,11 @@ BERT_DEVICE void store_group(const Tensor& tensor, int64_t row, int64_t column, 
   store(tensor.row<T>(row) + column, values, tensor.cols - column);
 }
 
-// A group of fp32 values is a whole 32-byte sector, and each of a thread's two accesses would use half of it. So two
-// neighbouring lanes, with neighbouring groups, share both: the even one takes the first halves and the odd one the
-// second. Arithmetic on single values does not mind. swap_halves() turns either form into the other.
+// A group of fp32 values fills a 32-byte sector of memory, and a thread needs two accesses to move it. Each access
+// would use only half of every sector that it touches. So two neighbouring lanes share their two groups: the even lane
+// takes the first half of each, and the odd lane the second. That is the paired form.
+//
+// Arithmetic on single values works in either form. swap_halves() turns one into the other.
 BERT_DEVICE int paired_offset(int half) { return kGroup * half - static_cast<int>(threadIdx.x % 2) * 4; }
 
 BERT_DEVICE Floats<> load_paired(const float* group, int64_t available) {
@@ -158,7 +164,7 @@ BERT_DEVICE void store_paired(float* group, const Floats<>& v, int64_t available
   });
 }
 
-// For a whole warp to call.
+// All lanes of a warp must call this together.
 template <int N>
 BERT_DEVICE Floats<N> swap_halves(Floats<N> v) {
   const bool odd = threadIdx.x % 2 != 0;

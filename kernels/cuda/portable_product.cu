@@ -1,11 +1,11 @@
-// A matrix product in fp32 arithmetic, for what cuBLASLt refuses. A block owns 64 x 64 results, and a thread 4 x 4.
+// A plain tiled matrix product in fp32 arithmetic. It is slow, and runs only where cuBLASLt refuses a product.
 #include "kernels/cuda/common.cuh"
 #include "kernels/cuda/matmul.h"
 
 namespace bert::cuda {
 namespace {
 
-constexpr int kTile = 64;
+constexpr int kTile = kProductTile;
 constexpr int kSide = 16;  // of the block's threads, and the depth of a step
 constexpr int kOwn = kTile / kSide;
 
@@ -33,6 +33,8 @@ BERT_DEVICE void load_tile(float (&tile)[kSide][kTile + 1], const Factor& factor
   });
 }
 
+// Grid: a block for each 64 x 64 tile of the result. Block: 16 by 16 threads. A thread owns 4 x 4 results, 16 apart
+// each way. The factors go through shared memory, 16 terms of the sums at a time.
 template <class T, class Result>
 __global__ void portable_product(Factor a, Factor b, int64_t depth, Matrix d, Write write) {
   __shared__ float a_tile[kSide][kTile + 1];

@@ -1,3 +1,4 @@
+// The CUDA runtime's calls, with their failures turned into errors that say what went wrong.
 #include "kernels/cuda/runtime.h"
 
 #include <string>

@@ -1,3 +1,4 @@
+// Orders the second stream's products against the main stream, with an event for each product.
 #include "kernels/cuda/second_stream.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// A second stream for the weights' gradients. Nothing in the backward pass reads those, so they can overlap the rest of
+// it.
 #pragma once
 
 #include <array>

@@ -1,5 +1,5 @@
-// A tile of 16-bit values in shared memory, as the tensor cores' operands are read from it and their results leave by
-// it.
+// A tile of 16-bit values in shared memory. The tensor cores' operands are read from such a tile, and their results go
+// through one on the way to global memory.
 #pragma once
 
 #include "kernels/cuda/attention.cuh"
@@ -21,11 +21,13 @@ struct alignas(128) SharedTile {
   static BERT_DEVICE uint32_t offset(uint32_t row, uint32_t chunk) {
     return row * kRowBytes + 16 * (chunk ^ permutation(row));
   }
-  // By rows and chunks that share no bit with the start's. So a lane works out few offsets, and the rest is constant.
+  // The offset that lies `rows` and `chunks` further on. These must share no bit with the start's own row and chunk. A
+  // lane then works out only a few offsets, and the compiler folds the rest into constants.
   static BERT_DEVICE uint32_t moved(uint32_t start, uint32_t rows, uint32_t chunks = 0) {
     return (start ^ 16 * (chunks ^ permutation(rows))) + rows * kRowBytes;
   }
 
+  // These four read a block as the left or right operand of a product, as it is stored or transposed.
   BERT_DEVICE Fragment<Along::row> as_left(int row, int step) const {
     if constexpr (kVolta) {
       return read_row<Along::row>(row, step, Block::row(Block::lane_pair() % 2));
@@ -133,7 +135,7 @@ struct alignas(128) SharedTile {
   BERT_DEVICE Fragment<kAlong> read_matrices(int row, int step, uint32_t start) const {
     Fragment<kAlong> f;
     const uint32_t address = shared_address(bytes) + moved(start, 0, 2 * step) + row * kRowBytes;
-    if constexpr (kTranspose) {
+    if constexpr (kTranspose) {  // NOLINT(bugprone-branch-clone): the check does not read the PTX
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(f.words[0]), "=r"(f.words[1]), "=r"(f.words[2]), "=r"(f.words[3])
                    : "r"(address)

@@ -1,4 +1,5 @@
-// The small ops of the fine-tuning heads. They touch a few values per sequence or token, so they go value by value.
+// The small ops of the fine-tuning heads, on a GPU. They touch only a few values for each sequence or token, so they
+// move them one by one.
 #include <cfloat>
 
 #include "kernels/cuda/common.cuh"
@@ -8,6 +9,7 @@ namespace {
 
 constexpr int kThreads = 128;
 
+// Dropout, forward or backward. Grid: a block for each row. Block: 128 threads. A thread owns every 128th channel.
 template <class T>
 __global__ void drop_rows(Drop op, Tensor from, Tensor to) {
   const uint64_t stream = op.dropout.row_stream(op.row_keys.as<uint64_t>()[blockIdx.x]);
@@ -17,7 +19,8 @@ __global__ void drop_rows(Drop op, Tensor from, Tensor to) {
   }
 }
 
-// A block for each sequence and side. `losses` [B, 2] gets its half of the sequence's loss.
+// Grid: sequences along x, and the span's start and end along y. Block: 128 threads. A thread owns every 128th token.
+// `losses` [B, 2] gets this side's half of the sequence's loss.
 template <class T>
 __global__ void span_cross_entropy(SpanLoss op, float* losses) {
   const int side = static_cast<int>(blockIdx.y);
@@ -39,6 +42,7 @@ __global__ void span_cross_entropy(SpanLoss op, float* losses) {
   }
 }
 
+// Grid: a block for every 128 rows. Block: 128 threads. A thread owns one row.
 template <class T>
 __global__ void squared_error(SquaredError op, float* losses) {
   const int64_t row = int64_t{blockIdx.x} * kThreads + threadIdx.x;
@@ -49,6 +53,7 @@ __global__ void squared_error(SquaredError op, float* losses) {
   losses[row] = error * error;
 }
 
+// Grid: one block, so that the sum has a fixed order. Block: 128 threads. A thread owns every 128th loss.
 __global__ void add_losses(const float* losses, int64_t count, double* total) {
   double sum = 0;
   for (int64_t i = threadIdx.x; i < count; i += kThreads) sum += losses[i];

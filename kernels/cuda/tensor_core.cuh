@@ -9,7 +9,8 @@
 
 namespace bert::cuda {
 
-// Whose instructions this pass of the compiler uses. CUDA 13 cannot build for Volta, so a test asks for them on sm_75.
+// The generation whose instructions are being compiled. CUDA 13 cannot build for Volta, so a test asks for Volta's
+// instructions on sm_75.
 #if defined(BERT_TENSOR_CORE_GENERATION)
 constexpr int kGeneration = BERT_TENSOR_CORE_GENERATION;
 #elif defined(__CUDA_ARCH__)
@@ -23,7 +24,7 @@ template <class T>
 constexpr int kFirstGenerationFor = std::is_same_v<T, __half> ? 70 : 80;
 
 BERT_DEVICE int lane() { return static_cast<int>(threadIdx.x % 32); }
-// The shuffle shows the compiler that the lanes agree, which spares the code for branches on it that might diverge.
+// The shuffle shows the compiler that all lanes hold the same index, so branches on it need no code for divergence.
 BERT_DEVICE int warp_index() { return __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / 32), 0); }
 
 // One lane's share of a 16 x 16 block of results. Value i has these coordinates.
@@ -36,15 +37,15 @@ struct Block : Floats<8> {
   static BERT_DEVICE int column(int i) { return lane_pair() * 2 + i % 2 + 8 * column_half(i); }
 };
 
-// Over the 4 lanes that share a row of a block.
+// Combines the values of the 4 lanes that share a row of a block.
 template <class Combine>
 BERT_DEVICE float row_reduce(float value, Combine combine) {
   value = combine(value, from_other_lane(value, kVolta ? 4 : 2));
   return combine(value, from_other_lane(value, kVolta ? 2 : 1));
 }
 
-// Along what a lane's values of an operand run. Volta has an instruction for each, and later cards transpose on
-// loading.
+// Whether a lane's values of an operand run along a row or a column. Volta has an instruction for each, and later cards
+// transpose as they load.
 enum class Along { row, column };
 
 // One lane's share of a 16 x 16 operand. On Volta two lanes hold each value, and words 2s and 2s + 1 are for the
@@ -100,6 +101,7 @@ BERT_DEVICE void mma_m16n8k16(float* sums, const uint32_t* left, const uint32_t*
   if constexpr (std::is_same_v<T, __half>) {
     BERT_MMA("f16");
   } else {
+    static_assert(std::is_same_v<T, __nv_bfloat16>);
     BERT_MMA("bf16");
   }
 #undef BERT_MMA
@@ -120,7 +122,7 @@ BERT_DEVICE void mma_m8n8k4(float* sums, const uint32_t* left, const uint32_t* r
         "+f"(sums[7])                                                                                              \
       : "r"(left[0]), "r"(left[1]), "r"(right[0]), "r"(right[1]))
   static_assert(kLeft == Along::row || kRight == Along::row);
-  if constexpr (kLeft == Along::column) {
+  if constexpr (kLeft == Along::column) {  // NOLINT(bugprone-branch-clone): the check does not read the PTX
     BERT_MMA("col.row");
   } else if constexpr (kRight == Along::column) {
     BERT_MMA("row.col");

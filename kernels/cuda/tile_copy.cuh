@@ -1,5 +1,8 @@
-// Copies to shared memory that are under way while the tensor cores work. From sm_80 on they go there directly, so a
-// tile needs two stages that take turns. On older cards they wait in registers until they land, and one stage does.
+// Copies from global to shared memory that are under way while the tensor cores work. A copy is started, and later it
+// lands.
+//
+// From sm_80 on, the values go straight to shared memory, so a tile needs two stages that take turns. On older cards
+// they wait in registers until they land, and one stage is enough.
 #pragma once
 
 #include "kernels/cuda/shared_tile.cuh"
@@ -10,7 +13,7 @@ constexpr int stages_on(int generation) { return generation >= 80 ? 2 : 1; }
 constexpr int kStages = stages_on(kGeneration);
 constexpr bool kCopiesDirectly = kStages == 2;
 
-// Of a float or a uint4. A source that is not `real` is not read, and gives zeros.
+// The copy of one float or uint4. A source that is not `real` is not read, and gives zeros.
 template <class Value>
 class Copy {
  public:
@@ -67,7 +70,7 @@ class TileCopy {
   Copy<uint4> copies_[kTurns];
 };
 
-// Before copies land on a tile that has been in use.
+// Call this before copies land on a tile that has been in use.
 BERT_DEVICE void leave_stage() {
   if constexpr (!kCopiesDirectly) __syncthreads();
 }

@@ -1,3 +1,4 @@
+// The kernels that fill and compare tensors for the tuner's trials.
 #include <algorithm>
 
 #include "kernels/cuda/memory.cuh"
@@ -21,6 +22,7 @@ BERT_DEVICE void for_each_group(int64_t size, const Body& body) {
   }
 }
 
+// Grid: up to 1024 blocks, which stride over the tensor. Block: 256 threads. A thread owns 8 values in each stride.
 template <class T>
 __global__ void draw_values(Tensor tensor, uint64_t key, float limit) {
   for_each_group(tensor.size(), [&](int64_t at, int64_t available) {
@@ -33,6 +35,7 @@ __global__ void draw_values(Tensor tensor, uint64_t key, float limit) {
   });
 }
 
+// Grid, block and a thread's values: as in draw_values(). Each block writes one Comparison, and the host adds them up.
 template <class T>
 __global__ void compare_values(Tensor got, Tensor wanted, float scale, Comparison* results) {
   Comparison mine{};

@@ -1,5 +1,8 @@
-// LAMB and AdamW over all tensors at once, a block to a chunk. The norms, the clipping and the check for overflow stay
-// on the device. Every operation is exactly rounded and never fused, so that different cards give the same bits.
+// One LAMB or AdamW step for all tensors at once, in five launches. The norms, the clipping and the check for overflow
+// stay on the GPU, so the host never waits between them. After an overflow the last three kernels return at once, which
+// leaves the moments and the weights as they were.
+//
+// Every operation is exactly rounded and never fused, so that different cards give the same bits.
 #include "kernels/cuda/memory.cuh"
 
 namespace bert::cuda {
@@ -29,6 +32,8 @@ BERT_DEVICE double norm_of_chunks(const Update& op, int64_t first, int64_t count
   return sqrt(reduce(sum, Sum()));
 }
 
+// Sums the squares of each chunk's gradient. Grid: a block for each chunk. Block: 256 threads, which take turns along
+// the chunk, 4 values at a time.
 __global__ void square_gradients(Update op) {
   float sum = 0;
   for_each_group(op.chunks.as<UpdateChunk>()[blockIdx.x], [&](int64_t at, int available) {
@@ -38,13 +43,15 @@ __global__ void square_gradients(Update op) {
   if (threadIdx.x == 0) op.chunk_sums.row<double>(blockIdx.x)[0] = total;
 }
 
+// Grid: one block, so that the sum has a fixed order. Block: 256 threads. A thread owns every 256th chunk's sum.
 __global__ void find_gradient_norm(Update op) {
   BlockReducer<double> reduce;
   const double norm = norm_of_chunks(op, 0, op.chunks.rows, 0, reduce);
   if (threadIdx.x == 0) *op.grad_norm.as<double>() = norm / op.loss_scale;
 }
 
-// Advances the moments and replaces the gradient by the update's direction.
+// Advances the moments, replaces the gradient by the update's direction, and sums the squares that the trust ratio
+// needs. Grid: a block for each chunk. Block: 256 threads, which take turns along the chunk, 4 values at a time.
 __global__ void find_direction(Update op) {
   if (overflowed(op)) return;
   const UpdateChunk chunk = op.chunks.as<UpdateChunk>()[blockIdx.x];
@@ -75,7 +82,8 @@ __global__ void find_direction(Update op) {
   if (threadIdx.x == 0) op.chunk_sums.as<double2>()[blockIdx.x] = totals;
 }
 
-// A block to a segment.
+// Finds each tensor's learning rate times its trust ratio. Grid: a block for each segment. Block: 256 threads. A thread
+// owns every 256th chunk of the segment.
 __global__ void find_step_sizes(Update op) {
   if (overflowed(op)) return;
   const UpdateSegment segment = op.segments.as<UpdateSegment>()[blockIdx.x];
@@ -85,6 +93,8 @@ __global__ void find_step_sizes(Update op) {
   if (threadIdx.x == 0) op.step_sizes.as<float>()[blockIdx.x] = op.step_size(segment, weight_norm, direction_norm);
 }
 
+// Moves the master weights, and rounds them to the working weights. Grid: a block for each chunk. Block: 256 threads,
+// which take turns along the chunk, 8 values at a time.
 template <class T>
 __global__ void take_step(Update op) {
   if (overflowed(op)) return;

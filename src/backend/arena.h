@@ -1,3 +1,5 @@
+// How memory is planned. An object takes its tensors from an arena in its constructor, so running that constructor on a
+// dry arena, which only counts, gives the object's size.
 #pragma once
 
 #include <cstdint>

@@ -1,10 +1,10 @@
+// The sizes that decide whether a library's attention can serve a model.
 #pragma once
 
 #include <cstdint>
 
 namespace bert {
 
-// As much of a model as decides whether a library's attention can serve it.
 struct AttentionShape {
   int64_t hidden = 0;
   int64_t heads = 0;

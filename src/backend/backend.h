@@ -1,3 +1,4 @@
+// The interface between the model and the hardware. The model lists ops, and a Backend runs them on a CPU or a GPU.
 #pragma once
 
 #include <cstdint>
@@ -22,10 +23,13 @@ struct DeviceTraits {
   DType dtype = DType::f32;       // of activations and working weights
   int64_t row_multiple = 1;       // row counts are rounded up to this
   int64_t memory_bytes = 0;       // this rank's share of the total, never of what is free
-  int64_t full_speed_tokens = 0;  // a larger pass is no faster per token
-  bool recompute_gelu = false;    // saves a quarter of a layer's activations for one more pass over them
+  int64_t full_speed_tokens = 0;  // a larger micro-batch is no faster per token
+  bool recompute_gelu = false;    // saves a quarter of a layer's activations for one more sweep over them
   bool is_host = false;           // its memory is the host's, and calls have finished when they return
   double peak_flops = 0;          // the maker's figure for dense products in this precision; 0 if unknown
+  int generation = 0;             // a GPU's, such as 80 for sm_80; 0 on any other device
+  int max_shared_bytes = 0;       // the shared memory that one of a GPU's blocks may have
+  bool uses_cudnn = false;        // attention is handed to cuDNN
 };
 
 // A device that runs ops. Calls take effect in order, but may return before they have: only download() and
@@ -47,6 +51,7 @@ class Backend {
   virtual void zero(const Tensor& tensor) = 0;
   virtual void synchronize() = 0;
 
+  // The working space that ops up to this shape need.
   virtual int64_t scratch_bytes(const ScratchShape& shape) const = 0;
   // Working space for the ops that follow.
   virtual void use_scratch(const Tensor& scratch) = 0;
@@ -73,6 +78,7 @@ class Backend {
   virtual void end_range() {}
 };
 
+// Names the work that is queued during its lifetime, for a profiler.
 class ProfiledRange {
  public:
   ProfiledRange(Backend& backend, const char* name) : backend_(backend) { backend.begin_range(name); }

@@ -1,3 +1,4 @@
+// The table of known GPUs, and the matching of names against it.
 #include "backend/cards.h"
 
 #include <algorithm>
@@ -94,9 +95,16 @@ bool is_run_together(const Card& card, std::string_view text) {
 
 double Card::peak_flops(Precision precision) const {
   if (!runs_on(precision, generation)) return 0;
-  return 1e12 * (precision == Precision::fp32   ? fp32_tflops
-                 : precision == Precision::tf32 ? tf32_tflops
-                                                : sixteen_bit_tflops);
+  switch (precision) {
+    case Precision::fp32:
+      return 1e12 * fp32_tflops;
+    case Precision::tf32:
+      return 1e12 * tf32_tflops;
+    case Precision::bf16:
+    case Precision::fp16:
+      return 1e12 * sixteen_bit_tflops;
+  }
+  __builtin_unreachable();
 }
 
 const Card* find_card(std::string_view driver_name) {

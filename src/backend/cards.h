@@ -1,4 +1,5 @@
-// The GPUs whose rates are known. It needs no CUDA, so that a dry run can plan for a card that it cannot see.
+// The GPUs whose rates are known, and finding one by its name. This needs no CUDA, so that a dry run can plan for a
+// card that it cannot see.
 #pragma once
 
 #include <string_view>

@@ -16,9 +16,9 @@ DeviceTraits CpuBackend::default_traits(int threads, int64_t memory_bytes) {
           .is_host = true};
 }
 
-CpuBackend::CpuBackend(int threads, DeviceTraits traits, bool reproducible) : traits_(std::move(traits)) {
-  cpu::set_threads(threads);
-  cpu::set_fixed_tiles(reproducible);
+CpuBackend::CpuBackend(int threads, DeviceTraits traits, bool reproducible)
+    : traits_(std::move(traits)), context_{.threads = threads, .fixed_tiles = reproducible} {
+  cpu::prepare_workers(context_);
 }
 
 std::shared_ptr<void> CpuBackend::allocate(int64_t bytes) {
@@ -29,19 +29,19 @@ std::shared_ptr<void> CpuBackend::allocate(int64_t bytes) {
 }
 
 void CpuBackend::upload(const Tensor& destination, const void* source) {
-  cpu::copy(destination.data, source, destination.bytes());
+  cpu::copy(destination.data, source, destination.bytes(), context_);
 }
 
 void CpuBackend::download(void* destination, const Tensor& source) {
-  cpu::copy(destination, source.data, source.bytes());
+  cpu::copy(destination, source.data, source.bytes(), context_);
 }
 
 void CpuBackend::forward(const Op& op) {
-  std::visit([&](const auto& concrete) { cpu::forward(concrete, scratch_); }, op);
+  std::visit([&](const auto& concrete) { cpu::forward(concrete, context_); }, op);
 }
 
 void CpuBackend::backward(const Op& op) {
-  std::visit([&](const auto& concrete) { cpu::backward(concrete, scratch_); }, op);
+  std::visit([&](const auto& concrete) { cpu::backward(concrete, context_); }, op);
 }
 
 }  // namespace bert

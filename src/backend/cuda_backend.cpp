@@ -3,10 +3,12 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <thread>
+#include <type_traits>
 #include <vector>
 
 #include "backend/cudnn_probe.h"
 #include "backend/gpu_traits.h"
+#include "backend/op_limits.h"
 #include "core/errors.h"
 #include "core/progress.h"
 #include "core/stopwatch.h"
@@ -15,6 +17,9 @@ namespace bert {
 namespace {
 
 using cuda::check;
+
+template <class T, class... Candidates>
+constexpr bool kIsOneOf = (std::is_same_v<T, Candidates> || ...);
 
 cuda::Context select_gpu(int gpu) {
   const cudaDeviceProp card = properties_of(gpu);
@@ -81,6 +86,7 @@ CudaBackend::CudaBackend(int gpu, Precision precision, double timeout_seconds, i
       matmul_(precision == Precision::tf32,
               [this](auto refusal, const ProductShape& shape) { hear_of(refusal, shape); }),
       transfers_(stream_.get(), [this](const cuda::Event& event) { await(event); }) {
+  traits_.max_shared_bytes = context_.max_shared_bytes;
   context_.stream = stream_.get();
   context_.second_stream = &second_stream_;
   context_.matmul = &matmul_;
@@ -119,41 +125,50 @@ void CudaBackend::synchronize() {
 std::unique_ptr<DeviceTimer> CudaBackend::make_timer() { return std::make_unique<CudaTimer>(*this); }
 
 std::string CudaBackend::use_cudnn_attention(const AttentionShape& shape) {
-  if (traits_.dtype == DType::f32) {
-    reject("attention is cudnn, which runs in 16 bits only. Pass precision=bf16, precision=fp16 or attention=fused");
-  }
+  require_16_bits_for_cudnn(traits_);
   cudnn_ = std::make_unique<CudnnAttention>(context_);
   probe_cudnn(*cudnn_, *this, shape);
-  uses_cudnn_ = true;
+  traits_.uses_cudnn = true;
   return cudnn_->name();
 }
 
 int64_t CudaBackend::scratch_bytes(const ScratchShape& shape) const {
-  return std::max(cuda::scratch_bytes(shape, context_), uses_cudnn_ ? CudnnAttention::scratch_bytes(shape) : 0);
+  return std::max(cuda::scratch_bytes(shape), traits_.uses_cudnn ? CudnnAttention::scratch_bytes(shape) : 0);
 }
 
 void CudaBackend::forward(const Op& op) {
+  validate(op, traits_);  // so that a run refuses just what its plan would
   second_stream_.join();
-  if (uses_cudnn_ && std::holds_alternative<Attention>(op)) return cudnn_->forward(std::get<Attention>(op));
+  if (traits_.uses_cudnn && std::holds_alternative<Attention>(op)) return cudnn_->forward(std::get<Attention>(op));
   std::visit([&](const auto& concrete) { cuda::forward(concrete, context_); }, op);
 }
 
 void CudaBackend::backward(const Op& op) {
   wait_before_backward(op);
-  if (uses_cudnn_ && std::holds_alternative<Attention>(op)) return cudnn_->backward(std::get<Attention>(op));
+  if (traits_.uses_cudnn && std::holds_alternative<Attention>(op)) return cudnn_->backward(std::get<Attention>(op));
   std::visit([&](const auto& concrete) { cuda::backward(concrete, context_); }, op);
 }
 
-// A layer's ops may run beside the weights' gradients, unless they overwrite what those read. Any other op waits for
-// all.
+// A layer's ops may run beside the weights' gradients, and wait only for those whose operands they overwrite. The other
+// ops are rare, so they wait for all.
 void CudaBackend::wait_before_backward(const Op& op) {
   const auto will_write = [&](std::initializer_list<Tensor> tensors) {
     for (const Tensor& tensor : tensors) second_stream_.wait_before_writing(tensor);
   };
-  if (const auto* linear = std::get_if<Linear>(&op)) return will_write({linear->input.grad, linear->output.grad});
-  if (const auto* attention = std::get_if<Attention>(&op)) return will_write({attention->qkv.grad});
-  if (const auto* norm = std::get_if<AddNorm>(&op)) return will_write({norm->input.grad, norm->residual.grad});
-  second_stream_.join();
+  std::visit(
+      [&]<class Kind>(const Kind& concrete) {
+        if constexpr (kIsOneOf<Kind, Linear>) {
+          will_write({concrete.input.grad, concrete.output.grad});
+        } else if constexpr (kIsOneOf<Kind, Attention>) {
+          will_write({concrete.qkv.grad});
+        } else if constexpr (kIsOneOf<Kind, AddNorm>) {
+          will_write({concrete.input.grad, concrete.residual.grad});
+        } else {
+          static_assert(kIsOneOf<Kind, Embed, GatherRows, Classify, Drop, SpanLoss, SquaredError>);
+          second_stream_.join();
+        }
+      },
+      op);
 }
 
 void CudaBackend::begin_range(const char* name) { nvtxRangePushA(name); }

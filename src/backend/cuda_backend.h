@@ -1,3 +1,5 @@
+// The back end for NVIDIA's GPUs. It owns the streams and the libraries' handles, and hands each op to the kernels in
+// kernels/cuda.
 #pragma once
 
 #include <functional>
@@ -19,7 +21,7 @@
 namespace bert {
 
 cudaDeviceProp properties_of(int gpu);
-// 80 for sm_80.
+// Gives 80 for sm_80.
 inline int generation_of(const cudaDeviceProp& card) { return card.major * 10 + card.minor; }
 
 // Queues calls on one stream of one GPU. Only the weights' gradients may go to a second one.
@@ -28,9 +30,9 @@ class CudaBackend final : public Backend, public Tunable {
   // Makes `gpu` the current one. Refuses a card that the binary has no code for. `memory_bytes` of 0 is the card's.
   CudaBackend(int gpu, Precision precision, double timeout_seconds, int64_t memory_bytes = 0);
 
-  // What is given to it now runs after every call so far.
+  // Work that is queued on this stream now runs after every call so far.
   cudaStream_t stream() { return joined().stream; }
-  // So does what `waiter` is given from now on. The back end's own work is not held up.
+  // Makes `waiter`'s later work run after every call so far. The back end's own work is not held up.
   void precede(cudaStream_t waiter);
   // Called again and again during every wait. It throws to end a wait that can never finish.
   void set_health_check(std::function<void()> check) { health_check_ = std::move(check); }
@@ -95,7 +97,6 @@ class CudaBackend final : public Backend, public Tunable {
   std::optional<bool> is_trial_refused_;  // present within try_product()
   CudaTransfers transfers_;
   std::unique_ptr<CudnnAttention> cudnn_;  // once it has been loaded
-  bool uses_cudnn_ = false;
 };
 
 }  // namespace bert

@@ -1,3 +1,5 @@
+// Copies between the host and the GPU. They go through pinned memory, and take effect in the order of the compute
+// stream.
 #pragma once
 
 #include <array>
@@ -8,7 +10,6 @@
 
 namespace bert {
 
-// Copies between the host and the GPU, through pinned memory and in the order of the compute stream.
 class CudaTransfers {
  public:
   using Await = std::function<void(const cuda::Event&)>;
@@ -21,7 +22,7 @@ class CudaTransfers {
   void download(void* destination, const Tensor& source);
 
  private:
-  // A batch takes ten slots, so the host can run several passes ahead of the GPU.
+  // A micro-batch takes ten slots, so the host can run several micro-batches ahead of the GPU.
   static constexpr int64_t kSlots = 64;
   static constexpr int64_t kSlotBytes = 256 << 10;
   static constexpr int64_t kDownloadBytes = 4 << 20;

@@ -23,10 +23,10 @@ std::pair<const char*, const char*> refused_and_remedy(Refusal refusal) {
     case Refusal::of_bias:
       return {"to add the bias", "A kernel of ours adds it"};
     case Refusal::of_product:
-      break;
+      return {"every algorithm",
+              "A far slower kernel of ours takes over; another precision or a newer CUDA may avoid that"};
   }
-  return {"every algorithm",
-          "A far slower kernel of ours takes over; another precision or a newer CUDA may avoid that"};
+  __builtin_unreachable();
 }
 
 }  // namespace
@@ -72,7 +72,7 @@ bool CudaBackend::has_cudnn() const {
 
 bool CudaBackend::switch_to_cudnn(bool on) {
   if (on && !cudnn_) cudnn_ = std::make_unique<CudnnAttention>(context_);
-  return std::exchange(uses_cudnn_, on);
+  return std::exchange(traits_.uses_cudnn, on);
 }
 
 bool CudaBackend::try_product(ProductKind kind, const Linear& op) {

@@ -1,3 +1,4 @@
+// The Attention op run by cuDNN, in place of our kernels.
 #pragma once
 
 #include <map>
@@ -9,7 +10,7 @@
 
 namespace bert {
 
-// The Attention op through cuDNN. Its dropout masks are cuDNN's own, and depend on a sequence's place in its pass.
+// Its dropout masks are cuDNN's own, and depend on a sequence's place in its micro-batch.
 class CudnnAttention {
  public:
   // Refuses if this build or this host has no cuDNN.

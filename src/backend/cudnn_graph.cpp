@@ -25,10 +25,26 @@ void check(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) throw std::runtime_error(cudnnGetErrorString(status));
 }
 
+fe::DataType_t frontend_type(DType dtype) {
+  switch (dtype) {
+    case DType::f16:
+      return fe::DataType_t::HALF;
+    case DType::bf16:
+      return fe::DataType_t::BFLOAT16;
+    case DType::f32:
+    case DType::f64:
+    case DType::i32:
+    case DType::u64:
+    case DType::u8:
+      break;
+  }
+  throw std::runtime_error("attention takes fp16 and bf16 only");
+}
+
 class AttentionGraph final : public Graph {
  public:
   AttentionGraph(cudnnHandle_t handle, const Problem& problem) : handle_(handle), problem_(problem) {
-    graph_.set_io_data_type(problem.dtype == DType::f16 ? fe::DataType_t::HALF : fe::DataType_t::BFLOAT16)
+    graph_.set_io_data_type(frontend_type(problem.dtype))
         .set_intermediate_data_type(fe::DataType_t::FLOAT)
         .set_compute_data_type(fe::DataType_t::FLOAT);
     qkv_starts_ = list(kQkvStarts, problem.sequences + 1, fe::DataType_t::INT64);

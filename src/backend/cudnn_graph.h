@@ -13,7 +13,7 @@
 
 namespace bert::cudnn {
 
-// All that a graph depends on. A batch may have fewer sequences and shorter ones.
+// Everything that a graph depends on. A micro-batch may have fewer sequences and shorter ones.
 struct Problem {
   bool is_backward = false;
   DType dtype = DType::bf16;

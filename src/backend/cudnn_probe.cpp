@@ -96,7 +96,18 @@ double worst_error(const Values& got, const Values& wanted, int64_t first, int64
 }
 
 // Both sides round their weights and their results to 16 bits: bf16 keeps 8 of them, and fp16 keeps 11.
-double tolerance(const Backend& backend) { return backend.traits().dtype == DType::bf16 ? 3e-2 : 4e-3; }
+double tolerance(const Backend& backend) {
+  switch (backend.traits().precision) {
+    case Precision::bf16:
+      return 3e-2;
+    case Precision::fp16:
+      return 4e-3;
+    case Precision::fp32:
+    case Precision::tf32:
+      break;
+  }
+  fail("cuDNN's attention was probed in {}", name_of(backend.traits().precision));
+}
 
 // Lengths on both sides of a tile's edge, in a batch that leaves most of its graph empty.
 void compare_without_dropout(CudnnAttention& cudnn, Backend& backend, const AttentionShape& shape) {

@@ -1,3 +1,4 @@
+// The check that cuDNN's attention must pass before a run may use it.
 #pragma once
 
 #include "backend/attention_shape.h"

@@ -1,3 +1,4 @@
+// Timing work as the device sees it, and not as the host that queued it does.
 #pragma once
 
 #include <utility>

@@ -28,18 +28,40 @@ void upload_as(Backend& backend, const Tensor& tensor, const Values& values, Nar
 }  // namespace
 
 Values download(Backend& backend, const Tensor& tensor) {
-  if (tensor.dtype == DType::f16) return download_as<uint16_t>(backend, tensor, from_float16);
-  if (tensor.dtype == DType::bf16) return download_as<uint16_t>(backend, tensor, from_bfloat16);
-  if (tensor.dtype == DType::f64) return download_as<double>(backend, tensor, std::identity());
-  return download_as<float>(backend, tensor, std::identity());
+  switch (tensor.dtype) {
+    case DType::f16:
+      return download_as<uint16_t>(backend, tensor, from_float16);
+    case DType::bf16:
+      return download_as<uint16_t>(backend, tensor, from_bfloat16);
+    case DType::f32:
+      return download_as<float>(backend, tensor, std::identity());
+    case DType::f64:
+      return download_as<double>(backend, tensor, std::identity());
+    case DType::i32:
+    case DType::u64:
+    case DType::u8:
+      break;
+  }
+  fail("a tensor of integers cannot be read as floating-point values");
 }
 
 void upload(Backend& backend, const Tensor& tensor, const Values& values) {
   if (std::ssize(values) != tensor.size()) fail("{} values for a tensor of {}", values.size(), tensor.size());
-  if (tensor.dtype == DType::f16) upload_as<uint16_t>(backend, tensor, values, to_float16);
-  if (tensor.dtype == DType::bf16) upload_as<uint16_t>(backend, tensor, values, to_bfloat16);
-  if (tensor.dtype == DType::f64) upload_as<double>(backend, tensor, values, std::identity());
-  if (tensor.dtype == DType::f32) upload_as<float>(backend, tensor, values, std::identity());
+  switch (tensor.dtype) {
+    case DType::f16:
+      return upload_as<uint16_t>(backend, tensor, values, to_float16);
+    case DType::bf16:
+      return upload_as<uint16_t>(backend, tensor, values, to_bfloat16);
+    case DType::f32:
+      return upload_as<float>(backend, tensor, values, std::identity());
+    case DType::f64:
+      return upload_as<double>(backend, tensor, values, std::identity());
+    case DType::i32:
+    case DType::u64:
+    case DType::u8:
+      break;
+  }
+  fail("a tensor of integers cannot be written from floating-point values");
 }
 
 }  // namespace bert

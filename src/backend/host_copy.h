@@ -1,4 +1,4 @@
-// A tensor of any floating type as doubles on the host, for checks and tests.
+// Moves a tensor of any floating-point type to and from doubles on the host, for checks and tests.
 #pragma once
 
 #include <vector>

@@ -1,3 +1,4 @@
+// Runs a list of ops on a back end: in order for the forward pass, and in reverse for the backward pass.
 #pragma once
 
 #include <functional>
@@ -15,13 +16,11 @@ using OpObserver = std::function<void(Backend& backend, const Tensor& result, co
 // An observer that ends the run at the first NaN or infinity.
 void require_finite_result(Backend& backend, const Tensor& result, const std::string& place);
 
-// Runs lists of ops.
 class OpRunner {
  public:
   OpRunner(Backend& backend, OpObserver observer) : backend_(backend), observer_(std::move(observer)) {}
 
   void forward(std::span<const Op> ops, const std::string& stage) const;
-  // Last op first.
   void backward(std::span<const Op> ops, const std::string& stage) const;
 
  private:

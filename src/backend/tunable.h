@@ -1,3 +1,4 @@
+// What the tuner needs from a back end: switching between ways to run an op, and comparing their results.
 #pragma once
 
 #include <cstdint>
@@ -14,12 +15,12 @@ struct Difference {
   bool has_same_bits = true;
 };
 
-// The side of a back end that tuning uses. Calls take effect in order with the back end's others.
+// Calls take effect in order with the back end's others.
 class Tunable {
  public:
   virtual ~Tunable() = default;
 
-  // What decides whether a choice still holds.
+  // A saved choice holds only while these two are the same.
   virtual std::string card() const = 0;
   virtual std::string libraries() const = 0;
 
@@ -32,7 +33,7 @@ class Tunable {
   // Hands attention over, unchecked, or takes it back. Returns whether cuDNN had it. Plan working space afterwards.
   virtual bool switch_to_cudnn(bool on) = 0;
 
-  // Describes those that a ProductTactic may name, if this op's rows are its usual ones.
+  // Describes the algorithms that a ProductTactic may name, if this op's rows are its usual ones.
   virtual std::vector<std::string> list_algorithms(ProductKind kind, const Linear& op) = 0;
   // Runs one of the op's products, with what its kind fuses. Returns false if the library refused its tactic.
   virtual bool try_product(ProductKind kind, const Linear& op) = 0;
@@ -40,7 +41,7 @@ class Tunable {
   // Uniform values around 0, which depend only on the key and their index.
   virtual void fill_random(const Tensor& tensor, uint64_t key, float deviation) = 0;
   virtual void copy(const Tensor& destination, const Tensor& source) = 0;
-  // Of `got` times `scale`. It needs working space, and waits for the device.
+  // Compares `got` times `scale` with `wanted`. It needs working space, and waits for the device.
   virtual Difference compare(const Tensor& got, const Tensor& wanted, double scale) = 0;
 };
 

@@ -1,4 +1,5 @@
-// What this rank is doing and whether it gets anywhere, for the watchdog to read from its own thread.
+// What this rank is doing, and whether it is making progress. The watchdog reads this from its own thread, and ends a
+// rank whose count of ticks stands still.
 #pragma once
 
 #include <atomic>

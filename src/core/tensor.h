@@ -10,9 +10,20 @@ namespace bert {
 enum class DType : int32_t { f32, f16, bf16, f64, i32, u64, u8 };
 
 BERT_HOST_DEVICE constexpr int64_t size_of(DType dtype) {
-  if (dtype == DType::u8) return 1;
-  if (dtype == DType::f16 || dtype == DType::bf16) return 2;
-  return dtype == DType::f64 || dtype == DType::u64 ? 8 : 4;
+  switch (dtype) {
+    case DType::u8:
+      return 1;
+    case DType::f16:
+    case DType::bf16:
+      return 2;
+    case DType::f32:
+    case DType::i32:
+      return 4;
+    case DType::f64:
+    case DType::u64:
+      return 8;
+  }
+  __builtin_unreachable();
 }
 
 BERT_HOST_DEVICE constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
@@ -27,6 +38,7 @@ struct Tensor {
   int64_t rows = 0;
   int64_t cols = 0;
 
+  // An op marks an optional tensor as absent by leaving it empty.
   BERT_HOST_DEVICE bool present() const { return data != nullptr; }
   BERT_HOST_DEVICE int64_t size() const { return rows * cols; }
   BERT_HOST_DEVICE int64_t bytes() const { return size() * size_of(dtype); }

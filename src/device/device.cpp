@@ -1,5 +1,7 @@
 #include "device/device.h"
 
+#include <omp.h>
+
 #include <algorithm>
 
 #include "backend/cpu_backend.h"
@@ -34,6 +36,7 @@ Device open_cpu(const World& world, const DeviceRequest& request) {
   const DeviceTraits traits =
       CpuBackend::default_traits(request.reproducible ? 1 : narrow<int>(world.minimum(choice.threads)),
                                  world.minimum(host::memory_bytes() / world.local_size()));
+  omp_set_num_threads(choice.threads);  // for the loops outside the back end, such as drawing the first weights
   log::info("ranks: {} | device: {} | threads per rank: {}", world.size(), traits.description, choice.threads);
   return {.backend = std::make_unique<CpuBackend>(choice.threads, traits, request.reproducible),
           .communicator = make_mpi_communicator(world, request.reduction),

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backend/cuda_backend.h"
+#include "backend/gpu_traits.h"
 #include "core/errors.h"
 #include "device/gpus.h"
 #include "tests/support/rig.h"
@@ -37,14 +38,14 @@ TEST_F(CudaBackendTest, CopiesMoreThanItsStagingBuffersHold) {
 
 TEST_F(CudaBackendTest, AnUploadDoesNotOvertakeTheWorkBeforeIt) {
   Rig rig(*backend);
-  constexpr int kPasses = 200;
+  constexpr int kUploads = 200;
   const Variable input = rig.input(1, 1);
-  const Variable outputs = rig.output(kPasses, 1);
+  const Variable outputs = rig.output(kUploads, 1);
   const Tensor first_row = rig.integers({0});
   Values expected;
-  for (int pass = 0; pass < kPasses; ++pass) {
-    upload(*backend, input.value, {expected.emplace_back(pass)});
-    backend->forward(GatherRows{input, first_row, outputs.row_range(pass, 1)});
+  for (int i = 0; i < kUploads; ++i) {
+    upload(*backend, input.value, {expected.emplace_back(i)});
+    backend->forward(GatherRows{input, first_row, outputs.row_range(i, 1)});
   }
   EXPECT_EQ(download(*backend, outputs.value), expected);
 }
@@ -64,12 +65,17 @@ TEST_F(CudaBackendTest, GivesUpAWaitThatTakesTooLong) {
   EXPECT_THAT([&] { impatient.synchronize(); }, ThrowsMessage<Error>(HasSubstr("timeout_seconds")));
 }
 
+TEST_F(CudaBackendTest, HasTheSharedMemoryThatADryRunAssumes) {
+  const DeviceTraits& own = backend->traits();
+  EXPECT_GE(own.max_shared_bytes, gpu_traits("", own.generation, own.precision, 0).max_shared_bytes);
+}
+
 TEST_F(CudaBackendTest, RefusesShapesPastItsLimits) {
-  const auto refuses = [&](const ScratchShape& shape, const char* message) {
-    EXPECT_THAT([&] { backend->scratch_bytes(shape); }, ThrowsMessage<Error>(HasSubstr(message)));
+  const auto refuses = [&](const Op& op, const char* message) {
+    EXPECT_THAT([&] { backend->forward(op); }, ThrowsMessage<Error>(HasSubstr(message)));
   };
-  refuses({.hidden = 8192, .heads = 128}, "take up to 4096");
-  refuses({.hidden = 1024, .heads = 2}, "Raise num_attention_heads");
+  refuses(AddNorm{.input = {{.rows = 1, .cols = 8192}}}, "take up to 4096");
+  refuses(Attention{.heads = 2, .output = {{.rows = 1, .cols = 1024}}}, "Raise num_attention_heads");
   Rig rig(*backend);
   const AddNorm op{.input = rig.input(1, 8), .norm = rig.norm(rig.blank(1, 8)), .output = rig.output(1, 8)};
   EXPECT_THAT([&] { backend->backward(op); }, ThrowsMessage<Error>(HasSubstr("working space")));

@@ -40,12 +40,11 @@ namespace bert::cpu {
 HWY_EXPORT(multiply_and_add);
 
 double best_rate(int threads) {
-  set_threads(threads);
   double best = 0;
   for (int trial = 0; trial < 10; ++trial) {
     const Stopwatch watch;
     double operations = 0;
-#pragma omp parallel reduction(+ : operations)
+#pragma omp parallel num_threads(threads) reduction(+ : operations)
     {
       volatile float sink = 1;
       operations += HWY_DYNAMIC_DISPATCH(multiply_and_add)(&sink);

@@ -16,7 +16,7 @@ Times each kernel and product whose name holds a NAME, or all of them. The defau
 
   --hidden N      1024
   --head-size N   64
-  --tokens N      in a pass: 16384
+  --tokens N      in a micro-batch: 16384
   --length N,...  128,512. Attention runs at each, and the other ops at the first
   --vocabulary N  30522
   --parameters N  that the update takes: 336000000, or as many as half of the card's memory holds
@@ -70,7 +70,7 @@ void set_option(const std::string& option, const std::string& text, Arguments& a
   if (option == "--hidden") {
     sizes.hidden = count(cuda::kMaxHidden);
   } else if (option == "--head-size") {
-    sizes.head_size = count(cuda::kMaxHidden);
+    sizes.head_size = count(cuda::PortableAttention::kMaxHeadSize);
   } else if (option == "--tokens") {
     sizes.tokens = count(1 << 24);
   } else if (option == "--length") {

@@ -19,7 +19,7 @@ class Cases {
     Tensors tensors(card_);
     const int64_t longest = *std::max_element(sizes_.lengths.begin(), sizes_.lengths.end());
     const ScratchShape largest{std::max(sizes_.tokens, longest), hidden_, 4 * hidden_, heads_, longest, classes_};
-    context_.scratch = tensors.zeros(DType::u8, cuda::scratch_bytes(largest, context_), 1);
+    context_.scratch = tensors.zeros(DType::u8, cuda::scratch_bytes(largest), 1);
     for (const int64_t length : sizes_.lengths) attention(length);
     add_norm();
     gelu();

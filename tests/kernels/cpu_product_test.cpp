@@ -35,13 +35,12 @@ struct Layer {
         output(rows, outputs + 3, unit, random),  // the extra columns must be left alone
         output_grad(rows, outputs + 3, unit, random) {}
 
-  void run(int threads, Write write) {
-    set_threads(threads);
-    std::vector<float> room(packed_product_scratch_bytes() / sizeof(float), NAN);
-    const Scratch scratch{{room.data(), DType::f32, 1, std::ssize(room)}};
+  void run(Context context, Write write) {
+    std::vector<float> room(packed_product_scratch_bytes(context) / sizeof(float), NAN);
+    context.scratch = {room.data(), DType::f32, 1, std::ssize(room)};
     const Parameter parameter{.working = weight.tensor(), .grad = weight_grad.tensor()};
-    project(input.tensor(), parameter, output.tensor(), scratch);
-    project_backward({input.tensor(), input_grad.tensor()}, parameter, output_grad.tensor(), write, scratch);
+    project(input.tensor(), parameter, output.tensor(), context);
+    project_backward({input.tensor(), input_grad.tensor()}, parameter, output_grad.tensor(), write, context);
   }
 
   void run_plainly(Write write) {
@@ -77,7 +76,7 @@ TEST(CpuProduct, IsExactOnWholeNumbers) {
       for (const int threads : {1, 2, 7}) {
         SCOPED_TRACE(fmt::format("{} x {} x {} on {} threads", rows, inputs, outputs, threads));
         Layer layer(rows, inputs, outputs, 1);
-        layer.run(threads, write);
+        layer.run({threads}, write);
         layer.expect_same(expected);
       }
     }
@@ -85,12 +84,10 @@ TEST(CpuProduct, IsExactOnWholeNumbers) {
 }
 
 TEST(CpuProduct, RoundsAlikeOnAnyNumberOfThreads) {
-  set_fixed_tiles(true);
   Layer alone(600, 300, 530, 0.1F);
   Layer shared = alone;
-  alone.run(1, Write::accumulate);
-  shared.run(5, Write::accumulate);
-  set_fixed_tiles(false);
+  alone.run({.threads = 1, .fixed_tiles = true}, Write::accumulate);
+  shared.run({.threads = 5, .fixed_tiles = true}, Write::accumulate);
   shared.expect_same(alone);
 }
 

@@ -3,7 +3,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
+#include "backend/tunable.h"
+#include "kernels/limits.h"
 #include "tests/support/rig.h"
 
 namespace bert::testing {
@@ -14,11 +17,11 @@ BERT_TEST_ON_EVERY_DEVICE(Ops);
 
 void record_norm(Rig& rig, const LayerNorm& norm) {
   rig.record("gain gradient", norm.gain.grad);
-  rig.record("norm bias gradient", norm.bias.grad);
+  if (norm.bias.present()) rig.record("norm bias gradient", norm.bias.grad);
 }
 
-void run_embed(Rig& rig, int64_t hidden, double dropout) {
-  const std::vector<int32_t> lengths = {1, 37, 5, 40};
+void run_embed(Rig& rig, int64_t hidden, double dropout, bool with_bias = true,
+               const std::vector<int32_t>& lengths = {1, 37, 5, 40}) {
   const std::vector<int32_t> offsets = offsets_of(lengths);
   const int64_t rows = offsets.back() + 3;
   std::vector<int32_t> tokens, positions, types;
@@ -35,20 +38,21 @@ void run_embed(Rig& rig, int64_t hidden, double dropout) {
   tokens.resize(rows, -1);
   positions.resize(rows);
   types.resize(rows);
-  const Embed op{.tokens = rig.integers(tokens),
-                 .positions = rig.integers(positions),
-                 .types = rig.integers(types),
-                 .offsets = rig.integers(offsets),
-                 .rows_by_token = rig.integers(sorted),
-                 .row_keys = rig.keys(rows),
-                 .max_length = 40,
-                 .padding_token = 5,
-                 .word_table = rig.parameter(13, hidden),
-                 .position_table = rig.parameter(44, hidden),
-                 .type_table = rig.parameter(3, hidden),
-                 .norm = rig.norm(rig.blank(rows, hidden)),
-                 .dropout = Dropout::with_probability(dropout, 0),
-                 .output = rig.output(rows, hidden)};
+  Embed op{.tokens = rig.integers(tokens),
+           .positions = rig.integers(positions),
+           .types = rig.integers(types),
+           .offsets = rig.integers(offsets),
+           .rows_by_token = rig.integers(sorted),
+           .row_keys = rig.keys(rows),
+           .max_length = std::ranges::max(lengths),
+           .padding_token = 5,
+           .word_table = rig.parameter(13, hidden),
+           .position_table = rig.parameter(44, hidden),
+           .type_table = rig.parameter(3, hidden),
+           .norm = rig.norm(rig.blank(rows, hidden)),
+           .dropout = Dropout::with_probability(dropout, 0),
+           .output = rig.output(rows, hidden)};
+  if (!with_bias) op.norm.bias = {};
   rig.backend.zero(op.output.grad.row_range(offsets.back(), 3));
   rig.plan_scratch({rows, hidden, hidden, hidden, 40});
   rig.backend.forward(op);
@@ -67,6 +71,14 @@ TEST_P(Ops, Embed) {
       expect_like_reference(GetParam(), [&](Rig& rig) { run_embed(rig, hidden, dropout); });
     }
   }
+}
+
+TEST_P(Ops, EmbedWithoutABias) {
+  expect_like_reference(GetParam(), [](Rig& rig) { run_embed(rig, 100, 0.3, false); });
+}
+
+TEST_P(Ops, EmbedAtTheWidestThatAGpuTakes) {
+  expect_like_reference(GetParam(), [](Rig& rig) { run_embed(rig, cuda::kMaxHidden, 0.3, true, {3}); });
 }
 
 struct LinearShape {
@@ -111,8 +123,57 @@ TEST_P(Ops, Linear) {
   }
 }
 
-void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
-  AddNorm op{.input = rig.input(rows, hidden), .output = rig.output(rows, hidden)};
+TEST_P(Ops, LinearWithoutABias) {
+  for (const Activation activation : {Activation::gelu_tanh, Activation::gelu_erf, Activation::tanh}) {
+    SCOPED_TRACE(fmt::format("activation {}", static_cast<int>(activation)));
+    expect_like_reference(GetParam(), [&](Rig& rig) {
+      run_linear(rig, {20, 33, 19}, activation, false, Write::overwrite);
+    });
+  }
+}
+
+// Two dense layers as in a feed-forward block, where the second runs the backward of the first one's GELU and bias.
+// With `fused`, a GPU leaves GELU and its slope to cuBLASLt.
+void run_feed_forward(Rig& rig, bool with_bias, bool fused) {
+  constexpr int64_t kRows = 24;
+  const Linear widen{.input = rig.input(kRows, 16),
+                     .weight = rig.parameter(32, 16, 0.5),
+                     .bias = with_bias ? rig.parameter(1, 32) : Parameter{},
+                     .output = {rig.blank(kRows, 32), rig.blank(kRows, 32)},
+                     .activation = Activation::gelu_tanh,
+                     .pre_activation = rig.blank(kRows, 32),
+                     .reader_has_tail = true};
+  const Linear shrink{.input = widen.output,
+                      .weight = rig.parameter(16, 32),
+                      .output = rig.output(kRows, 16),
+                      .input_tail = widen.tail()};
+  rig.plan_scratch({kRows, 16, 32, 1, 1});
+  if (Tunable* gpu = rig.backend.tunable(); gpu != nullptr && fused) {
+    const RowCounts rows{kRows, kRows, kRows};
+    gpu->use_tactics({.products = {{ProductShape::of(ProductKind::output_with_gelu, widen), rows},
+                                   {ProductShape::of(ProductKind::input_grad_with_gelu, shrink), rows}}});
+  }
+  rig.backend.forward(widen);
+  rig.backend.forward(shrink);
+  rig.record("output", shrink.output.value);
+  rig.backend.backward(shrink);
+  rig.backend.backward(widen);
+  rig.record("input gradient", widen.input.grad);
+  rig.record("weight gradient", widen.weight.grad);
+  if (with_bias) rig.record("bias gradient", widen.bias.grad);
+}
+
+TEST_P(Ops, LinearWhoseReaderHasItsTail) {
+  for (const bool with_bias : {true, false}) {
+    for (const bool fused : {false, true}) {
+      SCOPED_TRACE(fmt::format("bias {}, fused {}", with_bias, fused));
+      expect_like_reference(GetParam(), [&](Rig& rig) { run_feed_forward(rig, with_bias, fused); });
+    }
+  }
+}
+
+void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused, bool with_biases = true, double deviation = 1) {
+  AddNorm op{.input = rig.input(rows, hidden, deviation), .output = rig.output(rows, hidden)};
   // The layers use every option with shared buffers; the MLM head uses none.
   op.norm = rig.norm(fused ? op.input.value : rig.blank(rows, hidden));
   if (fused) {
@@ -121,6 +182,7 @@ void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
     op.row_keys = rig.keys(rows);
     op.residual = {rig.input(rows, hidden).value, op.output.grad};
   }
+  if (!with_biases) op.input_bias = op.norm.bias = {};
   rig.plan_scratch({rows, hidden, hidden, hidden, 1});
   rig.backend.forward(op);
   rig.record("output", op.output.value);
@@ -129,16 +191,28 @@ void run_add_norm(Rig& rig, int64_t rows, int64_t hidden, bool fused) {
   record_norm(rig, op.norm);
   if (!fused) return;
   rig.record("residual gradient", op.residual.grad);
-  rig.record("input bias gradient", op.input_bias.grad);
+  if (with_biases) rig.record("input bias gradient", op.input_bias.grad);
 }
 
 TEST_P(Ops, AddNorm) {
-  for (const auto& shape : {std::pair{0, 8}, {1, 6}, {33, 17}, {70, 128}, {5, 1030}, {3, 4096}, {2100, 24}}) {
+  for (const auto& shape :
+       {std::pair{0, 8}, {1, 6}, {33, 17}, {70, 128}, {5, 1030}, {3, int{cuda::kMaxHidden}}, {2100, 24}}) {
     for (const bool fused : {false, true}) {
       SCOPED_TRACE(fmt::format("{} x {}, fused {}", shape.first, shape.second, fused));
       expect_like_reference(GetParam(), [&](Rig& rig) { run_add_norm(rig, shape.first, shape.second, fused); });
     }
   }
+}
+
+TEST_P(Ops, AddNormWithoutBiases) {
+  for (const bool fused : {false, true}) {
+    expect_like_reference(GetParam(), [&](Rig& rig) { run_add_norm(rig, 33, 41, fused, false); });
+  }
+}
+
+// Beside a variance of 1, the loss of epsilon would pass for rounding. Here the two are alike.
+TEST_P(Ops, AddNormAddsEpsilonToTheVariance) {
+  expect_like_reference(GetParam(), [](Rig& rig) { run_add_norm(rig, 5, 41, false, true, 3e-3); });
 }
 
 TEST_P(Ops, GatherRows) {
@@ -172,14 +246,19 @@ TEST_P(Ops, SpanLoss) {
   std::vector<int32_t> labels(offsets.back() + 3);
   for (const int32_t row : {0, 1, 307, 400}) labels[row] |= SpanLoss::kStart;
   for (const int32_t row : {0, 7, 307, 436}) labels[row] |= SpanLoss::kEnd;
-  expect_like_reference(GetParam(), [&](Rig& rig) {
-    const SpanLoss op{rig.input(std::ssize(labels), 2, 3), rig.integers(offsets), rig.integers(labels), 0.375,
-                      rig.filled(DType::f64, 1, 1, {0.5})};
-    rig.plan_scratch({std::ssize(labels), 8, 8, 1, 300});
-    rig.backend.forward(op);
-    rig.record("loss", op.total);
-    rig.record("gradient", op.scores.grad);
-  });
+  // Far from 0, the exponentials would overflow or vanish unless the highest score is taken off first.
+  for (const double mean : {0, 120, -120}) {
+    expect_like_reference(GetParam(), [&](Rig& rig) {
+      const Variable scores = rig.input(std::ssize(labels), 2);
+      upload(rig.backend, scores.value, rig.draw(scores.value.size(), 3, mean));
+      const SpanLoss op{scores, rig.integers(offsets), rig.integers(labels), 0.375,
+                        rig.filled(DType::f64, 1, 1, {0.5})};
+      rig.plan_scratch({std::ssize(labels), 8, 8, 1, 300});
+      rig.backend.forward(op);
+      rig.record("loss", op.total);
+      rig.record("gradient", op.scores.grad);
+    });
+  }
 }
 
 TEST_P(Ops, SquaredError) {
@@ -195,16 +274,18 @@ TEST_P(Ops, SquaredError) {
   });
 }
 
-void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes, int64_t weight_rows) {
+void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes, int64_t weight_rows,
+                  std::optional<double> mean_bias = 0) {
   std::vector<int32_t> labels(rows);
   for (int64_t row = 0; row < rows; ++row) labels[row] = row % 5 == 3 ? -1 : (row + 1) * (classes - 1) % classes;
   const Classify op{.input = rig.input(rows, hidden),
                     .weight = rig.parameter(weight_rows, hidden, 2 / std::sqrt(hidden)),
-                    .bias = rig.parameter(1, classes),
+                    .bias = mean_bias ? rig.parameter(1, classes, 1, *mean_bias) : Parameter{},
                     .labels = rig.integers(labels),
                     .gradient_scale = 0.375,
                     .logits = rig.blank(rows, round_up(classes, Classify::kLogitAlignment)),
-                    .totals = rig.filled(DType::f64, 1, 2, {0.5, 1})};
+                    .totals = rig.filled(DType::f64, 1, 2, {0.5, 1}),
+                    .classes = mean_bias || classes == weight_rows ? 0 : classes};
   rig.plan_scratch({rows, hidden, hidden, 1, 1, classes});
   rig.backend.forward(op);
   rig.record("loss", op.totals.view(0, 1, 1));
@@ -212,7 +293,7 @@ void run_classify(Rig& rig, int64_t rows, int64_t hidden, int64_t classes, int64
   rig.backend.backward(op);
   rig.record("input gradient", op.input.grad);
   rig.record("weight gradient", op.weight.grad);
-  rig.record("bias gradient", op.bias.grad);
+  if (mean_bias) rig.record("bias gradient", op.bias.grad);
 }
 
 TEST_P(Ops, Classify) {
@@ -223,6 +304,34 @@ TEST_P(Ops, Classify) {
                             [&](Rig& rig) { run_classify(rig, shape.rows, shape.inputs, shape.outputs, weight_rows); });
     }
   }
+}
+
+TEST_P(Ops, ClassifyWithoutABias) {
+  for (const int64_t weight_rows : {37, 48}) {
+    expect_like_reference(GetParam(), [&](Rig& rig) { run_classify(rig, 23, 32, 37, weight_rows, std::nullopt); });
+  }
+}
+
+// The exponentials would overflow or vanish unless the highest logit is taken off first. Below 0, a padding column that
+// was not masked would also take all of the probability.
+TEST_P(Ops, ClassifyWithLogitsFarFromZero) {
+  for (const double mean : {120, -120}) {
+    expect_like_reference(GetParam(), [&](Rig& rig) { run_classify(rig, 9, 16, 37, 48, mean); });
+  }
+}
+
+TEST_P(Ops, ClassifyCountsOnlyTheFirstOfEqualLogitsAsOnTop) {
+  const std::unique_ptr<Backend> backend = GetParam().open();
+  Rig rig(*backend);
+  const Classify op{.input = rig.input(3, 8),
+                    .weight = rig.parameter(32, 8),
+                    .labels = rig.integers({0, 1, 31}),
+                    .logits = rig.blank(3, 32),
+                    .totals = rig.filled(DType::f64, 1, 2, {0, 0})};
+  backend->zero(op.input.value);
+  rig.plan_scratch({3, 8, 8, 1, 1, 32});
+  backend->forward(op);
+  EXPECT_EQ(download(*backend, op.totals)[1], 1);
 }
 
 }  // namespace

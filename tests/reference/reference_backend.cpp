@@ -12,15 +12,28 @@ namespace {
 
 using Row = std::vector<double>;
 
+// Calls body(pointer to the value).
+template <class Body>
+auto with_value(const Tensor& tensor, int64_t row, int64_t col, const Body& body) {
+  switch (tensor.dtype) {
+    case DType::f64:
+      return body(tensor.row<double>(row) + col);
+    case DType::f32:
+      return body(tensor.row<float>(row) + col);
+    case DType::f16:
+    case DType::bf16:
+    case DType::i32:
+    case DType::u64:
+    case DType::u8:
+      break;
+  }
+  std::abort();
+}
 double get(const Tensor& tensor, int64_t row, int64_t col) {
-  return tensor.dtype == DType::f64 ? tensor.row<double>(row)[col] : tensor.row<float>(row)[col];
+  return with_value(tensor, row, col, [](const auto* at) -> double { return *at; });
 }
 void set(const Tensor& tensor, int64_t row, int64_t col, double value) {
-  if (tensor.dtype == DType::f64) {
-    tensor.row<double>(row)[col] = value;
-  } else {
-    tensor.row<float>(row)[col] = static_cast<float>(value);
-  }
+  with_value(tensor, row, col, [value]<class T>(T* at) { *at = static_cast<T>(value); });
 }
 void add(const Tensor& tensor, int64_t row, int64_t col, double value) {
   set(tensor, row, col, get(tensor, row, col) + value);
@@ -64,15 +77,15 @@ Row normalize(const LayerNorm& norm, int64_t row, Row x) {
   set(norm.inverse_std, row, 0, inverse_std);
   for (int64_t i = 0; i < std::ssize(x); ++i) {
     set(norm.normalized, row, i, x[i] * inverse_std);
-    x[i] = x[i] * inverse_std * get(norm.gain.working, 0, i) + get(norm.bias.working, 0, i);
+    x[i] = x[i] * inverse_std * get(norm.gain.working, 0, i);
   }
-  return x;
+  return norm.bias.present() ? plus(x, get_row(norm.bias.working, 0)) : x;
 }
 
 Row normalize_backward(const LayerNorm& norm, int64_t row, Row grad) {
   const Row x = get_row(norm.normalized, row);
   const auto width = static_cast<double>(x.size());
-  add_row(norm.bias.grad, 0, grad);
+  if (norm.bias.present()) add_row(norm.bias.grad, 0, grad);
   for (int64_t i = 0; i < std::ssize(x); ++i) {
     add(norm.gain.grad, 0, i, grad[i] * x[i]);
     grad[i] *= get(norm.gain.working, 0, i);
@@ -84,9 +97,17 @@ Row normalize_backward(const LayerNorm& norm, int64_t row, Row grad) {
 }
 
 double activate(Activation kind, double x) {
-  if (kind == Activation::gelu_erf) return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2));
-  if (kind == Activation::tanh) return std::tanh(x);
-  return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+  switch (kind) {
+    case Activation::none:
+      return x;
+    case Activation::gelu_tanh:
+      return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Activation::gelu_erf:
+      return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2));
+    case Activation::tanh:
+      return std::tanh(x);
+  }
+  std::abort();
 }
 
 Row project(const Tensor& input, int64_t row, const Parameter& weight, const Parameter& bias) {
@@ -155,14 +176,14 @@ void run_forward(const Linear& op) {
 }
 
 void run_backward(const LinearTail& tail, const Tensor& grad) {
-  for (int64_t row = 0; tail.present() && row < grad.rows; ++row) {
+  for (int64_t row = 0; row < grad.rows; ++row) {
     for (int64_t i = 0; i < grad.cols; ++i) {
       if (tail.activation != Activation::none) {
         const double x = get(tail.pre_activation, row, i);
         const double slope = (activate(tail.activation, x + 1e-5) - activate(tail.activation, x - 1e-5)) / 2e-5;
         set(grad, row, i, get(grad, row, i) * slope);
       }
-      add(tail.bias_grad, 0, i, get(grad, row, i));
+      if (tail.bias_grad.present()) add(tail.bias_grad, 0, i, get(grad, row, i));
     }
   }
 }
@@ -281,7 +302,7 @@ void run_backward(const GatherRows& op) {
 }
 
 Parameter weights_of_classes(const Classify& op) {
-  const int64_t classes = op.bias.master.cols;
+  const int64_t classes = op.class_count();
   return {op.weight.master.first_rows(classes), op.weight.working.first_rows(classes),
           op.weight.grad.first_rows(classes)};
 }

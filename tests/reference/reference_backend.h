@@ -1,3 +1,4 @@
+// The back end that the others are tested against. It is slow, and written to be plainly right.
 #pragma once
 
 #include <cstdlib>

@@ -1,3 +1,4 @@
+// Lets tests share a GPU's back ends, which are slow to open. Each virtual call of Backend must be forwarded here.
 #pragma once
 
 #include <memory>

@@ -1,3 +1,4 @@
+// What the tests of ops are written with: a maker of tensors, and a comparison with the fp64 reference.
 #pragma once
 
 #include <functional>

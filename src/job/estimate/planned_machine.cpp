@@ -79,8 +79,9 @@ PlannedMachine PlannedMachine::choose(const Config& config, const MachineRequest
   const Gpu gpu = here.gpus.empty() ? imagine_gpu(request.gpu) : here.gpus[0];
   const char* host = here.gpus.empty() ? "the planned hosts" : "this host";
   const Precision precision = choose_gpus({{.host = host, .gpus = {gpu}}}, device.precision).precision;
-  const DeviceTraits traits =
+  DeviceTraits traits =
       gpu_traits(gpu.name, gpu.generation, precision, request.gpu_memory_bytes.value_or(gpu.memory_bytes));
+  traits.uses_cudnn = device.cudnn_attention;
   const Card& card = card_for_rates(gpu);
   const GpuCluster cluster{.rates = GpuRates::assumed(card, precision, config.model),
                            .traits = traits,
