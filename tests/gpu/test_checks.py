@@ -69,10 +69,10 @@ def test_the_doctor_says_when_a_lone_gpu_could_not_join_others():
 
 
 def test_the_check_changes_no_result(job):
-    job.run("self_check=true", "--stop-after", 1, gpus="")
+    assert "agree with the CPU" in job.run("self_check=true", "--stop-after", 1, gpus="")
     checked = job.results()
     job.output = job.folder / "unchecked"
-    job.run("--stop-after", 1, gpus="")
+    assert "agree with the CPU" not in job.run("--stop-after", 1, gpus="")
     assert job.results() == checked
 
 

@@ -39,6 +39,7 @@ def test_the_manual_s_line_builds_it_with_no_library_but_cuda_s(tmp_path):
     headers = set()
     for source in (word for word in words if word.endswith((".cu", ".cpp"))):
         included_by(tmp_path / source, tmp_path, headers)
+    assert any(name.startswith("kernels/") for name in headers)
     assert not [name for name in headers if "." in name and not re.match(r"cu|(kernels|core|backend|tests)/", name)]
 
     def compiled(word):

@@ -1,11 +1,14 @@
 """Training on simulated GPUs, against the CPU."""
 
+import itertools
 import json
+import re
 import shutil
+import socket
 
 import numpy as np
 import pytest
-from jobs import Job, assert_agree, contents, force, planted, small_config
+from jobs import Job, assert_agree, contents, force, planted, small_config, some
 
 TWO = {"ranks": 2, "gpus": "--gpus 2"}
 # Of each loss, and of the gradient's norm. Eight steps lie between the first and the last.
@@ -13,7 +16,7 @@ BOUNDS = {"bf16": (2e-3, 2e-2), "fp16": (3e-4, 3e-3), "tf32": (3e-4, 3e-3)}
 
 
 def config():
-    """Heads of 64 channels, for the tensor cores' attention, and several passes in a step."""
+    """Heads of 64 channels, for the tensor cores' attention, and several micro-batches in a step."""
     config = small_config()
     config["model"] |= {"hidden_size": 128, "num_hidden_layers": 2, "intermediate_size": 256}
     config["model"]["hidden_act"] = "gelu_new"
@@ -44,10 +47,9 @@ def in_fp16(tmp_path_factory):
 def assert_near(job, on_cpu, precision):
     loss_bound, norm_bound = BOUNDS[precision]
     for ours, theirs in zip(job.results(), on_cpu.results(), strict=True):
-        for key in theirs:
-            if key.endswith("mlm_loss") or key in ("loss", "grad_norm"):
-                bound = norm_bound if key == "grad_norm" else loss_bound
-                assert ours[key] == pytest.approx(theirs[key], rel=bound), (key, theirs)
+        for key in ("loss", "mlm_loss", "grad_norm") if "loss" in theirs else ("eval_mlm_loss",):
+            bound = norm_bound if key == "grad_norm" else loss_bound
+            assert ours[key] == pytest.approx(theirs[key], rel=bound), (key, theirs)
 
 
 @pytest.mark.parametrize("order", ["compute-first", "communication-first"])
@@ -117,13 +119,28 @@ def test_fp16_stays_near_the_cpu_while_its_scale_grows(in_fp16, on_cpu):
     assert scales == [1024, 1024, 1024, 2048]  # 11 sequences have about 45 masked tokens
 
 
+def job_of_three_buckets(folder):
+    job = Job(folder)
+    job.config["model"] |= {"hidden_size": 1024, "num_attention_heads": 16, "intermediate_size": 16}
+    job.config["phases"] = [job.config["phases"][0] | {"steps": 1, "global_batch_size": 2, "eval_data": None}]
+    return job
+
+
+def test_buckets_leave_during_the_backward_pass(tmp_path):
+    """The launches are only recorded, so the step ends as one that diverged."""
+    job_of_three_buckets(tmp_path).run(ranks=2, gpus=f"--gpus 2 --profile {tmp_path}/calls --only nothing", status=3)
+    records = map(json.loads, (tmp_path / "calls").read_text().splitlines())
+    calls = sorted((record["call"], record.get("name", "")) for record in records if record["rank"] == 0)
+    order = re.findall(r"ncclAllReduce|embed(?:_backward)?(?=<)|attend_backward", " ".join(name for _, name in calls))
+    step = [name for name, _ in itertools.groupby(order[order.index("embed") :])]
+    bucket = "ncclAllReduce"
+    assert step == ["embed", "attend_backward", bucket, "attend_backward", bucket, "embed_backward", bucket]
+
+
 @pytest.mark.parametrize("order", ["compute-first", "communication-first"])
-def test_buckets_leave_during_the_backward_pass(tmp_path, order):
-    """Three buckets, and a third rank with no work."""
-    jobs = Job(tmp_path / "cpu"), Job(tmp_path / "gpu")
-    for job in jobs:
-        job.config["model"] |= {"hidden_size": 1024, "num_attention_heads": 16, "intermediate_size": 16}
-        job.config["phases"] = [job.config["phases"][0] | {"steps": 1, "global_batch_size": 2, "eval_data": None}]
+def test_buckets_are_summed_rightly_beside_the_backward_pass(tmp_path, order):
+    """The third rank has no work."""
+    jobs = job_of_three_buckets(tmp_path / "cpu"), job_of_three_buckets(tmp_path / "gpu")
     jobs[0].run()
     jobs[1].run("precision=fp32", ranks=3, gpus=f"--gpus 3 --order {order}")
     assert jobs[1].results()[0] == pytest.approx(jobs[0].results()[0], rel=1e-5)
@@ -207,7 +224,8 @@ def test_a_failed_collective_is_status_4_and_the_run_resumes(tmp_path, in_fp16, 
     timeout = 5 if fault == "hang" else 600
     gpus = f"--gpus 2 --inject nccl-{fault}:from=5:rank=1"
     log = job.run(f"timeout_seconds={timeout}", status=4, ranks=2, gpus=gpus)
-    assert message in log and "rank " in log
+    line = some(line for line in log.splitlines() if message in line)[0]
+    assert re.search(rf"rank \d on {re.escape(socket.gethostname())}", line)
     assert job.status()[0] == "failed"
     job.run(**TWO)
     assert contents(job.checkpoint(2, 4)) == contents(in_fp16.checkpoint(2, 4))

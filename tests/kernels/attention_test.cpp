@@ -11,6 +11,7 @@
 #include "core/errors.h"
 #include "core/float16.h"
 #include "device/gpus.h"
+#include "kernels/limits.h"
 #include "tests/reference/reference_backend.h"
 #include "tests/support/rig.h"
 
@@ -35,6 +36,7 @@ struct Case {
   Values saved_output;  // if given, backward reads this in place of what forward wrote
   bool one_kernel = false;
   std::optional<int64_t> scratch_floats;  // if not as planned. With none, there is no bias gradient
+  bool has_bias = true;
 };
 
 void run(Rig& rig, const Case& c) {
@@ -55,7 +57,7 @@ void run(Rig& rig, const Case& c) {
       .dropout = Dropout::with_probability(c.dropout, 4),
       .log_sum_exp = rig.blank(DType::f32, c.heads, rows),
       .output = rig.output(rows, hidden),
-      .qkv_bias_grad = c.scratch_floats != 0 ? rig.parameter(1, 3 * hidden).grad : Tensor()};
+      .qkv_bias_grad = c.has_bias && c.scratch_floats != 0 ? rig.parameter(1, 3 * hidden).grad : Tensor()};
   if (Tunable* tunable = rig.backend.tunable()) tunable->use_tactics({.one_kernel_attention = c.one_kernel});
   rig.plan_scratch({rows, hidden, 3 * hidden, c.heads, op.max_length});
   if (c.scratch_floats) rig.backend.use_scratch(rig.blank(DType::f32, *c.scratch_floats, 1));
@@ -126,6 +128,40 @@ TEST_P(Attending, SeesNoKeyPastTheEnd) {
     };
     expect_right(GetParam(), {.lengths = kEdgeLengths, .head_size = size, .shape = lower_scores});
   }
+}
+
+// The kernels pad a tile with keys of zeros, which score 0. Beside real scores near -180 such a key's weight would be
+// infinite, and its zeros would turn that into NaN. Scores near 180 overflow unless the highest is taken off first.
+// Such scores have too few bits after the point to be compared with the reference.
+TEST_P(Attending, StaysFiniteWithScoresFarFromZero) {
+  const std::unique_ptr<Backend> backend = GetParam().open();
+  for (const int64_t size : {32, 64, 128}) {
+    const auto shift_scores = [size](std::span<double> qkv, size_t sequence) {
+      for (size_t row = 0; row < qkv.size(); row += 3 * size) {
+        qkv[row] = std::round(180 * std::sqrt(size) / 32);
+        qkv[row + size] = sequence == 0 ? 32 : -32;
+      }
+    };
+    for (const bool one_kernel : {false, true}) {
+      if (one_kernel && !has_one_kernel(GetParam(), size)) continue;
+      Rig rig(*backend);
+      run(rig, {.lengths = {5, 1, 17, 70}, .head_size = size, .shape = shift_scores, .one_kernel = one_kernel});
+      for (const auto& [name, result] : rig.results()) {
+        EXPECT_TRUE(std::ranges::all_of(result.values, [](double value) { return std::isfinite(value); }))
+            << name << ", head size " << size << ", one kernel " << one_kernel;
+      }
+    }
+  }
+}
+
+TEST_P(Attending, WithoutABias) { expect_right(GetParam(), {.lengths = {3, 17}, .heads = 2, .has_bias = false}); }
+
+TEST_P(Attending, WithTheLargestHeadThatTheGpuTakes) {
+  using Kernel = cuda::PortableAttention;
+  const int shared_bytes = GetParam().open()->traits().max_shared_bytes;
+  const int size =
+      shared_bytes > 0 ? Kernel::max_head_size(shared_bytes) : Kernel::kMaxHeadSize + 1;  // a CPU takes any
+  expect_right(GetParam(), {.lengths = {33}, .head_size = size});
 }
 
 TEST_P(Attending, OnALongSequence) { expect_right(GetParam(), {{530, 3}, 1, 32, 0.1}); }

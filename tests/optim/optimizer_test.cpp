@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <map>
+#include <string>
 
 #include "tests/support/rig.h"
 
@@ -79,6 +81,22 @@ TEST_P(Updates, MatchAStepWorkedOutByFormula) {
               Pointwise(DoubleNear(1e-6), Values{2.75, 3.9, 0.9, -0.1, 0}));
 }
 
+// The decay cancels the gradient exactly, so the trust ratio would be infinite.
+TEST_P(Updates, LeaveATensorWhoseDirectionIsZero) {
+  const std::unique_ptr<Backend> backend = GetParam().open();
+  const std::vector<OptimizedTensor> tensors = {{0, 1, true}};
+  const OptimizerConfig config{.beta1 = 0, .beta2 = 0, .epsilon = 1e-12, .weight_decay = 0.5};
+  Rig rig(*backend);
+  const Parameter flat = rig.parameter(1, 1);
+  upload(*backend, flat.master, {2});
+  upload(*backend, flat.grad, {-1});
+  Planned<Optimizer> optimizer(*backend, config, flat, tensors);
+  optimizer->train_only(tensors);
+  optimizer->zero_moments();
+  optimizer->step(1, 0.1);
+  EXPECT_EQ(download(*backend, flat.master), Values{2});
+}
+
 TEST_P(Updates, LeaveTheWorkingWeightsAsARefreshWould) {
   const std::unique_ptr<Backend> backend = GetParam().open();
   Rig rig(*backend);
@@ -88,11 +106,30 @@ TEST_P(Updates, LeaveTheWorkingWeightsAsARefreshWould) {
   EXPECT_EQ(updated, download(*backend, flat.working));
 }
 
+// A sound step comes first, so that the moments and the step sizes are not 0.
 TEST_P(Updates, ChangeNothingOnANonFiniteGradient) {
-  for (const double bad : {INFINITY, NAN}) {
-    double norm = 0;
-    EXPECT_EQ(one_step(*GetParam().open(), {}, {1, 1, 1, 1, bad}, norm), (Values{3, 4, 1, 0, 0}));
-    EXPECT_FALSE(std::isfinite(norm));
+  const std::unique_ptr<Backend> backend = GetParam().open();
+  const std::vector<OptimizedTensor> tensors = {{0, 37, true}, {37, 3, false}};
+  const OptimizerConfig config;
+  Rig rig(*backend);
+  const Parameter flat = rig.parameter(40, 1);
+  Planned<Optimizer> optimizer(*backend, config, flat, tensors);
+  optimizer->train_only(tensors);
+  optimizer->zero_moments();
+  ASSERT_TRUE(std::isfinite(optimizer->step(1, 0.1)));
+  const auto state = [&] {
+    return std::map<std::string, Values>{{"weights", download(*backend, flat.master)},
+                                         {"working weights", download(*backend, flat.working)},
+                                         {"first moment", download(*backend, optimizer->first_moment())},
+                                         {"second moment", download(*backend, optimizer->second_moment())}};
+  };
+  const auto before = state();
+  for (const double bad : {INFINITY, -INFINITY, NAN}) {
+    Values gradient = rig.draw(40);
+    gradient.back() = bad;
+    upload(*backend, flat.grad, gradient);
+    EXPECT_FALSE(std::isfinite(optimizer->step(2, 0.1)));
+    EXPECT_EQ(state(), before) << bad;
   }
 }
 
@@ -104,10 +141,10 @@ TEST(Optimizer, GivesTheSameBitsOnAnyVectorWidthAndThreadCount) {
   };
   const Values expected = weights_on(*open_cpu(1));
   EXPECT_EQ(weights_on(*open_cpu(5)), expected);
-  for (const TestDevice& device : test_devices()) {
-    if (!device.name.starts_with("cpu")) continue;
+  for (const TestDevice& device : cpu_devices()) {
     EXPECT_EQ(weights_on(*device.open()), expected) << device.name;
   }
+  use_best_instructions();
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ def bytes_per_parameter(pattern: str) -> float:
     return update().kernels.named(pattern).distinct_bytes() / update().parameters
 
 
-def whole_pass(length: int, card: str = "sm_80") -> Profile:
+def whole_model(length: int, card: str = "sm_80") -> Profile:
     """At a real micro-batch, with sizes but no counts."""
     return profile_workload("pass", micro_batch(length), only=NOTHING, card=card)
 

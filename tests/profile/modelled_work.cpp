@@ -1,4 +1,4 @@
-// Prints, as JSON, the work that the speed model finds in a pass of BERT-large in bf16 on full-length rows.
+// Prints, as JSON, the work that the speed model finds in a micro-batch of BERT-large in bf16 on full-length rows.
 #include <fmt/format.h>
 
 #include <string>
@@ -33,7 +33,7 @@ void print_work(const std::vector<std::string>& arguments) {
     sum.bytes += launch.bytes;
   }
   fmt::print(R"({{"launches": {}, "product_flops": {}, "product_bytes": {}, "attention_flops": {}, )"
-             R"("kernel_bytes": {}, "optimizer": {}, "exact_sums_each_pass": {}, "exact_sums_each_step": {}}})",
+             R"("kernel_bytes": {}, "optimizer": {}, "exact_sums_each_micro_batch": {}, "exact_sums_each_step": {}}})",
              work.forward.size(), products.flops, products.bytes, kernels.flops, kernels.bytes,
              optimizer_bytes(DType::bf16), kExactSumBytesEachMicroBatch, kExactSumBytesEachStep);
 }

@@ -50,8 +50,9 @@ class Launches(list[Record]):
     """Kernel records, and their counts taken together."""
 
     def total(self, *path: str) -> int:
-        """The sum of record[path[0]][path[1]]..., where an absent last key counts as 0."""
-        return sum(functools.reduce(dict.__getitem__, path[:-1], record).get(path[-1], 0) for record in self)
+        """The sum of record[path[0]][path[1]]... Only an opcode may be absent, and then it counts as 0."""
+        holders = [functools.reduce(dict.__getitem__, path[:-1], record) for record in self]
+        return sum(each.get(path[-1], 0) if path[0] == "opcodes" else each[path[-1]] for each in holders)
 
     def named(self, pattern: str) -> "Launches":
         return Launches(record for record in self if re.search(pattern, short_name(record["name"])))

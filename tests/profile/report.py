@@ -47,7 +47,7 @@ def print_traffic() -> None:
     rows = [[f"`{name}`", *access_columns(launches)] for name, launches in others.items() if name not in in_layer]
     print_table("The embeddings, the heads and the optimizer:", ["kernel", *header], rows)
     print(f"\nThe optimizer's bytes a parameter: {bert_large.bytes_per_parameter(bert_large.OPTIMIZER):.1f}")
-    parameters = bert_large.whole_pass(LENGTHS[0]).parameters
+    parameters = bert_large.whole_model(LENGTHS[0]).parameters
     for name in ("add_to_exact_sums", "round_exact_sums"):
         each = bert_large.bytes_per_parameter(name)
         print(f"{name}: {each:.1f} bytes a parameter, {each * parameters / 1e9:.2f} GB for all {parameters:,}")
@@ -96,7 +96,7 @@ def resource_column(launch: Record, card: str) -> str:
 
 def print_resources() -> None:
     rows = []
-    kernels = Launches(bert_large.whole_pass(LENGTHS[0]).kernels + bert_large.update().kernels)
+    kernels = Launches(bert_large.whole_model(LENGTHS[0]).kernels + bert_large.update().kernels)
     for name, launches in kernels.by_name().items():
         launch = launches[0]
         grids = sorted(map(blocks_of, launches))

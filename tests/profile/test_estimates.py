@@ -17,7 +17,7 @@ def test_the_readme_has_the_dry_runs_figures():
     assert f"about {a100} sequences/s of BERT-large at length 128 on an A100, and {h100} on an H100" in text
 
 
-def test_a_pass_that_just_overflows_a_wave_is_slower():
+def test_a_micro_batch_that_just_overflows_a_wave_is_slower():
     """At 108 sequences, every product of a layer has a whole number of waves on an A100's 108 multiprocessors."""
     whole, over = (
         estimate(A100, f"phases.1.micro_batch_size={size}", f"phases.1.global_batch_size={size * 512}")[128]

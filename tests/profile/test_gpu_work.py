@@ -26,8 +26,8 @@ def modelled_layer(length, tokens):
 
 
 @at_both_lengths
-def test_a_passs_products_and_launches(length):
-    counted, work = bert_large.whole_pass(length), modelled(LAYERS, length, MICRO_BATCH_TOKENS)
+def test_the_products_and_launches_of_a_micro_batch(length):
+    counted, work = bert_large.whole_model(length), modelled(LAYERS, length, MICRO_BATCH_TOKENS)
     assert work["product_flops"] == sum(each["flops"] for each in counted.products)
     moved = sum(each["bytes_read"] + each["bytes_written"] for each in counted.products)
     assert work["product_bytes"] == pytest.approx(moved, rel=1e-4)  # the model leaves out the biases
@@ -55,7 +55,7 @@ def test_the_traffic_of_each_parameter():
     work = modelled(1, LENGTHS[0], SAMPLE_TOKENS)
     kernels = {
         "optimizer": bert_large.OPTIMIZER,
-        "exact_sums_each_pass": "add_to_exact_sums",
+        "exact_sums_each_micro_batch": "add_to_exact_sums",
         "exact_sums_each_step": "round_exact_sums",
     }
     for name, pattern in kernels.items():

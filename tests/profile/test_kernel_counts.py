@@ -3,6 +3,7 @@
 import bert_large
 import pytest
 from bert_large import HEADS, LENGTHS, ONE_KERNEL, WITH_EPILOGUES
+from jobs import some
 from profiles import BUILD, SIMULATOR_LIBRARY, WORKLOAD, Launches, events, profile_workload, run_profiled, short_name
 from resources import MULTIPROCESSORS, blocks_of, read_resources, resident_blocks
 
@@ -25,9 +26,7 @@ def ceil_div(value, divisor):
 
 
 def assert_whole_sectors(kernels):
-    for name, launches in kernels.by_name().items():
-        if name in TINY:
-            continue
+    for name, launches in some(each for each in kernels.by_name().items() if each[0] not in TINY):
         assert launches.wide_share() >= 0.95, name
         assert launches.sector_use_by_launch() >= 0.95, name
         assert launches.sector_use_by_request(16 if name in INDEXED else None) >= 0.95, name
@@ -147,13 +146,13 @@ def test_dropout_is_well_under_half_of_attention(length):
 @pytest.mark.parametrize("card", ["sm_75", *MULTIPROCESSORS])
 def test_no_kernel_spills_or_uses_local_memory(card):
     kernels = read_resources(WORKLOAD)[card]
-    assert {launch["symbol"] for launch in bert_large.whole_pass(LENGTHS[0]).kernels} <= kernels.keys()
+    assert {launch["symbol"] for launch in some(bert_large.whole_model(LENGTHS[0]).kernels)} <= kernels.keys()
     assert [name for name, used in kernels.items() if used.local_bytes > 0] == []
 
 
 @at_both_lengths
 def test_grids_fill_an_h100(length):
-    kernels = bert_large.whole_pass(length, "sm_90").kernels
+    kernels = bert_large.whole_model(length, "sm_90").kernels
     small = Launches(launch for launch in kernels if blocks_of(launch) < MULTIPROCESSORS["sm_90"])
     # The sentence head has a row to a sequence, and add_parts a block to 16 columns. Neither works per token.
     assert sorted(short_name(launch["name"]) for launch in small.named("^(?!add_parts|add_to_totals)")) == [
@@ -165,7 +164,7 @@ def test_grids_fill_an_h100(length):
 
 @on_both_cards
 def test_kernels_that_sum_over_rows_run_in_one_wave(card):
-    summing = bert_large.whole_pass(LENGTHS[0]).kernels.named("(norm|embed|activate)_backward|sum_part_of_rows")
+    summing = bert_large.whole_model(LENGTHS[0]).kernels.named("(norm|embed|activate)_backward|sum_part_of_rows")
     assert len(summing.by_name()) == 4
     for launch in summing:
         registers = read_resources(WORKLOAD)[card][launch["symbol"]].registers

@@ -35,4 +35,5 @@ def test_a_step_allocates_nothing_and_keeps_the_queue_full(job, ranks, precision
             waits = events(step[step.index(events(step, "kernel")[0]) :], "wait")
             assert waits and all(wait["computations_left"] > 0 for wait in waits)
             sums = [each for each in events(step, "collective") if each["name"] == "ncclAllReduce"]
-            assert {each["bytes"] / each["count"] for each in sums} == {8 if reproducible else 4} or ranks == 1
+            widths = {each["bytes"] / each["count"] for each in sums}
+            assert widths == ({8 if reproducible else 4} if ranks > 1 else set())

@@ -1,6 +1,7 @@
 """The result does not depend on how the batch is split."""
 
 import os
+from pathlib import Path
 
 import pytest
 from jobs import Job, assert_agree
@@ -17,10 +18,13 @@ def test_threads_and_gradient_checkpointing_agree(job, unbroken):
     assert_agree(job, unbroken)
 
 
-@pytest.mark.parametrize(("limit", "barred"), [("AVX2", "cpu (AVX-512"), ("AVX", "cpu (AVX")])
-def test_the_kernels_can_be_held_to_older_instructions(job, unbroken, limit, barred):
-    assert barred not in job.run(environment={"ONEDNN_MAX_CPU_ISA": limit})
+@pytest.mark.parametrize(("limit", "used"), [("AVX2", "AVX2"), ("AVX", "SSE4")])
+def test_the_kernels_can_be_held_to_older_instructions(job, unbroken, limit, used):
+    log = job.run(environment={"ONEDNN_MAX_CPU_ISA": limit})
     assert_agree(job, unbroken)
+    if "avx2" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("the results agree, but this processor has nothing to hold back")
+    assert f"device: cpu ({used}, fp32)" in log
 
 
 def test_a_run_resumes_on_other_rank_counts(job, unbroken):

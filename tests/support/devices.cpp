@@ -27,8 +27,14 @@ std::unique_ptr<Backend> open_cpu(int threads, bool recompute_gelu) {
   return std::make_unique<CpuBackend>(threads, traits);
 }
 
-std::vector<TestDevice> test_devices() {
-  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+void use_best_instructions() { hwy::SetSupportedTargetsForTest(0); }
+
+std::vector<TestDevice> cpu_devices() {
+  static const std::vector<int64_t> targets = [] {
+    std::vector<int64_t> supported = hwy::SupportedAndGeneratedTargets();
+    use_best_instructions();  // in Highway 1.0.3, asking has just undone the limit of ONEDNN_MAX_CPU_ISA
+    return supported;
+  }();
   std::vector<TestDevice> devices;
   for (const int64_t target : targets) {
     const auto open = [target] {
@@ -37,7 +43,11 @@ std::vector<TestDevice> test_devices() {
     };
     devices.push_back({std::string("cpu_") + hwy::TargetName(target), open, kFp32Tolerance});
   }
+  return devices;
+}
 
+std::vector<TestDevice> test_devices() {
+  std::vector<TestDevice> devices = cpu_devices();
   GpuReport report;
   find_gpus(report);
   // Five to eight roundings' worth: bf16 keeps 8 bits, and fp16 and tf32 keep 11.

@@ -18,13 +18,19 @@ struct TestDevice {
   double tolerance;                                // of an op's result, relative to the largest value in its row
 };
 
-// The CPU once for each instruction set that this processor has; and if there is a GPU, real or simulated, that once
-// for each precision that it has.
+// The CPU, once for each instruction set that this processor has. Opening one holds the whole process to that set.
+std::vector<TestDevice> cpu_devices();
+// Those, and if there is a GPU, real or simulated, that once for each precision that it has.
 std::vector<TestDevice> test_devices();
+// Lets the kernels run as they do in the programs again, after one of cpu_devices() was opened.
+void use_best_instructions();
 constexpr double kFp32Tolerance = 2e-5;
 std::unique_ptr<Backend> open_cpu(int threads = 2, bool recompute_gelu = true);
 
-class OnEveryDevice : public ::testing::TestWithParam<TestDevice> {};
+class OnEveryDevice : public ::testing::TestWithParam<TestDevice> {
+ public:
+  ~OnEveryDevice() override { use_best_instructions(); }
+};
 
 #define BERT_TEST_ON_EVERY_DEVICE(Suite)                                            \
   INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::ValuesIn(testing::test_devices()), \

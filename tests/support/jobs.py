@@ -36,7 +36,17 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in 
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_ess_singleton_isolated": "1",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    # Several tests run at once. Each job would otherwise take the first cores, and spin on them while it waits.
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
 }
+
+
+def some(items):
+    """The items as a list, which must not be empty: a loop over none, or a comparison of two such, always passes."""
+    items = list(items)
+    assert items, "nothing was selected"
+    return items
 
 
 def small_config():
@@ -163,10 +173,10 @@ class Job:
         return messages[0]
 
     def records(self):
-        return [json.loads(line) for line in (self.output / "metrics.jsonl").read_text().splitlines()]
+        return some(json.loads(line) for line in (self.output / "metrics.jsonl").read_text().splitlines())
 
     def steps(self):
-        return [record for record in self.records() if "loss" in record]
+        return some(record for record in self.records() if "loss" in record)
 
     def evaluations(self):
         return [record for record in self.records() if "eval_mlm_loss" in record]
@@ -230,4 +240,5 @@ def rank_process(launcher, rank):
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Of a folder that must hold a file, or two missing ones would be equal."""
+    return {path.relative_to(folder): path.read_bytes() for path in some(filter(Path.is_file, folder.rglob("*")))}
