@@ -2,6 +2,7 @@
 # Formatters, linters and type checks. It needs the build that scripts/test.sh makes.
 # clang-tidy is slow, so it reads only what has changed since the commit given as the argument. The default is the
 # last commit made 12 hours or more before HEAD: a fresh clone has no other branch to compare with.
+# A changed file that this build does not compile, such as a CUDA file where there is no nvcc, is named and not read.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
@@ -11,7 +12,6 @@ help_if_asked "$@"
 suffix=''
 if command -v clang-tidy-22 >/dev/null || apt-cache show clang-tidy-22 >/dev/null 2>&1; then suffix=-22; fi
 install_packages git clang-format "clang-tidy$suffix" shellcheck
-export TIDY=clang-tidy$suffix
 use_test_python
 cd "$ROOT"
 
@@ -29,34 +29,6 @@ changed_files() {
   git ls-files --others --exclude-standard
 }
 
-# A header is checked through its own source file, or else through the first one that includes it.
-source_of() {
-  case $1 in
-    *.cpp) echo "$1" ;;
-    *.h) files "${1%.h}.cpp" | grep . || git grep -lF "#include \"${1#src/}\"" -- '*.cpp' | head -n 1 || true ;;
-  esac
-}
-
-# A pass is remembered under the contents of the file and of our headers that it includes.
-# GCC's folder supplies omp.h.
-tidy() {
-  local stamp headers
-  mapfile -t headers < <(g++ -std=c++20 -MM -MG -I. -Isrc -Itests/gpusim "$1" 2>/dev/null | tr ' ' '\n' | sort -u)
-  stamp=$CACHE_DIR/tidy/$({ "$TIDY" --version | grep version; cat .clang-tidy "$1" "${headers[@]}" 2>/dev/null; } |
-    sha256sum | cut -c-32)
-  [[ -e $stamp ]] && return
-  "$TIDY" -p "$BUILD_DIR" --quiet --extra-arg=-Wno-{unknown-warning-option,deprecated-declarations} \
-    --extra-arg="-idirafter$(g++ -print-file-name=include)" "$1" \
-    2> >(grep -v 'warnings\? generated' >&2) && touch "$stamp"
-}
-export -f tidy
-export CACHE_DIR BUILD_DIR
-mkdir -p "$CACHE_DIR/tidy"
-
-# Only what this build compiles: without nvcc, the CUDA host code has no headers to be read with.
-compiled_files() { sed -n 's|^ *"file": "\(.*\)",\?$|\1|p' "$BUILD_DIR/compile_commands.json" | xargs -d '\n' realpath --relative-to=.; }
-
-# shellcheck disable=SC2016  # the inner shell expands it
-changed_files | while read -r file; do source_of "$file"; done | sort -u | { grep -xFf <(compiled_files) || true; } |
-  xargs --no-run-if-empty -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" bash -c 'tidy "$1"' tidy
+changed_files | python scripts/tidy.py --program "clang-tidy$suffix" --build "$BUILD_DIR" --passed "$CACHE_DIR/tidy" \
+  --jobs "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 echo "lint: clean"

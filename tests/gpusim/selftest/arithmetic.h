@@ -68,7 +68,7 @@ bool agrees(T got, T want, int ulps) {
     const T ulp = std::max(std::fabs(want) * std::numeric_limits<T>::epsilon(), std::numeric_limits<T>::denorm_min());
     if (ulps > 0 && std::isfinite(want)) return std::fabs(got - want) <= ulps * ulp;
   }
-  return std::memcmp(&got, &want, sizeof(T)) == 0;
+  return std::memcmp(&got, &want, sizeof(T)) == 0;  // NOLINT(bugprone-suspicious-memory-comparison): the bits count
 }
 
 template <class Out, class In>
@@ -94,6 +94,7 @@ constexpr int kCompiledMajor = __CUDA_ARCH__ / 100;
 constexpr int kCompiledMajor = 0;
 #endif
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a statement cannot be put in parentheses
 // `statement` sets d from a, b and c on the device, and `expected` is a host expression of the same three.
 #define CASE(name, major, ulps, Out, In, statement, expected)                                                 \
   struct name##Case {                                                                                         \
@@ -105,6 +106,7 @@ constexpr int kCompiledMajor = 0;
     static Out host([[maybe_unused]] In a, [[maybe_unused]] In b, [[maybe_unused]] In c) { return expected; } \
   };                                                                                                          \
   TEST(Instruction, name) { check_case(apply_case<name##Case, Out, In>, name##Case::host, ulps, major); }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // In the text, %0 is the result and %1 to %3 are a, b and c.
 #define PTX_CASE(name, major, ulps, Out, In, text, expected)              \

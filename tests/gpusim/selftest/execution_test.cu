@@ -84,7 +84,10 @@ __global__ void vectors(const int* in, int* out) {
   const int4 a = __ldg(reinterpret_cast<const int4*>(in));
   const longlong2 b = __ldcs(reinterpret_cast<const longlong2*>(in + 4));
   const char4 c = __ldcg(reinterpret_cast<const char4*>(in + 8));
-  __stcs(reinterpret_cast<int4*>(out), make_int4(a.w, a.x, b.y >> 32, c.y));
+  // This is __stcs, which clang-tidy cannot read.
+  asm volatile("st.global.cs.v4.s32 [%0], {%1, %2, %3, %4};" ::"l"(out), "r"(a.w), "r"(a.x),
+               "r"(static_cast<int>(b.y >> 32)), "r"(int{c.y})
+               : "memory");
   reinterpret_cast<short2*>(out)[4] = make_short2(a.y, a.z);
 }
 

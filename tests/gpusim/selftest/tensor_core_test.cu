@@ -25,7 +25,7 @@ __device__ void mma(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2
       ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])             \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (std::is_same_v<T, __half>) {
+  if constexpr (std::is_same_v<T, __half>) {  // NOLINT(bugprone-branch-clone): the check does not read the PTX
     MMA("f16");
   } else {
     MMA("bf16");
@@ -50,7 +50,7 @@ __global__ void multiply(const T* a, const T* b, float* c, int m, int k, Bug bug
   fetch(0);
   for (int step = 0; step < k / 16; ++step) {
     fetch(step + 1);
-    if (bug == Bug::kLaxWait) {
+    if (bug == Bug::kLaxWait) {  // NOLINT(bugprone-branch-clone): the check does not read the PTX
       asm volatile("cp.async.wait_group 2;");
     } else {
       asm volatile("cp.async.wait_group 1;");
