@@ -76,6 +76,8 @@ if(BERT_HAS_CUDA)
   add_simulated_test(refused_epilogue "*Linear/cuda*" --inject refuse-bias --inject invalid-heuristic)
   add_simulated_test(refused_products "*Linear/cuda*" --inject refuse-all)
   include(kernels/volta.cmake)
+  # These start first, so that the short tests fill the end. scripts/test.sh --quick leaves them out.
+  set_tests_properties(simulated.sm_75 simulated.sm_80 simulated.sm_90 simulated.volta PROPERTIES COST 100 LABELS slow)
 endif()
 
 add_executable(fma_peak bench/fma_peak.cpp)

@@ -1,6 +1,18 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("jobs")
+# For PyTorch here and for the programs: an idle OpenMP thread must not spin on a core that another test needs.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps the tests that share reference runs on one worker: those of a file, and all that share the profiles."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(folder if folder == "profile" else item.path.stem))
 
 
 @pytest.fixture

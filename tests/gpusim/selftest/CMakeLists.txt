@@ -1,12 +1,20 @@
 # The simulator's own tests. Their programs are linked as the product is, and all run through `run`.
 set(CUTLASS_INCLUDE_DIR "" CACHE PATH "The folder that holds cute/, for checking the simulator's fragment layouts")
 
-# PTX only, whatever the product targets. Much of the build's time is one pass per architecture.
+# PTX only, whatever the product targets. Much of the build's time goes to compiling once for each architecture.
 set(CMAKE_CUDA_ARCHITECTURES 80-virtual)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 
 function(add_selftest_program name)
-  add_executable(${name} ${ARGN})
+  set(sources ${ARGN})
+  if(BERT_UNITY_BUILD AND ARGC GREATER 2)
+    # nvcc reads GoogleTest once for each file and architecture. CMake joins CUDA files itself only from 3.31 on.
+    list(TRANSFORM sources REPLACE "(.+)" "#include \"selftest/\\1\"\n")
+    list(JOIN sources "" includes)
+    set(sources ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu)
+    file(CONFIGURE OUTPUT ${sources} CONTENT "${includes}")
+  endif()
+  add_executable(${name} ${sources})
   target_compile_features(${name} PRIVATE cxx_std_20 cuda_std_17)
   target_include_directories(${name} PRIVATE ..)
   target_link_libraries(${name} PRIVATE CUDA::cudart GTest::gtest GTest::gtest_main)
