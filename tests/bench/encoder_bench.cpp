@@ -9,7 +9,7 @@
 namespace bert {
 namespace {
 
-// Each pass starts with an empty cache of words.
+// Each iteration starts with an empty cache of words.
 void encode_all(benchmark::State& state, const Tokenizer* tokenizer, const std::vector<std::string>* chunks) {
   int64_t bytes = 0;
   for ([[maybe_unused]] auto repeat : state) {

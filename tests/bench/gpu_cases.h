@@ -1,4 +1,4 @@
-// The work of one training pass and one update, op by op, with the options that the model gives each op.
+// The work of one micro-batch and one update, op by op, with the options that the model gives each op.
 #pragma once
 
 #include <vector>

@@ -26,9 +26,9 @@ void load_epoch(benchmark::State& state, const Dataset& dataset) {
       std::vector<int32_t> lengths(batch_size);
       for (int64_t slot = 0; slot < batch_size; ++slot) lengths[slot] = samples[slot].length();
       for (const Slots& slots : StepPlan(lengths, 1, {kMicroBatch}).micro_batches_of(0)) {
-        std::vector<Sample> round;
-        for (const int32_t slot : slots) round.push_back(samples[slot]);
-        pack(round, {}, packed);
+        std::vector<Sample> micro_batch;
+        for (const int32_t slot : slots) micro_batch.push_back(samples[slot]);
+        pack(micro_batch, {}, packed);
         benchmark::DoNotOptimize(packed.tokens.data());
       }
     }

@@ -140,13 +140,13 @@ def main() -> None:
         part.compile()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, eps=1e-6, fused=True)
     scaler = torch.amp.GradScaler(arguments.device, init_scale=1024, enabled=dtype == torch.float16)
-    passes = arguments.batch // micro_batch
+    micro_batches = arguments.batch // micro_batch
     for _ in range(arguments.steps):
         start = time.perf_counter()
-        for _ in range(passes):
+        for _ in range(micro_batches):
             chosen = torch.randint(len(data["input_ids"]), (micro_batch,), device=arguments.device)
             loss = model({name: values[chosen] for name, values in data.items()}, is_padded, dtype)
-            scaler.scale(loss / passes).backward()
+            scaler.scale(loss / micro_batches).backward()
         scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         scaler.step(optimizer)

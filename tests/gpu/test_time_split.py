@@ -7,7 +7,7 @@ from jobs import planted
 
 
 def run_on_four(job, *plants):
-    """Eight passes a step, so that the hosts run ahead of their GPUs and wait for each other at the votes."""
+    """Eight micro-batches a step, so that the hosts run ahead of their GPUs and wait for each other at the votes."""
     job.config["model"]["num_hidden_layers"] = 1
     phase = {"steps": 3, "global_batch_size": 32, "micro_batch_size": 1, "eval_data": None}
     job.config["phases"] = [job.config["phases"][0] | phase]

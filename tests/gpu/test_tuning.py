@@ -16,7 +16,7 @@ QKV_GRADIENT = "weight gradient", "256 x 64 x 192"
 
 
 def config():
-    """One phase of one step, whose passes have one size."""
+    """One phase of one step, whose micro-batches have one size."""
     config = small_config() | {"tuning": "auto", "precision": "bf16"}
     sizes = {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 2, "intermediate_size": 80}
     config["model"] |= sizes | {"hidden_act": "gelu_new"}
@@ -132,19 +132,19 @@ def test_ranks_that_measure_differently_agree(job, tmp_path):
     assert winners(job, "output (bias)") == {"algorithm 2"}
     assert winners(job, "weight gradient") - {"second stream"} == {"algorithm 3"}
     assert re.search(r"algorithm 4 is dropped, since it is wrong.*\(on rank 1\)", log)
-    last_pass = [[one["algorithm"] for one in launches(tmp_path / "counts", "matmul", rank)[-24:]] for rank in (0, 1)]
-    assert last_pass[0] == last_pass[1] and {2, 3} <= set(last_pass[0])
+    last = [[one["algorithm"] for one in launches(tmp_path / "counts", "matmul", rank)[-24:]] for rank in (0, 1)]
+    assert last[0] == last[1] and {2, 3} <= set(last[0])
 
 
 @pytest.mark.parametrize(("plants", "size"), [((), 16), (("9x@[nk]=512,",), 8)])
-def test_the_size_of_a_pass(job, plants, size):
+def test_the_size_of_a_micro_batch(job, plants, size):
     job.config["phases"][0] |= {"global_batch_size": 16, "micro_batch_size": "auto"}
     assert f"micro-batch {size}" in job.run(gpus=planted(*plants))
     assert list(candidates(job, "pass size")) == ["plain", "8 sequences"]
 
 
 @pytest.mark.parametrize(("options", "size"), [("", 64), ("--inject crowded-gpu ", 32)])
-def test_a_pass_grows_past_the_plain_size_if_the_memory_is_really_free(job, options, size):
+def test_a_micro_batch_grows_past_the_plain_size_if_the_memory_is_really_free(job, options, size):
     """The plain size is 32 rows of 512 tokens. Most of these rows have 3, so that the simulator is quick."""
     rows = shards.random_rows(64, width=3)
     rows = {

@@ -28,11 +28,11 @@ def masked_logits(model, inputs):
 
 
 @torch.no_grad()
-def evaluate(model, arrays, rows_per_pass=16):
+def evaluate(model, arrays, micro_batch_size=16):
     model.eval()
     losses, correct, sentence_losses, sentences_correct = [], [], [], []
-    for first in range(0, len(arrays["input_ids"]), rows_per_pass):
-        inputs = to_inputs(arrays, slice(first, first + rows_per_pass))
+    for first in range(0, len(arrays["input_ids"]), micro_batch_size):
+        inputs = to_inputs(arrays, slice(first, first + micro_batch_size))
         logits, labels, sentence_logits = masked_logits(model, inputs)
         sentence_labels = inputs["next_sentence_label"]
         losses.append(torch.nn.functional.cross_entropy(logits, labels, reduction="none"))

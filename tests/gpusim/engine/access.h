@@ -1,5 +1,5 @@
 // The one gate between instructions and memory. Every check, and any count of traffic, belongs behind it. Only a sound
-// load of a kernel parameter goes round it.
+// load of a kernel parameter bypasses it.
 #pragma once
 
 #include "engine/kernel.h"

@@ -20,8 +20,8 @@ std::string_view opcode_of(std::string_view statement) {
   return statement.substr(0, statement.find_first_of(". \t\n;"));
 }
 
-// The extra passes that a request needs. The banks serve 128 bytes a pass, so wide accesses go 16 or 8 lanes at a
-// time, and only lanes that go together can conflict. Lanes that name the same word share a pass.
+// The extra cycles that a request needs. The banks serve 128 bytes a cycle, so wide accesses go 16 or 8 lanes at a
+// time, and only lanes that go together can conflict. Lanes that name the same word share a cycle.
 unsigned count_conflicts(const Access& access, LaneMask lanes) {
   const unsigned width = std::max(access.size, kBankBytes);
   const unsigned together = kBanks * kBankBytes / width;
@@ -30,15 +30,15 @@ unsigned count_conflicts(const Access& access, LaneMask lanes) {
     // Aligned accesses of one width meet in all of their banks or in none, so the first bank stands for the rest.
     uint32_t words[kBanks][kWarpSize];
     uint8_t depth[kBanks] = {};
-    unsigned passes = 1;
+    unsigned cycles = 1;
     for_each_lane(lanes & (kAllLanes >> (kWarpSize - together) << first), [&](int lane) {
       const uint32_t word = SharedMemory::offset_of(access.address[lane]) / kBankBytes;
       uint32_t* seen = words[word % kBanks];
       uint8_t& count = depth[word % kBanks];
       if (std::find(seen, seen + count, word) == seen + count) seen[count++] = word;
-      passes = std::max<unsigned>(passes, count);
+      cycles = std::max<unsigned>(cycles, count);
     });
-    conflicts += passes - 1;
+    conflicts += cycles - 1;
   }
   return conflicts;
 }

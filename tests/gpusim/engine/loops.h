@@ -1,3 +1,4 @@
+// Finds which of a kernel's instructions lie in loops, so that the profile can count them apart.
 #pragma once
 
 #include <vector>

@@ -32,7 +32,7 @@ Heap& heap() {
 void* map_pages(size_t size, int protection) {
   void* pages = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) fail("the host cannot map {} bytes: {}", size, std::strerror(errno));
-  if (protection != PROT_NONE) madvise(pages, size, MADV_HUGEPAGE);  // page faults would dominate big passes
+  if (protection != PROT_NONE) madvise(pages, size, MADV_HUGEPAGE);  // page faults would dominate big launches
   return pages;
 }
 
