@@ -9,6 +9,7 @@ dependencies:
   - cli11
   - fmt
   - hdf5=*=nompi*
+  - icu
   - libhwy
   - libsentencepiece
   - libutf8proc

@@ -12,7 +12,7 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(ZLIB REQUIRED)
-find_package(Iconv REQUIRED)  # part of glibc, but conda brings its own
+find_package(ICU 60 REQUIRED COMPONENTS i18n uc)
 
 if(NOT TARGET yaml-cpp::yaml-cpp)
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)

@@ -51,6 +51,14 @@ add_mpi() {
 
 binaries() { find "$1"/{build,runtime/bin,runtime/lib} -type f; }
 
+# ICU's tables take 30 MiB, and its converters for UTF-8, UTF-16 and UTF-32 need none. An empty library stands in.
+empty_icu_tables() {
+  local file
+  for file in "$1"/libicudata.so.*; do
+    [[ ! -e $file ]] || cc -shared -fPIC -x c -o "$file" - <<<"const char icudt${file##*.so.}_dat[64] = {0};"
+  done
+}
+
 add_libraries() {
   local top=$1 name path file
   while read -r name path; do
@@ -58,6 +66,7 @@ add_libraries() {
     [[ -f $path ]] || die "the build needs $name, which the loader cannot find. Add its folder to LD_LIBRARY_PATH"
     cp -L "$path" "$top/runtime/lib/$name"
   done < <(binaries "$top" | xargs -d '\n' ldd | sed -n 's/^\t\(\S*\) => \(.*\) \S*$/\1 \2/p' | sort -u -k1,1)
+  empty_icu_tables "$top/runtime/lib"
   # Each file finds the others by itself. LD_LIBRARY_PATH would also force them on Python.
   while read -r file; do
     strip --strip-unneeded "$file"

@@ -7,7 +7,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 bert_library(bert_core FOLDER core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE Iconv::Iconv spdlog::spdlog Utf8proc xxHash)
+  PRIVATE ICU::i18n ICU::uc spdlog::spdlog xxHash)
 
 bert_library(bert_backend
   SOURCES backend/cards.cpp backend/cpu_backend.cpp backend/gpu_traits.cpp backend/host_copy.cpp backend/op_limits.cpp
@@ -21,9 +21,9 @@ endif()
 
 bert_library(bert_io FOLDER io PUBLIC bert_core PRIVATE ZLIB::ZLIB Zstd)
 
-bert_library(bert_tokenizer FOLDER tokenizer PUBLIC bert_io PRIVATE hwy::hwy SentencePiece Utf8proc)
+bert_library(bert_tokenizer FOLDER tokenizer PUBLIC bert_io PRIVATE hwy::hwy Utf8proc yaml-cpp::yaml-cpp)
 target_compile_definitions(bert_tokenizer PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)
-set_source_files_properties(tokenizer/spiece_model.cpp tokenizer/tokenizer_files.cpp tokenizer/tokenizer_json.cpp
+set_source_files_properties(tokenizer/tokenizer_files.cpp tokenizer/tokenizer_json.cpp tokenizer/pipeline_json.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 # Highway compiles this file once for each instruction set, by including it again.
 set_source_files_properties(tokenizer/word_finder.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

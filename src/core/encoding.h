@@ -1,34 +1,41 @@
-// From the encodings and line ends that people save to plain UTF-8.
+// Turns the bytes of a user's text file into UTF-8. Every reader of text goes through this file.
 #pragma once
 
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 
 #include "core/files.h"
 
+struct UConverter;
+
 namespace bert {
 
-// A text file as UTF-8 with LF line ends, whether it was saved with a BOM, as UTF-16, or with CRLF or CR.
-std::string read_text(const Path& path, int64_t max_bytes);
-
-// The wide encoding that the first bytes announce, or null. Text without a BOM is taken to start with ASCII.
-const char* wide_encoding(std::string_view bytes);
-bool is_utf8(std::string_view bytes);
-
-// Turns text in a wide encoding into UTF-8.
-class Transcoder {
+// Decodes UTF-8, UTF-16 or UTF-32 with ICU, a piece at a time. What is invalid is left out and counted.
+class TextDecoder {
  public:
-  // Refuses the file at `path` if this system cannot convert it.
-  Transcoder(const char* encoding, const Path& path);
+  // ICU tells the three apart by `start`, the file's first bytes. With none, the text is UTF-8.
+  explicit TextDecoder(std::string_view start);
 
-  // Takes whole, valid characters off the front of `input` while they fit, and returns the bytes written.
-  size_t convert(std::string_view& input, std::span<char> output);
+  // Appends the text of the file's next bytes, which may end inside a character unless they are the last.
+  void decode(std::string_view bytes, bool is_last, std::string& text);
+
+  std::string encoding = "UTF-8";
+  int64_t invalid_sequences = 0;  // each is a stray byte, or the start of a character that lacks its end
+  size_t first_invalid = 0;       // where in `text` the first of them was left out
 
  private:
-  std::shared_ptr<void> state_;
+  std::shared_ptr<UConverter> converter_;
 };
+
+// U+FEFF. At the start of a file it only marks the encoding, and is no part of the text.
+constexpr std::string_view kByteOrderMark = "\uFEFF";
+
+// A whole text file, with no byte-order mark and with LF line ends. A file with invalid bytes is refused.
+std::string read_text(const Path& path, int64_t max_bytes);
+
+// Checks text that does not come from a text file, such as an argument.
+bool is_utf8(std::string_view bytes);
 
 }  // namespace bert

@@ -7,19 +7,18 @@
 #include "corpus/text/input_report.h"
 #include "io/line_reader.h"
 #include "tokenizer/bulk_encoder.h"
-#include "tokenizer/unicode.h"
 
 namespace bert {
 
 void run_tokenize(const TokenizerChoice& choice, const Path& file) {
   const Tokenizer tokenizer(choice.load());
   BulkEncoder encoder(tokenizer);
-  if (file != "-" && is_file(file)) require_utf8_text(file);
+  if (file != "-" && is_file(file)) require_unicode_text(file);
   InputReport report;
   LineReader reader({file});
   std::string text;
   for (TextChunk chunk; reader.next(chunk);) {
-    report.note_invalid(file, unicode::repair_utf8(chunk.text).invalid_bytes);
+    report.note_invalid(file, chunk.invalid_bytes);
     const auto [ids, line_ends] = encoder.encode(chunk.text);
     text.clear();
     size_t at = 0;

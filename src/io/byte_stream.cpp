@@ -10,7 +10,6 @@
 #include <system_error>
 #include <utility>
 
-#include "core/encoding.h"
 #include "core/errors.h"
 
 namespace bert {
@@ -85,13 +84,13 @@ class Lookahead final : public ByteStream {
   bool has_ended_ = false;
 };
 
-// Turns one stream into another, a step at a time.
-class Filter : public ByteStream {
+// What gzip and zstd share: the loop that feeds the library, and notices a file that is cut short.
+class Decompressor : public ByteStream {
  public:
-  Filter(std::unique_ptr<Lookahead> source, Path path, const char* name)
+  Decompressor(std::unique_ptr<Lookahead> source, Path path, const char* name)
       : source_(std::move(source)), path_(std::move(path)), name_(name) {}
-  Filter(const Filter&) = delete;
-  Filter& operator=(const Filter&) = delete;
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
 
   size_t read(char* bytes, size_t room) final {
     for (;;) {
@@ -124,9 +123,9 @@ class Filter : public ByteStream {
   bool is_whole_ = false;
 };
 
-class Gunzip final : public Filter {
+class Gunzip final : public Decompressor {
  public:
-  Gunzip(std::unique_ptr<Lookahead> source, const Path& path) : Filter(std::move(source), path, "gzip") {
+  Gunzip(std::unique_ptr<Lookahead> source, const Path& path) : Decompressor(std::move(source), path, "gzip") {
     if (inflateInit2(&state_, MAX_WBITS + 16) != Z_OK) fail("zlib has no memory");
   }
   ~Gunzip() override { inflateEnd(&state_); }
@@ -150,9 +149,9 @@ class Gunzip final : public Filter {
   z_stream state_{};
 };
 
-class Unzstd final : public Filter {
+class Unzstd final : public Decompressor {
  public:
-  Unzstd(std::unique_ptr<Lookahead> source, const Path& path) : Filter(std::move(source), path, "zstd") {
+  Unzstd(std::unique_ptr<Lookahead> source, const Path& path) : Decompressor(std::move(source), path, "zstd") {
     ZSTD_DCtx_setParameter(state_, ZSTD_d_windowLogMax, 31);  // public dumps are often made with --long=31
   }
   ~Unzstd() override { ZSTD_freeDCtx(state_); }
@@ -169,26 +168,7 @@ class Unzstd final : public Filter {
   ZSTD_DCtx* state_ = ZSTD_createDCtx();
 };
 
-class Transcode final : public Filter {
- public:
-  Transcode(std::unique_ptr<Lookahead> source, const Path& path, const char* encoding)
-      : Filter(std::move(source), path, encoding),
-        transcoder_(encoding, path),
-        unit_bytes_(std::string_view(encoding).starts_with("UTF-16") ? 2 : 4) {}
-
- private:
-  Step step(std::string_view input, char* output, size_t room) override {
-    std::string_view rest = input;
-    const size_t given = transcoder_.convert(rest, {output, room});
-    if (rest.size() < input.size()) return {input.size() - rest.size(), given, true};
-    *output = '\xFF';  // half a surrogate pair: it is then counted as any other invalid byte
-    return {std::min(unit_bytes_, input.size()), 1, true};
-  }
-
-  Transcoder transcoder_;
-  size_t unit_bytes_;
-};
-
+// These would otherwise be refused as invalid text, which would not tell the user what to do.
 void refuse_other_formats(std::string_view start, const Path& path) {
   constexpr std::pair<std::string_view, const char*> kFormats[] = {
       {"\xFD"
@@ -211,24 +191,19 @@ void refuse_other_formats(std::string_view start, const Path& path) {
 
 }  // namespace
 
-TextStream::TextStream(const FilePart& part) : top_(std::make_unique<FileStream>(part, bytes_read_)) {
-  if (part.begin > 0) return;
+UnpackedStream::UnpackedStream(const FilePart& part) : top_(std::make_unique<FileStream>(part, bytes_read_)) {
+  if (part.begin > 0) return;  // only a plain file has a second part
   const Path& path = part.path;
   auto stream = std::make_unique<Lookahead>(std::move(top_));
   const std::string_view magic = stream->peek(4);
   if (magic.starts_with("\x1F\x8B")) {
-    storage_ = "gzip";
+    compression_ = "gzip";
     stream = std::make_unique<Lookahead>(std::make_unique<Gunzip>(std::move(stream), path));
   } else if (magic.starts_with("\x28\xB5\x2F\xFD") || magic.starts_with("P*M\x18")) {  // pzstd starts with the second
-    storage_ = "zstd";
+    compression_ = "zstd";
     stream = std::make_unique<Lookahead>(std::make_unique<Unzstd>(std::move(stream), path));
   }
   refuse_other_formats(stream->peek(4), path);
-  if (const char* encoding = wide_encoding(stream->peek(4))) {
-    storage_ += (storage_.empty() ? "" : ", ") + std::string(encoding);
-    stream = std::make_unique<Lookahead>(std::make_unique<Transcode>(std::move(stream), path, encoding));
-  }
-  if (stream->peek(4).starts_with("\xEF\xBB\xBF")) stream->skip(3);
   top_ = std::move(stream);
 }
 

@@ -1,3 +1,4 @@
+// Reads the bytes of a file or a pipe, and unpacks gzip and zstd on the way.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +14,7 @@ namespace bert {
 class ByteStream {
  public:
   virtual ~ByteStream() = default;
-  // Returns 0 only at the end. There must be room for at least four bytes.
+  // Returns 0 only at the end.
   virtual size_t read(char* bytes, size_t room) = 0;
 };
 
@@ -24,20 +25,20 @@ struct FilePart {
   int64_t end = std::numeric_limits<int64_t>::max();
 };
 
-// A file or pipe, unpacked if it is gzip or zstd, and turned into UTF-8 if it is UTF-16 or UTF-32.
-class TextStream final : public ByteStream {
+// A file or pipe, unpacked if it is gzip or zstd, which its first bytes tell.
+class UnpackedStream final : public ByteStream {
  public:
-  explicit TextStream(const FilePart& part);
+  explicit UnpackedStream(const FilePart& part);
 
   size_t read(char* bytes, size_t room) override { return top_->read(bytes, room); }
-  // Such as "gzip, UTF-16LE". Empty for a plain file.
-  const std::string& storage() const { return storage_; }
-  // Of the file itself.
+  // "gzip", "zstd", or empty for a plain file.
+  const std::string& compression() const { return compression_; }
+  // Counted in the file itself, before unpacking, so that it can be set against the file's size.
   int64_t bytes_read() const { return bytes_read_; }
 
  private:
   int64_t bytes_read_ = 0;
-  std::string storage_;
+  std::string compression_;
   std::unique_ptr<ByteStream> top_;
 };
 

@@ -1,3 +1,4 @@
+// Turns the files, folders and globs that a user names into a list of files.
 #pragma once
 
 #include <set>
@@ -8,7 +9,7 @@
 
 namespace bert {
 
-// What a folder's name or a glob stands for. If that is nothing, the refusal blames `place`.
+// The paths that a name or a glob matches. If there is none, the error names `place`: the option or key that gave it.
 std::set<Path> matches_of(const Path& pattern, const std::string& place);
 
 // Every file below a folder but hidden ones, in an order that does not depend on the file system.

@@ -1,3 +1,4 @@
+// Takes the text out of one line of a JSON Lines corpus.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,7 @@
 #include "io/line_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/errors.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 constexpr size_t kNone = std::string::npos;
 
-// In bytes, so that the compiler counts a whole vector at a time.
+// The inner count is a single byte, so that the compiler can keep a whole vector of such counts.
 int64_t count_line_feeds(std::string_view text) {
   int64_t total = 0;
   for (size_t at = 0; at < text.size(); at += 240) {
@@ -23,22 +24,28 @@ int64_t count_line_feeds(std::string_view text) {
 }  // namespace
 
 LineReader::LineReader(const FilePart& part, size_t chunk_bytes)
-    : part_(part), chunk_bytes_(chunk_bytes), stream_(part) {}
+    : part_(part), stream_(part), bytes_(chunk_bytes, '\0') {}
+
+std::string LineReader::storage() const {
+  const std::string& compression = stream_.compression();
+  if (!decoder_ || decoder_->encoding == "UTF-8") return compression;
+  return compression + (compression.empty() ? "" : ", ") + decoder_->encoding;
+}
 
 std::vector<FilePart> LineReader::divide(const Path& path, int64_t part_bytes) {
   std::vector<FilePart> parts = {{path}};
   const InputFile file(path);
   if (file.size() <= part_bytes) return parts;
   LineReader start(parts[0]);
-  if (TextChunk chunk; !start.next(chunk) || !start.stream_.storage().empty() || start.has_bare_returns_) return parts;
+  if (TextChunk chunk; !start.next(chunk) || !start.storage().empty() || start.has_bare_returns_) return parts;
   std::string window;
   for (int64_t at = part_bytes; at < file.size();) {
     window.resize(std::min<int64_t>(16 << 10, file.size() - at));
     file.read(at, window.data(), std::ssize(window));
     const size_t line_end = window.find('\n');
     at += line_end == kNone ? std::ssize(window) : static_cast<int64_t>(line_end) + 1;
-    if (line_end == kNone && at - parts.back().begin > part_bytes + int64_t{kMaxLineBytes})
-      break;  // it will be refused
+    // A line over the limit is refused when it is read, so there is no need to find its end.
+    if (line_end == kNone && at - parts.back().begin > part_bytes + int64_t{kMaxLineBytes}) break;
     if (line_end == kNone) continue;
     parts.back().end = at;
     parts.push_back({path, at});
@@ -57,17 +64,20 @@ std::string LineReader::place_of(const FilePart& part, int64_t lines_before) {
   return fmt::format("{} line {}", part.path.string(), lines_before + 1);
 }
 
-// Returns false at the file's end.
+// Appends a chunk's worth of text. Returns false at the file's end.
 bool LineReader::read_more(std::string& text) {
-  const size_t before = text.size();
-  text.resize(before + chunk_bytes_ + 4);
-  size_t size = before;
+  size_t size = 0;
   size_t got = 1;
-  while (size < before + chunk_bytes_ && got > 0) size += got = stream_.read(&text[size], text.size() - size);
-  text.resize(size);
-  if (before == 0 && lines_ == 0 && part_.begin == 0) {
+  while (size < bytes_.size() && got > 0) size += got = stream_.read(&bytes_[size], bytes_.size() - size);
+  const std::string_view bytes(bytes_.data(), size);
+  const bool starts_file = !decoder_ && part_.begin == 0;
+  if (!decoder_) decoder_.emplace(starts_file ? bytes : "");
+  decoder_->decode(bytes, got == 0, text);
+  if (starts_file) {
+    if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
     // An editor may have added a line feed at the very end.
-    const std::string_view start = std::string_view(text).substr(0, size - (got == 0 && text.ends_with('\n') ? 1 : 0));
+    const std::string_view start =
+        std::string_view(text).substr(0, text.size() - (got == 0 && text.ends_with('\n') ? 1 : 0));
     has_bare_returns_ = start.find('\n') == kNone && start.find('\r') < start.size() - 1;
   }
   if (has_bare_returns_ && text.ends_with("\r\n")) text.pop_back();
@@ -96,6 +106,7 @@ bool LineReader::next(TextChunk& chunk) {
   rest_.assign(text, size);
   text.resize(size);
   chunk.lines_before = lines_;
+  chunk.invalid_bytes = std::exchange(decoder_->invalid_sequences, 0);
   lines_ += count_line_feeds(text);
   return true;
 }

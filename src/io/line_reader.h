@@ -1,9 +1,12 @@
+// Reads a text file of any size as chunks of whole lines in UTF-8.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/encoding.h"
 #include "io/byte_stream.h"
 
 namespace bert {
@@ -14,7 +17,8 @@ constexpr size_t kChunkBytes = 256 << 10;  // with its ids, it stays in the seco
 // Whole lines, each ended by a line feed.
 struct TextChunk {
   std::string text;
-  int64_t lines_before = 0;  // in its part
+  int64_t lines_before = 0;   // in its part
+  int64_t invalid_bytes = 0;  // that decoding left out. A broken character counts as one
   bool ends_file = false;
   std::string spare;  // memory for rewriting the text
 };
@@ -27,8 +31,11 @@ class LineReader {
   // Returns false after the last chunk. It reuses the chunk's memory.
   bool next(TextChunk& chunk);
 
-  const TextStream& stream() const { return stream_; }
-  // A file in parts of about this size, or whole if it is not plain UTF-8.
+  int64_t bytes_read() const { return stream_.bytes_read(); }
+  // Such as "gzip, UTF-16LE", or empty for plain UTF-8. It is known once a chunk has been read.
+  std::string storage() const;
+
+  // Cuts a file at line ends into parts of about this size. Only plain UTF-8 can be cut: any other file is one part.
   static std::vector<FilePart> divide(const Path& path, int64_t part_bytes);
   // Such as "a.txt line 7", for the line that has this many before it in the part. It may read the file again.
   static std::string place_of(const FilePart& part, int64_t lines_before);
@@ -37,12 +44,13 @@ class LineReader {
   bool read_more(std::string& text);
 
   FilePart part_;
-  size_t chunk_bytes_;
-  TextStream stream_;
-  std::string rest_;  // the start of the next line
+  UnpackedStream stream_;
+  std::string bytes_;                   // as read, before decoding
+  std::optional<TextDecoder> decoder_;  // made when the first bytes are known
+  std::string rest_;                    // the start of the next line
   int64_t lines_ = 0;
   bool is_done_ = false;
-  bool has_bare_returns_ = false;  // as old Macs wrote
+  bool has_bare_returns_ = false;  // lines end with CR alone, as on old Macs
 };
 
 }  // namespace bert

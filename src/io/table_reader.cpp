@@ -18,7 +18,7 @@ std::string_view line_at(std::string_view text, size_t start) {
   return text.substr(start, text.find('\n', start) - start);
 }
 
-// From the first line that has more than separators.
+// Judges by the first line that has more than separators: a tab wins, and otherwise the commoner of ; and a comma.
 char find_separator(std::string_view text) {
   const size_t first = text.find_first_not_of(",;\t \n");
   const size_t start = first == kNotFound ? 0 : text.rfind('\n', first) + 1;
@@ -40,7 +40,7 @@ size_t end_of_quoted(std::string_view text, size_t open) {
   return kNotFound;
 }
 
-// GLUE's files have quotes as plain text. A spreadsheet's have them only around whole fields.
+// A spreadsheet puts quotes only around whole fields. In any other TSV, such as GLUE's, quotes are plain text.
 bool has_only_field_quotes(std::string_view text) {
   const auto is_boundary = [&](size_t at) { return at >= text.size() || text[at] == '\t' || text[at] == '\n'; };
   for (size_t open = text.find('"'); open != kNotFound;) {
@@ -51,14 +51,10 @@ bool has_only_field_quotes(std::string_view text) {
   return true;
 }
 
-void require_text(const std::string& text, const Path& path) {
+void refuse_json_array(const std::string& text, const Path& path) {
   if (trim(text).starts_with("[") && trim(trim(text).substr(1)).starts_with('{')) {
     reject("{} is one JSON array. Save it as JSON Lines, with an object on each line", path.string());
   }
-  if (is_utf8(text)) return;
-  const std::vector<std::string_view> lines = split_lines(text);
-  reject("{} line {} is not UTF-8. Save the file as 'CSV UTF-8', or as UTF-8 text", path.string(),
-         std::ranges::find_if_not(lines, is_utf8) - lines.begin() + 1);
 }
 
 std::optional<std::string> as_field(const Json& value) {
@@ -70,8 +66,8 @@ std::optional<std::string> as_field(const Json& value) {
 
 TableReader::TableReader(const Path& path) : path_(path), text_(read_text(path, kMaxFileBytes)) {
   std::ranges::replace(text_, '\r', '\n');  // Excel for Mac ends rows with CR, and a cell's own lines with LF
-  require_text(text_, path);
-  if (text_.starts_with("sep=") && line_at(text_, 0).size() == 5) {  // Excel's own note
+  refuse_json_array(text_, path);
+  if (text_.starts_with("sep=") && line_at(text_, 0).size() == 5) {  // Excel's way to name the separator
     separator_ = text_[4];
     text_.erase(0, 5);
   } else if (!trim(text_).starts_with('{')) {

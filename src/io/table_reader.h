@@ -1,3 +1,4 @@
+// Reads the rows of a TSV, CSV or JSON Lines file.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +10,7 @@
 
 namespace bert {
 
-// The rows of a TSV, CSV or JSON Lines file. The form is told from the content, and rows with nothing in them are left
-// out.
+// It tells the format from the content, and skips rows with nothing in them. The whole file is held in memory.
 class TableReader {
  public:
   using Row = std::vector<std::optional<std::string>>;  // by column; a row that is too short lacks its last fields
@@ -22,7 +22,7 @@ class TableReader {
   const std::vector<std::string>& columns() const { return columns_; }
   // Says that the first row is data, and names the columns 1, 2, 3... It must come before next().
   void use_no_header();
-  // By name, or else by number from 1.
+  // Looks for a column by its name, then by its name in any case, and then by its number, counted from 1.
   std::optional<size_t> find_column(const std::string& name) const;
 
   bool next(Row& row);

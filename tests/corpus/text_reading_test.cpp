@@ -1,6 +1,7 @@
 // Lines, sentences and layouts.
 #include <gmock/gmock.h>
 
+#include "core/encoding.h"
 #include "core/text.h"
 #include "corpus/text/sentences.h"
 #include "corpus/text/text_reader.h"
@@ -55,6 +56,34 @@ TEST(JsonLines, LoseOnlyTheHalvesOfNoPair) {
   std::string line = R"(\ud83d\uD83D\uDE00 \\ud83d \u00e9\ude00 \udbff \ud8 \)";
   EXPECT_EQ(remove_half_pairs(line), 3);
   EXPECT_EQ(line, R"(\uD83D\uDE00 \\ud83d \u00e9  \ud8 \)");
+}
+
+TEST(Decoding, PiecesOfAnySizeGiveTheSameTextAndCount) {
+  using namespace std::string_literals;
+  const std::string wide = "\xFF\xFE\x71\x67\x3D\xD8\0\xDE\x3D\xD8z\0\x71"s;  // with half a pair, and half a unit
+  const std::string narrow = "\uFEFF東\xED\xA0\x80😀\xF4\x90\x80\x80\xC0\x80z\xE6\x9D";
+  for (size_t size = 1; size < 20; ++size) {
+    for (const std::string_view bytes : {std::string_view(wide), std::string_view(narrow)}) {
+      TextDecoder decoder(bytes);
+      std::string text;
+      for (size_t at = 0; at < bytes.size(); at += size) {
+        decoder.decode(bytes.substr(at, size), at + size >= bytes.size(), text);
+      }
+      EXPECT_EQ(text, "\uFEFF東😀z") << size;
+      EXPECT_EQ(decoder.invalid_sequences, bytes == wide ? 2 : 10) << size;
+    }
+  }
+}
+
+TEST(Decoding, AWholeFileIsRefusedAtItsFirstInvalidLine) {
+  const ScratchFolder folder;
+  EXPECT_EQ(read_text(folder.write("a.txt", ""), 99), "");
+  for (const char* text :
+       {"a\n\ncaf\xE9\n\xE9\n", "a\r\rcaf\xE9\rb\r", "a\r\n\r\ncaf\xE9\r\nb", "a\n\ncaf\xE9", "a\n\n\xE9"}) {
+    EXPECT_THAT(refusal_of([&] { read_text(folder.write("a.txt", text), 99); }),
+                ::testing::HasSubstr("a.txt line 3 is not UTF-8"))
+        << text;
+  }
 }
 
 TEST(LineReading, PartsAndChunksOfAnySizeJoinUpToTheFile) {

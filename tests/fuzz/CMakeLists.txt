@@ -9,7 +9,7 @@ foreach(name safetensors shard text vocabulary)
     add_library(fuzz_${name} OBJECT ${name}.cpp)
     target_compile_options(fuzz_${name} PRIVATE -O0)
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE bert_dataset HDF5::HDF5)
+  target_link_libraries(fuzz_${name} PRIVATE bert_corpus HDF5::HDF5)
 endforeach()
 if(BERT_FUZZ)
   # Its library would bring in all the kernels.

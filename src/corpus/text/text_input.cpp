@@ -1,14 +1,17 @@
 #include "corpus/text/text_input.h"
 
+#include <algorithm>
+
 #include "core/errors.h"
 #include "io/file_search.h"
+#include "io/line_reader.h"
 
 namespace bert {
 namespace {
 
 namespace fs = std::filesystem;
 
-// With a final slash, so that what lies below it starts with it.
+// The absolute path with a final slash, so that it is a prefix of every path below it and of no other.
 std::string full_name(const Path& path) {
   std::error_code ignored;
   return (fs::weakly_canonical(fs::absolute(path, ignored), ignored) / "").string();
@@ -42,6 +45,22 @@ void TextInput::find_files(const std::vector<std::string>& paths, const Path& ou
     if (!is_file(file))
       reject("INPUT: {} is a pipe, a device or a broken link. Save the text in a file", file.string());
   }
+}
+
+void require_unicode_text(const Path& path) {
+  TextChunk start;
+  LineReader({path}, 64 << 10).next(start);
+  const int64_t invalid = start.invalid_bytes;
+  const int64_t size = std::ssize(start.text) + invalid;
+  const int64_t zeros = std::ranges::count(start.text, '\0');
+  const int64_t non_ascii = std::ranges::count_if(start.text, [](unsigned char byte) { return byte >= 0xC0; });
+  // Scraped text has a stray byte here and there. In a wrong encoding, most of what is not ASCII is invalid.
+  const bool is_mostly_invalid = invalid >= 16 && invalid > non_ascii && 1000 * invalid >= size;
+  if (!is_mostly_invalid && (zeros < 8 || 25 * zeros <= size)) return;
+  reject(
+      "{} is not a text file in UTF-8, UTF-16 or UTF-32: {} of its first {} bytes are invalid or zero. Leave it "
+      "out, or convert it with iconv -f ENCODING -t UTF-8, naming its encoding, such as GBK or WINDOWS-1252",
+      path.string(), invalid + zeros, size);
 }
 
 void require_text(bool has_text) {

@@ -1,3 +1,4 @@
+// The text files that a user gives to bert_data, and the options for reading them.
 #pragma once
 
 #include <functional>
@@ -9,9 +10,8 @@
 
 namespace bert {
 
-// A user's text files, and how to read them.
 struct TextInput {
-  // Each of `paths` is a file, folder or glob. A folder's search passes over `output`, and what `is_not_text`.
+  // Each of `paths` is a file, folder or glob. In a folder it skips `output`, and files for which `is_not_text` holds.
   void find_files(const std::vector<std::string>& paths, const Path& output,
                   const std::function<bool(const Path&)>& is_not_text = {});
 
@@ -20,7 +20,10 @@ struct TextInput {
   std::string text_field = "text";
 };
 
-// Refuses input that has turned out to hold none.
+// Refuses a file whose start has too many invalid bytes for them to be strays that can be left out.
+void require_unicode_text(const Path& path);
+
+// Refuses input that has turned out to hold no text.
 void require_text(bool has_text);
 
 }  // namespace bert

@@ -6,7 +6,6 @@
 #include "core/text.h"
 #include "corpus/text/sentences.h"
 #include "io/line_reader.h"
-#include "tokenizer/unicode.h"
 
 namespace bert {
 namespace {
@@ -15,6 +14,7 @@ namespace {
 constexpr int64_t kFirstBytes = 64 << 10;
 constexpr int64_t kBlankSearchBytes = 4 << 20;  // more than a long book
 
+// Counts of what a file's first lines look like.
 struct FirstLines {
   void add(std::string_view line) {
     if (is_blank(line)) {
@@ -27,12 +27,7 @@ struct FirstLines {
     if (bytes >= kFirstBytes) return;
     if (++lines == 1) starts_as_json = line.starts_with('{') && trim(line.substr(1)).starts_with('"');
     bytes += std::ssize(line);
-    std::string text(line);
-    const unicode::Utf8Counts counts = unicode::repair_utf8(text);
-    invalid_bytes += counts.invalid_bytes;
-    multibyte_characters += counts.multibyte_characters;
-    zero_bytes += std::ranges::count(line, '\0');
-    text.clear();
+    std::string text;
     append_sentences(line, text);
     if (text.find('\n') != std::string::npos) {
       ++lines_of_several;
@@ -46,12 +41,9 @@ struct FirstLines {
   int64_t seen_bytes = 0;
   int64_t bytes = 0;
   int64_t lines = 0;
-  int64_t lines_of_several = 0;  // sentences
+  int64_t lines_of_several = 0;  // lines that hold more than one sentence
   int64_t bytes_of_several = 0;
   int64_t open_lines = 0;  // short ones that end inside a sentence
-  int64_t invalid_bytes = 0;
-  int64_t multibyte_characters = 0;
-  int64_t zero_bytes = 0;
   bool starts_as_json = false;
   bool follows_blank = false;
   bool has_gap = false;  // a blank line between two others
@@ -68,26 +60,6 @@ FirstLines take_sample(const Path& path) {
   return sample;
 }
 
-void require_utf8_text(const FirstLines& sample, const Path& path) {
-  // Scraped text has a zero byte here and there. Wide text has many, and binary data has invalid bytes too.
-  if (sample.zero_bytes >= 8 &&
-      (sample.invalid_bytes > sample.zero_bytes ? 1000 : 25) * sample.zero_bytes > sample.bytes) {
-    reject("{} is not a text file: it holds zero bytes. Leave it out or, if it is UTF-16, save it as UTF-8",
-           path.string());
-  }
-  // A few stray bytes are only counted.
-  if (sample.invalid_bytes < 16 || sample.invalid_bytes <= sample.multibyte_characters ||
-      1000 * sample.invalid_bytes < sample.bytes) {
-    return;
-  }
-  const bool is_latin = 5 * sample.invalid_bytes < sample.bytes;
-  reject(
-      "{} is in another encoding than UTF-8, {}: {} of its first {} bytes are invalid. Convert it with iconv -f {} -t "
-      "UTF-8",
-      path.string(), is_latin ? "probably Windows-1252 or Latin-1" : "such as GBK, Shift JIS or Windows-1251",
-      sample.invalid_bytes, sample.bytes, is_latin ? "WINDOWS-1252" : "ENCODING");
-}
-
 bool is_named_json(const Path& path) {
   const auto is_json = [](const Path& name) {
     const std::string extension = to_lower(name.extension().string());
@@ -99,12 +71,10 @@ bool is_named_json(const Path& path) {
 
 }  // namespace
 
-void require_utf8_text(const Path& path) { require_utf8_text(take_sample(path), path); }
-
 TextLayout detect_layout(const Path& path, bool is_one_of_several) {
   const FirstLines sample = take_sample(path);
-  require_utf8_text(sample, path);
   if (sample.starts_as_json || is_named_json(path)) return TextLayout::jsonl;
+  // Wrapped text has mostly lines that end inside a sentence, and some where a sentence ends inside the line.
   const bool is_wrapped = 2 * sample.open_lines > sample.lines && 10 * sample.lines_of_several > sample.lines;
   if (is_wrapped) return TextLayout::paragraphs;
   if (10 * sample.bytes_of_several > 3 * sample.bytes)

@@ -4,7 +4,6 @@
 #include "core/text.h"
 #include "corpus/text/sentences.h"
 #include "io/json_lines.h"
-#include "tokenizer/unicode.h"
 
 namespace bert {
 namespace {
@@ -27,13 +26,15 @@ void append_running_text(std::string_view line, std::string& text) {
   text += looks_wrapped(line) ? ' ' : '\n';
 }
 
+TextLayout layout_of(const TextInput& input, const Path& path) {
+  require_unicode_text(path);
+  return input.layout ? *input.layout : detect_layout(path, input.files.size() > 1);
+}
+
 }  // namespace
 
 TextReader::TextReader(const TextInput& input, const FilePart& part, size_t chunk_bytes)
-    : input_(input),
-      part_(part),
-      layout_(input.layout.value_or(detect_layout(part.path, input.files.size() > 1))),  // which also checks the file
-      lines_(part, chunk_bytes) {}
+    : input_(input), part_(part), layout_(layout_of(input, part.path)), lines_(part, chunk_bytes) {}
 
 void TextReader::append_json_document(std::string_view line, int64_t lines_before, std::string& text,
                                       InputReport& report) const {
@@ -54,25 +55,35 @@ void TextReader::append_json_document(std::string_view line, int64_t lines_befor
   text += '\n';
 }
 
+void TextReader::append_line(std::string_view line, int64_t lines_before, std::string& text,
+                             InputReport& report) const {
+  switch (layout_) {
+    case TextLayout::sentences:
+      text.append(line) += '\n';
+      return;
+    case TextLayout::paragraphs:
+      return append_running_text(line, text);
+    case TextLayout::lines:
+      if (is_blank(line)) return;
+      append_sentences(line, text);
+      text += "\n\n";
+      return;
+    case TextLayout::jsonl:
+      if (!is_blank(line)) append_json_document(line, lines_before, text, report);
+      return;
+  }
+}
+
 void TextReader::split(TextChunk& chunk, InputReport& report) const {
-  report.note_invalid(part_.path, unicode::repair_utf8(chunk.text).invalid_bytes);
-  if (layout_ != TextLayout::sentences) {
+  report.note_invalid(part_.path, chunk.invalid_bytes);
+  if (layout_ != TextLayout::sentences) {  // that one is already as wanted, so it is not copied
     std::string& text = chunk.spare;
     text.clear();
     int64_t lines_before = chunk.lines_before;
     for (std::string_view rest = chunk.text; !rest.empty(); ++lines_before) {
       const std::string_view line = rest.substr(0, rest.find('\n'));
       rest.remove_prefix(line.size() + 1);
-      if (layout_ == TextLayout::paragraphs) {
-        append_running_text(line, text);
-      } else if (is_blank(line)) {
-        continue;
-      } else if (layout_ == TextLayout::jsonl) {
-        append_json_document(line, lines_before, text, report);
-      } else {
-        append_sentences(line, text);
-        text += "\n\n";
-      }
+      append_line(line, lines_before, text, report);
     }
     chunk.text.swap(text);
   }
@@ -84,7 +95,7 @@ void TextReader::split(TextChunk& chunk, InputReport& report) const {
   if (!chunk.ends_file) return;
   chunk.text += "\n\n";
   const auto index = static_cast<size_t>(layout_);
-  const std::string& storage = lines_.stream().storage();
+  const std::string storage = lines_.storage();
   ++report.files_by_form[fmt::format("--layout {} ({}){}{}", kLayoutNames.at(index), kLayoutMeanings.at(index),
                                      storage.empty() ? "" : ", stored as ", storage)];
 }
