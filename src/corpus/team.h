@@ -1,3 +1,4 @@
+// Runs one piece of work on many threads and ranks, with a progress bar and one report of any failure.
 #pragma once
 
 #include <atomic>
@@ -9,14 +10,14 @@
 
 namespace bert {
 
-// One thread's link to the others.
+// What a thread uses to report its progress, and to learn that it should stop.
 class Worker {
  public:
   Worker(int index, std::atomic<int64_t>& done, const std::atomic<bool>& is_stopping)
       : index(index), done_(done), is_stopping_(is_stopping) {}
 
   void count_done(int64_t amount) const;
-  // After a fault anywhere in the job.
+  // True once any thread of any rank has failed.
   bool must_stop() const { return is_stopping_; }
 
   const int index;

@@ -1,24 +1,42 @@
 #include "report/progress_bar.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "cluster/host.h"
 #include "core/log.h"
 #include "core/text.h"
 
 namespace bert {
 
-std::string ProgressBar::render(int phase, int64_t step, int64_t steps, double seconds_per_step) {
-  constexpr int64_t kWidth = 24;
-  return fmt::format("phase {} [{:-<{}}] {}/{} {}% | {} left", phase, std::string(kWidth * step / steps, '#'), kWidth,
-                     step, steps, 100 * step / steps,
-                     format_duration(seconds_per_step * static_cast<double>(steps - step)));
-}
-
-ProgressBar::ProgressBar(int phase, int64_t steps_done, int64_t steps)
-    : phase_(phase), first_step_(steps_done), steps_(steps) {}
+ProgressBar::ProgressBar(std::string label, int64_t total, Counts counts, int64_t done_before)
+    : label_(std::move(label)),
+      total_(total),
+      counts_(counts),
+      done_before_(done_before),
+      is_terminal_(host::output_is_terminal()) {}
 
 ProgressBar::~ProgressBar() { log::set_footer(""); }
 
-void ProgressBar::show(int64_t step) const {
-  log::set_footer(render(phase_, step, steps_, watch_.seconds() / static_cast<double>(step - first_step_)));
+// Such as "phase 2 [############------------] 50/100 50% | 0:01:30 left".
+std::string ProgressBar::render(int64_t done) const {
+  constexpr int64_t kWidth = 24;
+  const double seconds_for_each = watch_.seconds() / static_cast<double>(done - done_before_);
+  return fmt::format("{} [{:-<{}}] {}{}% | {} left", label_, std::string(kWidth * done / total_, '#'), kWidth,
+                     counts_ == Counts::shown ? fmt::format("{}/{} ", done, total_) : "", 100 * done / total_,
+                     format_duration(seconds_for_each * static_cast<double>(total_ - done)));
+}
+
+void ProgressBar::show(int64_t done) {
+  constexpr double kSecondsBetweenLines = 15;
+  done = std::min(done, total_);
+  if (done <= done_before_) return;
+  if (is_terminal_) {
+    log::set_footer(render(done));
+  } else if (since_logged_.seconds() > kSecondsBetweenLines) {
+    since_logged_.lap();
+    log::info("{}", render(done));
+  }
 }
 
 }  // namespace bert

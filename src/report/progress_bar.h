@@ -1,3 +1,4 @@
+// Shows how far a long piece of work has come, and how long the rest will take.
 #pragma once
 
 #include <cstdint>
@@ -7,23 +8,30 @@
 
 namespace bert {
 
-// One phase's progress, kept below the log while this object lives. For terminals only.
+// On a terminal the bar stays below the log while this object lives. Elsewhere it is logged every 15 seconds.
 class ProgressBar {
  public:
-  static std::string render(int phase, int64_t step, int64_t steps, double seconds_per_step);
+  // Counts such as "20/100" suit steps, but say little about bytes.
+  enum class Counts { shown, hidden };
 
-  ProgressBar(int phase, int64_t steps_done, int64_t steps);
+  // `done_before` is the work of an earlier launch, which says nothing about this one's speed.
+  ProgressBar(std::string label, int64_t total, Counts counts, int64_t done_before = 0);
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  void show(int64_t step) const;
+  void show(int64_t done);
 
  private:
-  int phase_;
-  int64_t first_step_;
-  int64_t steps_;
-  Stopwatch watch_;  // includes evaluation and saving, as the time left will
+  std::string render(int64_t done) const;
+
+  std::string label_;
+  int64_t total_;
+  Counts counts_;
+  int64_t done_before_;
+  bool is_terminal_;
+  Stopwatch watch_;  // runs through pauses such as evaluation and saving, since the time left will have them too
+  Stopwatch since_logged_;
 };
 
 }  // namespace bert

@@ -19,7 +19,9 @@ Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool is_pr
   Recipe hyperparameters = start.recipe;
   hyperparameters["world_size"] = std::to_string(hosts.size());
   events_.add_hyperparameters(hyperparameters);
-  if (host::output_is_terminal()) progress_.emplace(start.phase, start.step, start.phase_steps);
+  if (host::output_is_terminal()) {
+    progress_.emplace(fmt::format("phase {}", start.phase), start.phase_steps, ProgressBar::Counts::shown, start.step);
+  }
 }
 
 void Reporter::step(const StepMetrics& metrics) {
