@@ -45,6 +45,8 @@ class Survey {
         quality_(tokenizer != nullptr ? std::optional(tokenizer->unk_id()) : std::nullopt, 1 << 22) {
     if (tokenizer != nullptr && layout_ == ShardLayout::tokens) {
       mask_rules_ = std::make_unique<MaskRules>(tokenizer->files(), options.masking);
+      const int64_t least = shortest_sequence(options.task, tokenizer->sequence_template());
+      if (options.sequence_length < least) reject("--sequence-length leaves no room for text. Raise it to {}", least);
     }
     for (const Shard& shard : shards_) blocks_ += shard.header.blocks.size();
   }
@@ -94,7 +96,7 @@ class Survey {
       int64_t samples = 0;
       for (const Shard& shard : shards_) {
         for (const BlockCounts& block : shard.header.blocks)
-          samples += samples_in(block, options_.task, options_.sequence_length);
+          samples += samples_in(block, options_.task, options_.sequence_length, mask_rules_->sequence_template);
       }
       fmt::print("sequences: {} an epoch at sequence_length {}\n", samples, options_.sequence_length);
     }

@@ -81,10 +81,15 @@ void run_vocab(const World& world, const Conversion& conversion, const CaseOptio
   const OutputFolder folder(conversion.output, TokenizerFiles::is_file_name, conversion.overwrite);
   const bool lower_case = casing.lower_case.value_or(true);
   const TextRules rules{options.kind, lower_case, casing.strip_accents.value_or(lower_case)};
-  const bool is_bert = options.kind == TokenizerKind::wordpiece;
-  const auto make = is_bert ? make_wordpiece : make_sentencepiece;
-  folder.write({{is_bert ? "vocab.txt" : "spiece.model",
-                 make(world, input, conversion.count_threads(world), rules, options.size)}});
+  const int threads = conversion.count_threads(world);
+  switch (options.kind) {
+    case TokenizerKind::wordpiece:
+      folder.write({{"vocab.txt", make_wordpiece(world, input, threads, rules, options.size)}});
+      break;
+    case TokenizerKind::sentencepiece:
+      folder.write({{"spiece.model", make_sentencepiece(world, input, threads, rules, options.size)}});
+      break;
+  }
   const TokenizerFiles files = TokenizerFiles::load(folder.work_folder(), {rules.lower_case, rules.strip_accents});
   folder.write(files.contents);
   folder.publish();

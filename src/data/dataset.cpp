@@ -28,12 +28,15 @@ void Dataset::require_drawable(const Shard& shard, const Sampling& sampling) con
     reject("{} was made from text that was {}, but {} says {}. {}, or run bert_data encode again", path,
            shard.header.stamp.rules, tokenizer, stamp.rules, remedy);
   }
-  if (limits_.length < shortest_sequence(task_)) {
+  const SequenceTemplate& sequence_template = sampling.tokenizer->vocabulary.sequence_template;
+  if (const int64_t least = shortest_sequence(task_, sequence_template); limits_.length < least) {
     reject("sequence_length is {}, which leaves no room for the text of {}. Raise it to at least {}", limits_.length,
-           path, shortest_sequence(task_));
+           path, least);
   }
-  if (task_ != SentenceTask::none && limits_.type_vocab_size < 2) {
-    reject("pairs from {} need a type_vocab_size of 2. Raise it, or set the phase's sentence_task to none", path);
+  if (const int64_t types = sequence_template.type_count(form_of(task_));
+      types > 1 && limits_.type_vocab_size < types) {
+    reject("pairs from {} need a type_vocab_size of {}. Raise it, or set the phase's sentence_task to none", path,
+           types);
   }
 }
 
@@ -48,7 +51,10 @@ Dataset::Dataset(std::vector<Shard> shards, const RowLimits& limits, const Sampl
     const bool is_text = header.layout == ShardLayout::tokens;
     BlockCounts before;
     for (const BlockCounts& counts : header.blocks) {
-      blocks_.push_back({shard, before, counts, is_text ? samples_in(counts, task_, limits.length) : counts.sequences});
+      const int64_t samples =
+          is_text ? samples_in(counts, task_, limits.length, sampling.tokenizer->vocabulary.sequence_template)
+                  : counts.sequences;
+      blocks_.push_back({shard, before, counts, samples});
       rows_ += blocks_.back().samples;
       before += counts;
     }
@@ -81,7 +87,7 @@ Samples Dataset::read_block(int64_t block, uint64_t epoch_key) const {
     if (samples.size() != size) refuse_change();
     return samples;
   }
-  // The sample order takes the epoch key's first children, and never gets this far.
+  // The sample order uses the epoch key's first children, so a far one gives independent numbers.
   const uint64_t key = child_key(child_key(epoch_key, uint64_t{1} << 62), block);
   RowLimits limits = limits_;
   limits.vocab_size = std::ssize(mask_rules_->roles);

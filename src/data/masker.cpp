@@ -9,17 +9,16 @@ namespace bert {
 MaskRules::MaskRules(const TokenizerFiles& tokenizer, Masking masking) : masking(masking), roles(tokenizer.vocab_size) {
   tokenizer.require_complete();
   const Vocabulary& vocabulary = tokenizer.vocabulary;
-  cls = vocabulary.special.cls.value_or(0);
-  sep = vocabulary.special.sep.value_or(0);
+  sequence_template = vocabulary.sequence_template;
   mask = vocabulary.special.mask.value_or(0);
   for (int32_t id = 0; id < std::ssize(roles); ++id) {
     roles[id] = masking == Masking::token || vocabulary.starts_word(id) ? Role::word_start : Role::continuation;
+    if (id == mask || id == vocabulary.special.pad || sequence_template.adds(id)) roles[id] = Role::special;
   }
-  for (const int32_t id : {cls, sep, mask, vocabulary.special.pad.value_or(mask)}) roles[id] = Role::special;
 }
 
 int32_t Masker::predictions(int64_t length) {
-  // Halves go to the even number, as in Python.
+  // A half is rounded to the even number, as by Python's round() in Google's script.
   return std::max(1, static_cast<int32_t>(std::nearbyint(static_cast<double>(length) * 0.15)));
 }
 
@@ -63,8 +62,8 @@ void Masker::choose_positions(int32_t count) {
   }
 }
 
-void Masker::add(std::vector<int32_t>& tokens, size_t first_segment, int32_t label, Samples& samples,
-                 std::span<const int32_t> spared) {
+void Masker::add(TokenSequence& sequence, int32_t label, Samples& samples, std::span<const int32_t> spared) {
+  std::vector<int32_t>& tokens = sequence.tokens;
   find_words(tokens, spared);
   choose_positions(predictions(std::ssize(tokens)));
   true_ids_.clear();
@@ -74,9 +73,7 @@ void Masker::add(std::vector<int32_t>& tokens, size_t first_segment, int32_t lab
     if (fate < 8) tokens[at] = rules_.mask;
     if (fate == 9) tokens[at] = random_.below(rules_.roles.size());
   }
-  types_.assign(first_segment, 0);
-  types_.resize(tokens.size(), 1);
-  samples.add(tokens, types_, positions_, true_ids_, label);
+  samples.add(tokens, sequence.types, positions_, true_ids_, label);
 }
 
 }  // namespace bert

@@ -1,3 +1,4 @@
+// Hides some of a sequence's tokens, for the masked language model to predict.
 #pragma once
 
 #include <cstdint>
@@ -10,14 +11,15 @@
 
 namespace bert {
 
-// What masking needs to know of a vocabulary.
+// What drawing and masking sequences need to know of a tokenizer.
 struct MaskRules {
   enum class Role : uint8_t { special, word_start, continuation };
 
   MaskRules(const TokenizerFiles& tokenizer, Masking masking);
 
   Masking masking;
-  int32_t cls, sep, mask;
+  SequenceTemplate sequence_template;
+  int32_t mask;
   std::vector<Role> roles;  // by id. With token masking, every token is a word
 };
 
@@ -29,9 +31,8 @@ class Masker {
 
   Masker(const MaskRules& rules, uint64_t key) : rules_(rules), random_(key) {}
 
-  // Masks `tokens` and adds the sample. A token is spared where `spared`, if given, is not 0.
-  void add(std::vector<int32_t>& tokens, size_t first_segment, int32_t label, Samples& samples,
-           std::span<const int32_t> spared = {});
+  // Masks the sequence in place and adds it to `samples`. A token is never masked where `spared`, if given, is not 0.
+  void add(TokenSequence& sequence, int32_t label, Samples& samples, std::span<const int32_t> spared = {});
 
  private:
   struct Word {
@@ -49,7 +50,6 @@ class Masker {
   std::vector<uint8_t> is_taken_;  // by word
   std::vector<int32_t> positions_;
   std::vector<int32_t> true_ids_;
-  std::vector<int32_t> types_;
 };
 
 }  // namespace bert

@@ -16,11 +16,12 @@ struct Pair {
   int32_t label = 0;
 };
 
-int32_t room_in(int64_t length, SentenceTask task) {
-  return static_cast<int32_t>(length) - (task == SentenceTask::none ? 2 : 3);
+// How many tokens of text fit in a sequence.
+int32_t room_in(int64_t length, SentenceTask task, const SequenceTemplate& sequence_template) {
+  return static_cast<int32_t>(length - sequence_template.special_count(form_of(task)));
 }
 
-// Otherwise only the middle of a sentence that is longer than a sequence would ever be seen.
+// Cuts each sentence that is longer than `room` into equal parts. Truncating it would only ever show its middle.
 void cut_long_sentences(TokenBlock& block, int32_t room) {
   std::vector<int32_t> offsets = {0};
   offsets.reserve(block.sentence_offsets.size());
@@ -42,7 +43,8 @@ class Pairer {
   Pairer(const TokenBlock& block, SentenceTask task, int32_t room, uint64_t key)
       : block_(block), task_(task), room_(room), random_(key) {}
 
-  void add_pass(std::vector<Pair>& pairs) {
+  // Goes through the whole block once.
+  void sweep(std::vector<Pair>& pairs) {
     for (int32_t document = 0; document < block_.documents(); ++document) {
       // One document in ten gives short sequences, as fine-tuning will.
       const int32_t target = random_.one_in(10) ? random_.between(std::min(2, room_), room_) : room_;
@@ -69,7 +71,7 @@ class Pairer {
     return end;
   }
 
-  // From sentences `next` to `end` - 1. It moves `next` past those that it has used.
+  // Makes a pair from sentences `next` to `end` - 1, and moves `next` past those that it has used.
   Pair take_pair(int32_t document, int32_t& next, int32_t end, int32_t target) {
     const int32_t first = next;
     if (task_ == SentenceTask::none) {
@@ -101,25 +103,30 @@ class Pairer {
 
 }  // namespace
 
-int64_t samples_in(const BlockCounts& block, SentenceTask task, int64_t length) {
+int64_t shortest_sequence(SentenceTask task, const SequenceTemplate& sequence_template) {
+  return sequence_template.special_count(form_of(task)) + (task == SentenceTask::none ? 1 : 2);
+}
+
+int64_t samples_in(const BlockCounts& block, SentenceTask task, int64_t length,
+                   const SequenceTemplate& sequence_template) {
   // A negative NSP pair uses up only its first segment. A document's end adds about half a sequence.
   const int64_t quarters = task == SentenceTask::nsp ? 3 : 4;
-  const int64_t room = room_in(length, task);
+  const int64_t room = room_in(length, task, sequence_template);
   const int64_t estimate = 4 * block.tokens / (quarters * room) + block.rows / 2;
   return std::max(block.rows, std::min(estimate, block.sequences + block.tokens / room));
 }
 
 Samples draw_samples(TokenBlock block, SentenceTask task, int64_t length, const MaskRules& rules, uint64_t key) {
-  const int64_t count = samples_in(block.counts(), task, length);
-  const int32_t room = room_in(length, task);
+  const int64_t count = samples_in(block.counts(), task, length, rules.sequence_template);
+  const int32_t room = room_in(length, task, rules.sequence_template);
   cut_long_sentences(block, room);
   Pairer pairer(block, task, room, child_key(key, 0));
-  // Whole passes, and of the last a random part.
+  // It sweeps the block until there are enough pairs, and takes a random part of the last sweep.
   std::vector<Pair> pairs;
-  for (uint64_t pass = 0; std::ssize(pairs) < count; ++pass) {
+  for (uint64_t sweep = 0; std::ssize(pairs) < count; ++sweep) {
     std::vector<Pair> more;
-    pairer.add_pass(more);
-    shuffle(more, child_key(child_key(key, 1), pass));
+    pairer.sweep(more);
+    shuffle(more, child_key(child_key(key, 1), sweep));
     pairs.insert(pairs.end(), more.begin(), more.begin() + std::min(std::ssize(more), count - std::ssize(pairs)));
   }
 
@@ -127,19 +134,16 @@ Samples draw_samples(TokenBlock block, SentenceTask task, int64_t length, const 
   int64_t words = 0;
   for (Pair& pair : pairs) {
     pairer.truncate(pair);
-    const int64_t size = std::ssize(pair.first) + std::ssize(pair.second) + 3;
+    const int64_t size = std::ssize(pair.first) + std::ssize(pair.second) + length - room;
     words += Sample::record_words(size, Masker::predictions(size));
   }
   samples.reserve(words);
   Masker masker(rules, child_key(key, 2));
-  std::vector<int32_t> tokens;
+  TokenSequence sequence;
   for (const Pair& pair : pairs) {
-    tokens.assign(1, rules.cls);
-    for (const Segment segment : {pair.first, pair.second}) {
-      tokens.insert(tokens.end(), segment.begin(), segment.end());
-      if (!segment.empty()) tokens.push_back(rules.sep);
-    }
-    masker.add(tokens, pair.first.size() + 2, pair.label, samples);
+    const auto second = task == SentenceTask::none ? std::nullopt : std::optional(pair.second);
+    rules.sequence_template.build(pair.first, second, sequence);
+    masker.add(sequence, pair.label, samples);
   }
   return samples;
 }

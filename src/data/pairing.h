@@ -1,4 +1,4 @@
-// BERT's and ALBERT's way of cutting documents into sequences, within one block.
+// Draws training sequences from a block of documents: single segments, or pairs for a sentence task.
 #pragma once
 
 #include <cstdint>
@@ -8,13 +8,19 @@
 
 namespace bert {
 
+constexpr SequenceForm form_of(SentenceTask task) {
+  return task == SentenceTask::none ? SequenceForm::single : SequenceForm::pair;
+}
+
 // The least sequence_length that has room for the special tokens and one token in each segment.
-constexpr int64_t shortest_sequence(SentenceTask task) { return task == SentenceTask::none ? 3 : 5; }
+int64_t shortest_sequence(SentenceTask task, const SequenceTemplate& sequence_template);
 
-// About as many as one pass over the block gives. It is fixed, so that a position in the stream can be found.
-int64_t samples_in(const BlockCounts& block, SentenceTask task, int64_t length);
+// How many samples a block gives in each epoch: about as many as use its text once. The number depends on no random
+// draw, so that a resumed run can find its place without reading the blocks before it.
+int64_t samples_in(const BlockCounts& block, SentenceTask task, int64_t length,
+                   const SequenceTemplate& sequence_template);
 
-// Exactly that many. A pair task needs a block of at least two documents.
+// Draws exactly that many. A pair task needs a block of at least two documents.
 Samples draw_samples(TokenBlock block, SentenceTask task, int64_t length, const MaskRules& rules, uint64_t key);
 
 }  // namespace bert

@@ -82,7 +82,7 @@ void add_packed_sequences(Row row, Values lengths, Values masked_counts, const R
     const int32_t masked = check.take(masked_counts, 1, kPackedMasked)[0];
     Row sequence{check.take(row.tokens, length, kTokens), check.take(row.types, length, kTypes)};
     positions.clear();
-    // They count from the row's start. The sequence's own [CLS] would read as the end of the list.
+    // The positions count from the row's start. The sequence's own [CLS] would read as the end of the list.
     for (const int32_t position : check.take(row.positions, masked, kMaskedPositions)) {
       if (position <= start || position >= start + length) {
         check.refuse(fmt::format("{} holds {}, outside its sequence at {} to {}. Make the shard again",
@@ -193,15 +193,16 @@ Samples read_unmasked_rows(const RowRange& rows, const RowLimits& limits, Masker
   const Table mask = rows.file.read_table(kAttentionMask, rows.first, rows.count);
   const Table special = rows.file.read_table(kSpecialMask, rows.first, rows.count);
   Samples samples;
-  std::vector<int32_t> sequence;
+  TokenSequence sequence;
   for (int64_t i = 0; i < rows.count; ++i) {
     const RowChecker check(rows.file.path(), rows.first + i, limits);
     const Values real = check.ids(tokens[i].first(check.length(mask[i], kAttentionMask)), kTokens);
-    sequence.assign(real.begin(), real.end());
+    sequence.tokens.assign(real.begin(), real.end());
+    sequence.types.assign(real.size(), 0);
     if (masker == nullptr) {
-      samples.add(sequence, std::vector<int32_t>(real.size()), {}, {}, 0);
+      samples.add(sequence.tokens, sequence.types, {}, {}, 0);
     } else {
-      masker->add(sequence, sequence.size(), 0, samples, special[i]);
+      masker->add(sequence, 0, samples, special[i]);
     }
   }
   return samples;

@@ -112,11 +112,13 @@ class Classification final : public FinetuningTask {
   void add(Samples& samples, const LabelledText& example, double target) {
     std::vector<int32_t> first = tokenizer_.encode(example.first);
     std::vector<int32_t> second = tokenizer_.encode(example.second.value_or(""));
-    const size_t room = length_ - (example.second ? 3 : 2);
+    const SequenceTemplate sequence_template = tokenizer_.sequence_template().with_type_count(model_.type_vocab_size);
+    const size_t room =
+        length_ - sequence_template.special_count(example.second ? SequenceForm::pair : SequenceForm::single);
     shortened_ += first.size() + second.size() > room ? 1 : 0;
     while (first.size() + second.size() > room) (first.size() > second.size() ? first : second).pop_back();
-    const Sequence sequence(tokenizer_, model_, first,
-                            example.second ? std::optional(std::span(second)) : std::nullopt);
+    const TokenSequence sequence =
+        sequence_template.build(first, example.second ? std::optional(std::span(second)) : std::nullopt);
     const int32_t label =
         model_.head.is_regression() ? std::bit_cast<int32_t>(static_cast<float>(target)) : static_cast<int32_t>(target);
     samples.add(sequence.tokens, sequence.types, {}, {}, label);

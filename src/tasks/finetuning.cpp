@@ -29,7 +29,10 @@ ColumnChoice read_columns(const Section& top, bool trains) {
 }
 
 void require_usable_start(const Section& top, Config& config) {
-  if (config.phases[0].sequence_length < 5) top.refuse("sequence_length", "leaves no room for text. Use 5 or more");
+  const int64_t least =
+      2 + (config.tokenizer ? config.tokenizer->vocabulary.sequence_template.special_count(SequenceForm::pair) : 0);
+  if (config.phases[0].sequence_length < least)
+    top.refuse("sequence_length", fmt::format("leaves no room for text. Use {} or more", least));
   if (!config.tokenizer) {
     top.refuse("tokenizer", config.init_from ? fmt::format("is missing, and {} has none. Set it to the model's own",
                                                            config.init_from->string())

@@ -12,18 +12,6 @@ constexpr int64_t kBlockSamples = 64;
 
 }  // namespace
 
-Sequence::Sequence(const Tokenizer& tokenizer, const ModelConfig& model, std::span<const int32_t> first,
-                   std::optional<std::span<const int32_t>> second)
-    : tokens{tokenizer.cls_id()} {
-  const auto append = [&](std::span<const int32_t> text, int32_t type) {
-    tokens.insert(tokens.end(), text.begin(), text.end());
-    tokens.push_back(tokenizer.sep_id());
-    types.resize(tokens.size(), type);
-  };
-  append(first, 0);
-  if (second) append(*second, model.type_vocab_size > 1 ? 1 : 0);
-}
-
 void FinetuningTask::set_samples(Samples training, Samples held_out) {
   training_ = std::move(training);
   held_out_ = std::move(held_out);

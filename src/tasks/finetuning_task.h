@@ -7,15 +7,6 @@
 
 namespace bert {
 
-// One or two texts as the model takes them: [CLS] first [SEP] second [SEP].
-struct Sequence {
-  Sequence(const Tokenizer& tokenizer, const ModelConfig& model, std::span<const int32_t> first,
-           std::optional<std::span<const int32_t>> second);
-
-  std::vector<int32_t> tokens;
-  std::vector<int32_t> types;
-};
-
 // A task whose samples every rank holds in memory, and which ends by writing results.json, predictions.json and model/.
 class FinetuningTask : public Task, private BlockSource {
  public:

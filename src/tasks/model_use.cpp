@@ -65,7 +65,8 @@ bool require_token_head(const World& world, const Config& config) {
 
 Samples masked_sample(const Tokenizer& tokenizer, const ModelConfig& model, const std::string& text) {
   if (!is_utf8(text)) reject("the text is not UTF-8. Use a UTF-8 locale");
-  const Sequence sequence(tokenizer, model, tokenizer.encode(text), std::nullopt);
+  const TokenSequence sequence =
+      tokenizer.sequence_template().with_type_count(model.type_vocab_size).build(tokenizer.encode(text));
   if (std::ssize(sequence.tokens) > model.max_position_embeddings) {
     reject("the text has {} tokens, and the model takes {}. Shorten it", sequence.tokens.size(),
            model.max_position_embeddings);

@@ -97,14 +97,16 @@ class Squad final : public FinetuningTask {
   Layout add_windows(Samples& samples, const Question& question, const Tokens& context,
                      std::optional<TokenRange> answer) const {
     std::vector<int32_t> query = tokenizer_.encode(question.text);
-    query.resize(std::min({std::ssize(query), options_.max_query_length, phase_.sequence_length - 4}));
-    const int64_t offset = std::ssize(query) + 2;
+    const SequenceTemplate sequence_template = tokenizer_.sequence_template().with_type_count(model_.type_vocab_size);
+    const int64_t room = phase_.sequence_length - sequence_template.special_count(SequenceForm::pair);
+    query.resize(std::min({std::ssize(query), options_.max_query_length, room - 1}));
+    const int64_t offset = sequence_template.start_of_second(std::ssize(query));
     Layout layout{samples.size(), offset,
-                  cut_windows(std::ssize(context), phase_.sequence_length - offset - 1, options_.doc_stride)};
+                  cut_windows(std::ssize(context), room - std::ssize(query), options_.doc_stride)};
     for (const TokenRange& window : layout.windows) {
       std::vector<int32_t> ids(window.size());
       std::ranges::transform(std::span(context).subspan(window.first, window.size()), ids.begin(), &Token::id);
-      const Sequence sequence(tokenizer_, model_, query, ids);
+      const TokenSequence sequence = sequence_template.build(query, ids);
       std::vector<int32_t> positions(sequence.tokens.size());
       std::iota(positions.begin(), positions.end(), 0);
       std::vector<int32_t> labels(positions.size());

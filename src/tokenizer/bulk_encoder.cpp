@@ -57,24 +57,31 @@ size_t set_of(const Key<Words>& key, int bits) {
   return hash >> (64 - bits) << 1;
 }
 
-bool has_any(const std::vector<std::string>& spellings, bool (*holds)(unsigned char)) {
-  return std::ranges::any_of(spellings, [&](const std::string& text) { return std::ranges::any_of(text, holds); });
+// An added token that is sought in the normalised text must not be cut apart before it is found.
+WordCuts safe_cuts(const Pipeline& pipeline, const std::vector<std::string>& added_tokens) {
+  WordCuts cuts = pipeline.word_cuts();
+  for (const std::string& token : added_tokens) {
+    for (const unsigned char byte : token) {
+      if (byte <= ' ') return WordCuts::none;
+      if (std::ispunct(byte) != 0) cuts = std::min(cuts, WordCuts::at_spaces);
+    }
+  }
+  return cuts;
 }
 
 }  // namespace
 
 BulkEncoder::BulkEncoder(const Tokenizer& tokenizer)
     : tokenizer_(tokenizer),
-      work_(tokenizer.vocabulary()),
-      // An added token that is sought in the normalised text must not be cut first.
-      splits_at_spaces_(!has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return byte <= ' '; })),
-      finder_(tokenizer.vocabulary().rules.kind == TokenizerKind::wordpiece &&
-              !has_any(tokenizer.normalized_.spellings(), [](unsigned char byte) { return std::ispunct(byte) != 0; })),
+      work_(tokenizer.vocabulary().pipeline),
+      cuts_(safe_cuts(tokenizer.vocabulary().pipeline, tokenizer.normalized_.spellings())),
+      finder_(cuts_ == WordCuts::at_spaces_and_punctuation),
       cache_(std::static_pointer_cast<Cache>(map_memory(sizeof(Cache)))) {
+  work_.needs_spans = false;
   if (!cache_) fail("there is no memory for a cache of words. Use fewer --threads");
 }
 
-void BulkEncoder::make_room(size_t ids, size_t lines) {
+void BulkEncoder::grow(size_t ids, size_t lines) {
   if (id_count_ + ids > ids_.size()) ids_.resize(2 * (id_count_ + ids));
   if (line_count_ + lines > line_ends_.size()) line_ends_.resize(2 * (line_count_ + lines));
 }
@@ -107,7 +114,7 @@ bool BulkEncoder::recall(Entry<Words>* set, const std::array<uint64_t, Words>& k
   return true;
 }
 
-// With the ids from `first` on.
+// Caches a word with the ids from `first` on. Returns false if an entry has no room for so many.
 template <size_t Words>
 bool BulkEncoder::remember(Entry<Words>* set, const std::array<uint64_t, Words>& key, size_t first) {
   if (id_count_ - first > set->ids.size()) return false;
@@ -118,8 +125,9 @@ bool BulkEncoder::remember(Entry<Words>* set, const std::array<uint64_t, Words>&
   return true;
 }
 
-// For a word that is not the first of its short set. Reading the long words' table waits for memory, so a short word
-// with too many ids for its own table leaves a sign there that it is worth the wait.
+// Encodes a word that is not the first entry of its set in the short words' table. A short word with too many ids for
+// that table goes into the long words' table. Looking there is slow, so it leaves a sign in the short table, and only
+// short words that have a sign are looked for in the long one.
 void BulkEncoder::encode_missed(std::string_view word, const Lookup& lookup) {
   ShortEntry* const short_set = &cache_->short_words[lookup.set];
   const Key<2> sign = {lookup.key[0], lookup.key[1] | uint64_t{1} << 63};
@@ -142,7 +150,7 @@ void BulkEncoder::encode_missed(std::string_view word, const Lookup& lookup) {
   }
 }
 
-// Knowing every word's entry beforehand lets many be fetched from memory at once.
+// Hashes all the words first, so that encode_cached can prefetch the entries of those ahead.
 void BulkEncoder::prepare_lookups(std::string_view text, const char* readable_end) {
   const uint32_t* const begins = finder_.begins();
   const uint32_t* const ends = finder_.ends();
@@ -151,14 +159,15 @@ void BulkEncoder::prepare_lookups(std::string_view text, const char* readable_en
   Lookup* const lookups = lookups_.data();
   const auto last_readable = readable_end - text.data() - 16;
   for (size_t word = 0; word < count; ++word) {
-    // Near the text's end, the key of a long word sends it the slow way.
+    // Near the text's end, 16 bytes cannot be read. Such a word gets a key that matches no entry.
     const Key<2> key = begins[word] <= last_readable ? short_key(text.data() + begins[word], ends[word] - begins[word])
                                                      : Key<2>{0, uint64_t{16} << 56};
     lookups[word] = {key, set_of(key, kShortSetBits)};
   }
 }
 
-// Nearly every word is served here, with no branch but the miss. Returns the first word that is not.
+// Copies the ids of cached words, from `word` on, and returns the first word that misses. Nearly all words pass
+// through this loop, so a miss is its only branch.
 size_t BulkEncoder::encode_cached(size_t word) {
   const size_t count = finder_.size();
   make_room(4 * (count - word), count - word);
@@ -201,7 +210,7 @@ BulkEncoder::Lines BulkEncoder::encode(std::string_view text) {
   for (std::string_view rest = text; !rest.empty();) {
     const Token added = tokenizer_.literal_.find(rest);
     const std::string_view plain = rest.substr(0, added.span.begin);
-    splits_at_spaces_ ? encode_words(plain, text.data() + text.size()) : encode_lines(plain);
+    cuts_ == WordCuts::none ? encode_lines(plain) : encode_words(plain, text.data() + text.size());
     make_room(1, 0);
     if (added.id != Trie::kNoId) ids_[id_count_++] = added.id;
     rest.remove_prefix(added.span.end);

@@ -1,3 +1,4 @@
+// Encodes large amounts of text quickly, with a cache of words in front of the tokenizer.
 #pragma once
 
 #include <array>
@@ -12,7 +13,8 @@
 
 namespace bert {
 
-// A Tokenizer's ids for many lines at once, through a cache of the words that it has met. For one thread.
+// It gives the same ids as the Tokenizer, but runs the pipeline only on words that it has not met. Each thread needs
+// its own.
 class BulkEncoder {
  public:
   // Views that last until the next call.
@@ -29,7 +31,8 @@ class BulkEncoder {
   Lines encode(std::string_view text);
 
  private:
-  // A word, padded with zeros and with its size in the last byte, and its ids. Two of them share a set.
+  // A cached word and its ids. The key is the word, padded with zeros and with its size in the last byte. A word's hash
+  // picks a set of two entries, and the word may be in either.
   template <size_t Words>
   struct alignas(16 * Words) Entry {
     std::array<uint64_t, Words> key;
@@ -59,11 +62,14 @@ class BulkEncoder {
   template <size_t Words>
   bool remember(Entry<Words>* set, const std::array<uint64_t, Words>& key, size_t first);
   void encode_uncached(std::string_view text);
-  void make_room(size_t ids, size_t lines);
+  void make_room(size_t ids, size_t lines) {
+    if (id_count_ + ids > ids_.size() || line_count_ + lines > line_ends_.size()) grow(ids, lines);
+  }
+  void grow(size_t ids, size_t lines);
 
   const Tokenizer& tokenizer_;
   Tokenizer::Workspace work_;
-  bool splits_at_spaces_;
+  WordCuts cuts_;
   WordFinder finder_;
   std::shared_ptr<Cache> cache_;
   std::vector<Lookup> lookups_;  // for the finder's words

@@ -38,11 +38,6 @@ std::optional<std::string_view> look_up(std::string_view charsmap, std::string_v
 
 }  // namespace
 
-std::string TextRules::describe() const {
-  return std::string(lower_case ? "lower-cased" : "cased") + (strip_accents ? ", accents stripped" : ", accents kept") +
-         (kind == TokenizerKind::wordpiece && !isolate_cjk ? ", CJK not split" : "");
-}
-
 // `replace` appends to its second argument what becomes of its first.
 template <class Replace>
 void Normalizer::replace_each(const Replace& replace) {
@@ -55,36 +50,48 @@ void Normalizer::replace_each(const Replace& replace) {
   letters_.swap(next_letters_);
 }
 
-void Normalizer::clean() {
-  replace_each([&](char32_t code, std::u32string& codes) {
-    const uint8_t traits = traits_of(code);
-    if ((traits & unicode::kDropped) != 0) return;
-    const bool stands_alone = rules_.isolate_cjk && (traits & unicode::kCjk) != 0;
-    if (stands_alone) codes += U' ';
-    codes += (traits & unicode::kSpace) != 0 ? U' ' : code;
-    if (stands_alone) codes += U' ';
-  });
+void Normalizer::drop_letters(unicode::Trait trait) {
+  std::erase_if(letters_, [&](const Letter& letter) { return (traits_of(letter.code) & trait) != 0; });
 }
 
-// `` and '' become ".
-void Normalizer::join_quotes() {
-  next_letters_.clear();
-  for (size_t i = 0; i < letters_.size(); ++i) {
-    Letter letter = letters_[i];
-    if ((letter.code == '`' || letter.code == '\'') && i + 1 < letters_.size() && letters_[i + 1].code == letter.code) {
-      letter = {'"', {letter.origin.begin, letters_[++i].origin.end}};
-    }
-    next_letters_.push_back(letter);
+void Normalizer::apply(const normalizers::Bert& step) {
+  replace_each([&](char32_t code, std::u32string& codes) {
+    const uint8_t traits = traits_of(code);
+    if (step.clean_text && (traits & unicode::kDropped) != 0) return;
+    const bool stands_alone = step.isolate_cjk && (traits & unicode::kCjk) != 0;
+    if (stands_alone) codes += U' ';
+    codes += step.clean_text && (traits & unicode::kSpace) != 0 ? U' ' : code;
+    if (stands_alone) codes += U' ';
+  });
+  if (step.strip_accents) {
+    apply(normalizers::Decompose{unicode::Form::nfd});
+    drop_letters(unicode::kAccent);
   }
+  if (step.lower_case) apply(normalizers::Lowercase());
+}
+
+void Normalizer::apply(const normalizers::Replace& step) {
+  const auto find_from = [&](auto from) {
+    return std::ranges::search(from, letters_.end(), step.pattern.begin(), step.pattern.end(), {}, &Letter::code);
+  };
+  auto copied = letters_.begin();
+  auto match = find_from(copied);
+  if (match.empty()) return;
+  next_letters_.clear();
+  for (; !match.empty(); match = find_from(copied)) {
+    next_letters_.insert(next_letters_.end(), copied, match.begin());
+    for (const char32_t code : step.content) {
+      next_letters_.push_back({code, {match.front().origin.begin, match.back().origin.end}});
+    }
+    copied = match.end();
+  }
+  next_letters_.insert(next_letters_.end(), copied, letters_.end());
   letters_.swap(next_letters_);
 }
 
-void Normalizer::strip_accents() {
-  const bool is_bert = rules_.kind == TokenizerKind::wordpiece;
-  replace_each([&](char32_t code, std::u32string& codes) {
-    unicode::append_decomposed(code, is_bert ? unicode::Form::nfd : unicode::Form::nfkd, codes);
-  });
-  // Decomposing also sorts each run of marks, which shows in those that BERT keeps. The places stay in order.
+void Normalizer::apply(const normalizers::Decompose& step) {
+  replace_each([&](char32_t code, std::u32string& codes) { unicode::append_decomposed(code, step.form, codes); });
+  // Unicode also has each run of marks sorted by class. Only the codes move, so that the origins stay in order.
   const auto class_of = [](const Letter& letter) { return unicode::combining_class(letter.code); };
   for (auto run = letters_.begin(); run != letters_.end();) {
     const auto end = std::ranges::find(run, letters_.end(), 0, class_of);
@@ -95,18 +102,20 @@ void Normalizer::strip_accents() {
     }
     run = end == letters_.end() ? end : end + 1;
   }
-  const uint8_t stripped = is_bert ? unicode::kAccent : unicode::kMark;
-  std::erase_if(letters_, [&](const Letter& letter) { return (traits_of(letter.code) & stripped) != 0; });
 }
 
+void Normalizer::apply(const normalizers::StripAccents& /*step*/) { drop_letters(unicode::kMark); }
+
+void Normalizer::apply(const normalizers::Lowercase& /*step*/) { replace_each(unicode::append_lower); }
+
 // Hugging Face looks up a grapheme of under six bytes as a whole, and failing that its characters one by one.
-void Normalizer::apply_charsmap() {
+void Normalizer::apply(const normalizers::Precompiled& step) {
   next_letters_.clear();
   std::string bytes;
   const auto replace = [&](size_t first, size_t end) {
     bytes.clear();
     for (size_t i = first; i < end; ++i) unicode::append(letters_[i].code, bytes);
-    const auto replacement = bytes.size() < 6 ? look_up(rules_.charsmap, bytes) : std::nullopt;
+    const auto replacement = bytes.size() < 6 ? look_up(step.charsmap, bytes) : std::nullopt;
     for (std::string_view rest = replacement.value_or(""); !rest.empty();) {
       const unicode::Decoded decoded = unicode::decode(rest);
       next_letters_.push_back({decoded.code, {letters_[first].origin.begin, letters_[end - 1].origin.end}});
@@ -115,7 +124,12 @@ void Normalizer::apply_charsmap() {
     return replacement.has_value();
   };
   utf8proc_int32_t state = 0;
+  const auto is_printable_ascii = [&](size_t i) { return letters_[i].code >= ' ' && letters_[i].code <= '~'; };
   const auto breaks_before = [&](size_t i) {
+    if (i < letters_.size() && is_printable_ascii(i - 1) && is_printable_ascii(i)) {
+      state = 0;  // two such letters never join, and the library need not be asked
+      return true;
+    }
     return i == letters_.size() ||
            utf8proc_grapheme_break_stateful(static_cast<utf8proc_int32_t>(letters_[i - 1].code),
                                             static_cast<utf8proc_int32_t>(letters_[i].code), &state);
@@ -132,10 +146,11 @@ void Normalizer::apply_charsmap() {
 
 std::string_view Normalizer::normalize(std::string_view text) {
   origins_.clear();
-  const bool is_bert = rules_.kind == TokenizerKind::wordpiece;
-  if (is_bert && std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; })) {
+  // Most text is printable ASCII, in which the other steps change only the case.
+  if (!has_replacements_ && std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; })) {
     result_ = text;
-    for (char& byte : result_) byte += rules_.lower_case && byte >= 'A' && byte <= 'Z' ? 'a' - 'A' : 0;
+    if (!lowers_case_) return result_;
+    for (char& byte : result_) byte += byte >= 'A' && byte <= 'Z' ? 'a' - 'A' : 0;
     return result_;
   }
   letters_.clear();
@@ -143,10 +158,9 @@ std::string_view Normalizer::normalize(std::string_view text) {
     const unicode::Decoded decoded = unicode::decode(text.substr(at));
     letters_.push_back({decoded.code, {at, at + decoded.bytes}});
   }
-  is_bert ? clean() : join_quotes();
-  if (rules_.strip_accents) strip_accents();
-  if (rules_.lower_case) replace_each(unicode::append_lower);
-  if (!rules_.charsmap.empty()) apply_charsmap();
+  for (const normalizers::Step& step : pipeline_.normalizers) {
+    std::visit([&](const auto& chosen) { apply(chosen); }, step);
+  }
   result_.clear();
   for (const Letter& letter : letters_) {
     unicode::append(letter.code, result_);
@@ -159,29 +173,6 @@ Span Normalizer::origin_of(std::string_view part) const {
   const size_t first = part.data() - result_.data();
   if (origins_.empty()) return {first, first + part.size()};
   return {origins_[first].begin, origins_[first + part.size() - 1].end};
-}
-
-const std::vector<std::string_view>& Normalizer::words_of(std::string_view part) {
-  words_.clear();
-  size_t start = 0;
-  const auto cut = [&](size_t end, size_t next_start) {
-    if (end > start) words_.push_back(part.substr(start, end - start));
-    start = next_start;
-  };
-  const bool is_bert = rules_.kind == TokenizerKind::wordpiece;
-  for (size_t at = 0; at < part.size();) {
-    const auto [code, bytes] = unicode::decode(part.substr(at));
-    const uint8_t traits = traits_of(code);
-    if ((traits & unicode::kSpace) != 0) {
-      cut(at, at + bytes);
-    } else if (is_bert ? (traits & unicode::kPunctuation) != 0 : code == U'▁') {
-      cut(at, at);
-      if (is_bert) cut(at + bytes, at + bytes);
-    }
-    at += bytes;
-  }
-  cut(part.size(), 0);
-  return words_;
 }
 
 }  // namespace bert

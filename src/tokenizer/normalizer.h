@@ -1,4 +1,4 @@
-// What BERT and ALBERT do to text before they look it up, step for step as Hugging Face's tokenizers does.
+// Runs a pipeline's normalizers on a text, and remembers where in that text each byte of the result came from.
 #pragma once
 
 #include <cstdint>
@@ -6,20 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "tokenizer/pipeline.h"
+
 namespace bert {
-
-enum class TokenizerKind { wordpiece, sentencepiece };
-
-struct TextRules {
-  TokenizerKind kind = TokenizerKind::wordpiece;
-  bool lower_case = true;
-  bool strip_accents = true;
-  bool isolate_cjk = true;  // WordPiece only
-  std::string charsmap;     // SentencePiece only: the model's compiled replacements
-
-  // Such as "lower-cased, accents stripped".
-  std::string describe() const;
-};
 
 // A range of bytes.
 struct Span {
@@ -29,17 +18,17 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-// Normalises one text at a time, and reuses its memory.
+// It takes one text at a time, and reuses its memory.
 class Normalizer {
  public:
-  explicit Normalizer(const TextRules& rules) : rules_(rules) {}
+  // `pipeline` must outlive it.
+  explicit Normalizer(const Pipeline& pipeline)
+      : pipeline_(pipeline), has_replacements_(pipeline.has_replacements()), lowers_case_(pipeline.lowers_case()) {}
 
   // The result lasts until the next call.
   std::string_view normalize(std::string_view text);
   // The bytes of the last text that a part of its result came from.
   Span origin_of(std::string_view part) const;
-  // Cuts a part of the result at spaces. WordPiece also isolates punctuation, and SentencePiece cuts before its ▁.
-  const std::vector<std::string_view>& words_of(std::string_view part);
 
  private:
   struct Letter {
@@ -47,23 +36,24 @@ class Normalizer {
     Span origin;
   };
 
+  void apply(const normalizers::Bert& step);
+  void apply(const normalizers::Replace& step);
+  void apply(const normalizers::Decompose& step);
+  void apply(const normalizers::StripAccents& step);
+  void apply(const normalizers::Lowercase& step);
+  void apply(const normalizers::Precompiled& step);
   template <class Replace>
   void replace_each(const Replace& replace);
-  void clean();
-  void join_quotes();
-  void strip_accents();
-  void apply_charsmap();
+  void drop_letters(unicode::Trait trait);
 
-  const TextRules& rules_;
-  std::vector<Letter> letters_;
-  std::vector<Letter> next_letters_;
+  const Pipeline& pipeline_;
+  bool has_replacements_;
+  bool lowers_case_;
+  std::vector<Letter> letters_;       // the text, as the steps so far have left it
+  std::vector<Letter> next_letters_;  // what the current step makes of it
   std::u32string codes_;
   std::string result_;
-  std::vector<Span> origins_;  // by byte of the result; empty if every byte kept its place
-  std::vector<std::string_view> words_;
+  std::vector<Span> origins_;  // for each byte of the result; empty if every byte kept its place
 };
-
-// SentencePiece's sign for the start of a word.
-constexpr std::string_view kWordStart = "▁";
 
 }  // namespace bert

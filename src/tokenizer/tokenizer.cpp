@@ -2,29 +2,10 @@
 
 #include <algorithm>
 
-#include "core/errors.h"
-#include "tokenizer/unicode.h"
-
 namespace bert {
-namespace {
-
-constexpr double kUnknownPenalty = 10;  // SentencePiece's, below the rarest piece
-
-template <class IdOf>
-Trie trie_of(std::span<const std::string> strings, const IdOf& id_of) {
-  std::vector<Trie::Item> items(strings.size());
-  for (size_t i = 0; i < items.size(); ++i) items[i] = {strings[i], id_of(i)};
-  return Trie(std::move(items));
-}
-
-size_t count_letters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
-}  // namespace
 
 Tokenizer::AddedTokens::AddedTokens(const Vocabulary& vocabulary, bool normalized) {
-  Normalizer normalizer(vocabulary.rules);
+  Normalizer normalizer(vocabulary.pipeline);
   std::vector<int32_t> ids;
   for (const AddedToken& added : vocabulary.added) {
     const std::string_view token = vocabulary.tokens[added.id];
@@ -35,11 +16,14 @@ Tokenizer::AddedTokens::AddedTokens(const Vocabulary& vocabulary, bool normalize
     ids.push_back(added.id);
     first_bytes_.set(static_cast<unsigned char>(spelling[0]));
   }
-  trie_ = trie_of(spellings_, [&](size_t i) { return ids[i]; });
+  std::vector<Trie::Item> items(ids.size());
+  for (size_t i = 0; i < items.size(); ++i) items[i] = {spellings_[i], ids[i]};
+  trie_ = Trie(std::move(items));
 }
 
 Token Tokenizer::AddedTokens::find(std::string_view text) const {
-  const bool has_one_start = !spellings_.empty() && first_bytes_.count() == 1;  // usually [, and then memchr serves
+  // Usually they all start with [, and a search for one byte is much faster than a loop.
+  const bool has_one_start = !spellings_.empty() && first_bytes_.count() == 1;
   for (size_t at = 0; at < text.size() && !spellings_.empty(); ++at) {
     if (has_one_start) at = text.find(spellings_[0][0], at);
     if (at == std::string_view::npos) break;
@@ -51,78 +35,32 @@ Token Tokenizer::AddedTokens::find(std::string_view text) const {
 }
 
 Tokenizer::Tokenizer(TokenizerFiles files)
-    : files_(std::move(files)),
-      pieces_(trie_of(std::span(vocabulary().tokens).first(vocabulary().piece_count), narrow<int32_t, size_t>)),
-      literal_(vocabulary(), false),
-      normalized_(vocabulary(), true) {
+    : files_(std::move(files)), literal_(vocabulary(), false), normalized_(vocabulary(), true) {
   files_.require_complete();
-  continuation_ = pieces_.walk("##");
-  if (!vocabulary().scores.empty()) unknown_score_ = std::ranges::min(vocabulary().scores) - kUnknownPenalty;
+  model_ = WordModel::make(vocabulary());
 }
 
 Tokenizer Tokenizer::load(const Path& path, const CaseOptions& options) {
   return Tokenizer(TokenizerFiles::load(path, options));
 }
 
-// Greedy: the longest piece, then the longest that continues it. One gap makes the whole word unknown.
-void Tokenizer::encode_wordpiece(std::string_view word, Workspace& work) const {
+void Tokenizer::encode_word(const Word& word, Workspace& work) const {
   const size_t first = work.tokens.size();
-  const size_t most = vocabulary().max_word_letters;
-  std::string_view rest = word;
-  if (word.size() <= most || count_letters(word) <= most) {
-    for (Trie::Node start = Trie::kRoot; !rest.empty(); start = continuation_) {
-      const Trie::Match match = pieces_.longest_prefix(rest, start);
-      if (match.bytes == 0) break;
-      work.tokens.push_back({match.id, work.normalizer.origin_of(rest.substr(0, match.bytes))});
-      rest.remove_prefix(match.bytes);
-    }
+  const size_t prefix = word.prefix.size();
+  model_->encode(prefix == 0 ? word.text : work.word.assign(word.prefix).append(word.text), work.scratch, work.tokens);
+  if (!work.needs_spans) return;
+  // The model's spans lie in the word. The prefix is not in the text, so a token of it alone gets the first letter's.
+  for (Token& token : std::span(work.tokens).subspan(first)) {
+    const size_t begin = std::max(token.span.begin, prefix);
+    const size_t end = std::max(token.span.end, begin + 1);
+    token.span = work.normalizer.origin_of(word.text.substr(begin - prefix, end - begin));
   }
-  if (rest.empty()) return;
-  work.tokens.resize(first);
-  work.tokens.push_back({unk_id(), work.normalizer.origin_of(word)});
-}
-
-// The likeliest pieces, by Viterbi. In doubles and with the first of equals, or near ties would differ from ALBERT's.
-void Tokenizer::encode_unigram(std::string_view word, Workspace& work) const {
-  const size_t prefix = word.starts_with(kWordStart) ? 0 : kWordStart.size();
-  const std::string_view text = work.word.assign(kWordStart, 0, prefix).append(word);
-  work.best.assign(text.size() + 1, {});
-  for (size_t start = 0, letter = 0; start < text.size(); start += letter) {
-    letter = unicode::decode(text.substr(start)).bytes;
-    const auto offer = [&](Trie::Match match, double score) {
-      Workspace::Path& path = work.best[start + match.bytes];
-      score += work.best[start].score;
-      if (path.last.bytes == 0 || score > path.score) path = {score, match};
-    };
-    bool is_known = false;
-    pieces_.for_each_prefix(text.substr(start), Trie::kRoot, [&](Trie::Match match) {
-      offer(match, vocabulary().scores[match.id]);
-      is_known |= match.bytes == letter;
-    });
-    if (!is_known) offer({unk_id(), letter}, unknown_score_);
-  }
-  const size_t first = work.tokens.size();
-  for (size_t end = text.size(), start = end; end > 0; end = start) {
-    int32_t id = work.best[end].last.id;
-    start -= work.best[end].last.bytes;
-    if (id == unk_id()) {
-      while (start > 0 && work.best[start].last.id == id) start -= work.best[start].last.bytes;
-      if (const int32_t whole = pieces_.find(text.substr(start, end - start)); whole != Trie::kNoId) id = whole;
-    }
-    // A lone ▁ stands where the word's first letter does.
-    const size_t from = std::max(start, prefix) - prefix;
-    work.tokens.push_back({id, work.normalizer.origin_of(word.substr(from, std::max<size_t>(end - prefix - from, 1)))});
-  }
-  std::reverse(work.tokens.begin() + static_cast<ptrdiff_t>(first), work.tokens.end());
 }
 
 void Tokenizer::encode_plain(std::string_view text, Workspace& work) const {
-  const bool is_bert = vocabulary().rules.kind == TokenizerKind::wordpiece;
   for (std::string_view rest = work.normalizer.normalize(text); !rest.empty();) {
     const auto [id, span] = normalized_.find(rest);
-    for (const std::string_view word : work.normalizer.words_of(rest.substr(0, span.begin))) {
-      is_bert ? encode_wordpiece(word, work) : encode_unigram(word, work);
-    }
+    for (const Word& word : work.pre_tokenizer.words_of(rest.substr(0, span.begin))) encode_word(word, work);
     if (id != Trie::kNoId) {
       work.tokens.push_back({id, work.normalizer.origin_of(rest.substr(span.begin, span.end - span.begin))});
     }
@@ -131,7 +69,7 @@ void Tokenizer::encode_plain(std::string_view text, Workspace& work) const {
 }
 
 std::vector<Token> Tokenizer::encode_with_spans(std::string_view text) const {
-  Workspace work(vocabulary());
+  Workspace work(vocabulary().pipeline);
   for (size_t start = 0; start < text.size();) {
     const Token added = literal_.find(text.substr(start));
     const size_t first = work.tokens.size();
@@ -153,16 +91,8 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {
-  const bool is_bert = vocabulary().rules.kind == TokenizerKind::wordpiece;
-  const std::string_view sign = is_bert ? "##" : kWordStart;
   std::string text;
-  for (const int32_t id : ids) {
-    const std::string_view piece = token(id);
-    const bool has_sign = piece.starts_with(sign);
-    const bool is_apart = is_bert ? !has_sign : has_sign || id == cls_id() || id == sep_id() || id == mask_id();
-    if (is_apart && !text.empty()) text += ' ';
-    text += piece.substr(has_sign ? sign.size() : 0);
-  }
+  for (const int32_t id : ids) model_->decode(token(id), id == mask_id() || sequence_template().adds(id), text);
   return text;
 }
 

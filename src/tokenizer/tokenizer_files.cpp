@@ -41,11 +41,7 @@ Vocabulary read_vocab_txt(const Path& path) {
   while (!lines.empty() && trim(lines.back()).empty()) lines.pop_back();
   Vocabulary vocabulary{.piece_count = lines.size()};
   vocabulary.tokens.reserve(lines.size());
-  for (const std::string_view line : lines) {
-    vocabulary.tokens.emplace_back(trim(line).empty() ? line : trim(line));
-    if (is_utf8(line)) continue;
-    reject("{} line {} is not UTF-8. Save the file as UTF-8", path.string(), vocabulary.tokens.size());
-  }
+  for (const std::string_view line : lines) vocabulary.tokens.emplace_back(trim(line).empty() ? line : trim(line));
   return vocabulary;
 }
 
@@ -71,6 +67,7 @@ std::string_view kind_of(const Path& path) {
   return extension == ".model" || extension == ".spm" ? kSpiece : kPlain;
 }
 
+// Fills in a TokenizerFiles. TokenizerFiles::load calls its steps in order.
 class Loader {
  public:
   Loader(const Path& file, TokenizerFiles& files) : file_(file), kind_(kind_of(file)), files_(files) {}
@@ -111,6 +108,27 @@ class Loader {
     }
     const json added = read_beside(kAdded);
     for (const auto& [token, id] : added.items()) add_token(token, id, false, true);
+  }
+
+  // A tokenizer.json with steps of its own is run as it stands. For any other, the settings choose the steps.
+  void settle_pipeline(const CaseOptions& options) {
+    const TextRules& rules = vocabulary_.rules;
+    has_own_steps_ = kind_ == kJson && vocabulary_.obstacle.empty() && vocabulary_.pipeline != rules.pipeline();
+    if (has_own_steps_ && !is_bert() && config_.value("tokenizer_class", json()).dump().starts_with("\"Albert")) {
+      has_own_steps_ = false;
+      files_.warnings.push_back(fmt::format(
+          "{} has other steps than ALBERT's, but {} names AlbertTokenizer, so ALBERT's are run, as in transformers. "
+          "To run the file's own, set tokenizer_class to PreTrainedTokenizerFast",
+          file_.string(), kConfig));
+    }
+    if (!has_own_steps_) {
+      settle_rules(options);
+      vocabulary_.pipeline = rules.pipeline();
+    } else if (options.lower_case.value_or(rules.lower_case) != rules.lower_case ||
+               options.strip_accents.value_or(rules.strip_accents) != rules.strip_accents) {
+      reject("{} has steps of its own, which leave text {}. Drop the options for case and accents, or edit the file",
+             file_.string(), rules.describe());
+    }
   }
 
   void settle_rules(const CaseOptions& options) {
@@ -155,6 +173,15 @@ class Loader {
         fmt::format("{} lacks special tokens, so these are appended: {}", file_.string(), join(appended_, ", ")));
   }
 
+  // The heads need a special token at position 0, so a form for which the files state none gets BERT's.
+  void settle_template() {
+    const SequenceTemplate& stated = vocabulary_.sequence_template;
+    const auto bert = SequenceTemplate::bert(vocabulary_.special.cls.value_or(0), vocabulary_.special.sep.value_or(0));
+    const auto parts = [&](SequenceForm form) { return (stated.special_count(form) > 0 ? stated : bert).parts(form); };
+    vocabulary_.sequence_template = {parts(SequenceForm::single), parts(SequenceForm::pair)};
+    has_own_template_ = vocabulary_.sequence_template != bert;
+  }
+
   // The user's files stay as they are wherever AutoTokenizer would then give our ids.
   void update_contents() {
     const TextRules& rules = vocabulary_.rules;
@@ -163,6 +190,8 @@ class Loader {
     if (kind_ == kSpiece || (kind_ == kJson && has_changed && vocabulary_.obstacle.empty())) {
       files_.contents[kJson] = tokenizer_json(vocabulary_);
     }
+    if (!vocabulary_.obstacle.empty() && files_.contents.contains(kConfig))
+      return;  // we cannot tell what it should say
     json config = config_;
     const auto state = [&](const char* key, const json& value, const json& by_default) {
       const json& stated = config.contains(key) && !config[key].is_null() ? config[key] : by_default;
@@ -180,7 +209,8 @@ class Loader {
       state("keep_accents", !rules.strip_accents, false);
     }
     // AlbertTokenizer takes id 1 for unknown, and fails without a charsmap. The plain class follows tokenizer.json.
-    const bool needs_plain_class = !is_bert() && (vocabulary_.special.unk != 1 || rules.charsmap.empty());
+    const bool needs_plain_class =
+        has_own_steps_ || has_own_template_ || (!is_bert() && (vocabulary_.special.unk != 1 || rules.charsmap.empty()));
     if (needs_plain_class) {
       config["tokenizer_class"] = "PreTrainedTokenizerFast";
       config["model_input_names"] = {"input_ids", "token_type_ids", "attention_mask"};
@@ -241,6 +271,8 @@ class Loader {
   TokenizerFiles& files_;
   Vocabulary& vocabulary_ = files_.vocabulary;
   std::string stored_rules_;
+  bool has_own_steps_ = false;     // other than those of BertTokenizer or AlbertTokenizer
+  bool has_own_template_ = false;  // likewise
   json config_ = json::object();
   json names_ = json::object();
   std::vector<std::string> appended_;
@@ -265,8 +297,9 @@ TokenizerFiles TokenizerFiles::load(const Path& path, const CaseOptions& options
     Loader loader(*file, files);
     loader.read_vocabulary(is_folder(path));
     loader.read_settings();
-    loader.settle_rules(options);
+    loader.settle_pipeline(options);
     loader.find_special_tokens();
+    loader.settle_template();
     loader.update_contents();
   } catch (const json::exception& error) {
     reject("a settings file beside {} has a value of the wrong kind ({}). Save the tokenizer again with transformers",

@@ -1,3 +1,4 @@
+// Loads a tokenizer from any of the files that store one, and keeps the files that a checkpoint needs of it.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,6 @@ struct CaseOptions {
   bool guess_case = true;
 };
 
-// A tokenizer as it is stored, with the files that make a folder loadable by AutoTokenizer.
 struct TokenizerFiles {
   // From a vocab.txt, a SentencePiece model, a tokenizer.json, or a Hugging Face folder that has one of them.
   static TokenizerFiles load(const Path& path, const CaseOptions& options = {});
@@ -29,7 +29,7 @@ struct TokenizerFiles {
 
   // Whether this is one of the files at `path`, or beside it, that store a tokenizer.
   bool owns(const Path& file) const;
-  // Refuses unless it can encode text and mask it.
+  // Refuses a tokenizer that has an obstacle, or lacks a special token that encoding or masking needs.
   void require_complete() const;
 
   Path path;
@@ -37,7 +37,7 @@ struct TokenizerFiles {
   int64_t vocab_size = 0;
   std::optional<int64_t> pad_token_id;
   std::string fingerprint;                      // of the tokens and their ids
-  std::map<std::string, std::string> contents;  // by file name
+  std::map<std::string, std::string> contents;  // by name, the files of a folder that AutoTokenizer can load
   std::vector<std::string> warnings;
 };
 

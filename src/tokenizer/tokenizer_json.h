@@ -1,4 +1,4 @@
-// Hugging Face's tokenizer.json.
+// Reads and writes Hugging Face's tokenizer.json, which holds a whole tokenizer in one file.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ namespace bert {
 // Of the special ids, it fills in only the unknown token's.
 Vocabulary parse_tokenizer_json(const std::string& text, const Path& source);
 
-// The pipeline that BertTokenizer or AlbertTokenizer would build from this vocabulary, which must have [CLS] and [SEP].
+// The text of the file, for a vocabulary that has its special tokens and no obstacle.
 std::string tokenizer_json(const Vocabulary& vocabulary);
 
 // Gives `token` the id that the file `source` states.

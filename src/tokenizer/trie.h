@@ -1,3 +1,4 @@
+// Looks up which tokens a text starts with.
 #pragma once
 
 #include <cstdint>

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <span>
 
 #include "tokenizer/unicode_tables.h"
@@ -29,6 +28,8 @@ constexpr Capitals kNewCapitals[] = {{0x1C89, 0x1C89, 0x1C8A},   {0xA7CB, 0xA7CB
                                      {0xA7DA, 0xA7DA, 0xA7DB},   {0xA7DC, 0xA7DC, 0x19B},  {0x10D50, 0x10D65, 0x10D70},
                                      {0x16EA0, 0x16EB8, 0x16EBB}};
 
+}  // namespace
+
 const uint8_t* make_traits() {
   static std::array<uint8_t, 0x110000> traits;
   const auto mark = [](std::span<const char32_t> bounds, Trait trait) {
@@ -45,29 +46,13 @@ const uint8_t* make_traits() {
   return traits.data();
 }
 
-size_t skip_ascii(std::string_view text, size_t at) {
-  for (std::array<uint64_t, 4> words{}; at + sizeof(words) <= text.size(); at += sizeof(words)) {
-    std::memcpy(words.data(), &text[at], sizeof(words));
-    if (((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080) != 0) break;
-  }
-  while (at < text.size() && static_cast<unsigned char>(text[at]) < 0x80) ++at;
-  return at;
-}
-
-}  // namespace
-
-uint8_t traits_of(char32_t code) {
-  static const uint8_t* const traits = make_traits();
-  return traits[code];
-}
-
 Decoded decode_multibyte(std::string_view text) {
   utf8proc_int32_t code = 0;
   const auto bytes = utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
   return bytes < 0 ? Decoded{kReplacement, 1} : Decoded{static_cast<char32_t>(code), static_cast<int32_t>(bytes)};
 }
 
-void append(char32_t code, std::string& text) {
+void append_multibyte(char32_t code, std::string& text) {
   std::array<uint8_t, 4> bytes{};
   const auto count = utf8proc_encode_char(static_cast<utf8proc_int32_t>(code), bytes.data());
   for (int i = 0; i < count; ++i) text += static_cast<char>(bytes[i]);
@@ -107,24 +92,5 @@ void append_lower(char32_t code, std::u32string& codes) {
 
 bool is_lower(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)) == UTF8PROC_CATEGORY_LL; }
 bool is_upper(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)) == UTF8PROC_CATEGORY_LU; }
-
-Utf8Counts repair_utf8(std::string& text) {
-  Utf8Counts counts;
-  std::string repaired;
-  size_t copied = 0;
-  for (size_t at = skip_ascii(text, 0); at < text.size();) {
-    const Decoded decoded = decode(std::string_view(text).substr(at));
-    if (decoded.bytes > 1) {
-      ++counts.multibyte_characters;
-    } else if (decoded.code == kReplacement) {
-      ++counts.invalid_bytes;
-      repaired.append(text, copied, at - copied);
-      copied = at + 1;
-    }
-    at = decoded.code < 0x80 ? skip_ascii(text, at) : at + decoded.bytes;
-  }
-  if (counts.invalid_bytes > 0) text = std::move(repaired.append(text, copied));
-  return counts;
-}
 
 }  // namespace bert::unicode

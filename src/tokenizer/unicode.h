@@ -1,4 +1,4 @@
-// Characters as Hugging Face's tokenizers sees them.
+// Classifies and transforms characters exactly as Hugging Face's tokenizers does.
 #pragma once
 
 #include <cstdint>
@@ -18,8 +18,12 @@ enum Trait : uint8_t {
   kMark = 32,    // what ALBERT strips: all marks
 };
 
-// A set of Trait bits.
-uint8_t traits_of(char32_t code);
+// For each code point, a set of Trait bits.
+const uint8_t* make_traits();
+inline uint8_t traits_of(char32_t code) {
+  static const uint8_t* const traits = make_traits();
+  return traits[code];
+}
 
 struct Decoded {
   char32_t code;
@@ -32,7 +36,11 @@ inline Decoded decode(std::string_view text) {
   const auto first = static_cast<unsigned char>(text[0]);
   return first < 0x80 ? Decoded{first, 1} : decode_multibyte(text);
 }
-void append(char32_t code, std::string& text);
+
+void append_multibyte(char32_t code, std::string& text);
+inline void append(char32_t code, std::string& text) {
+  code < 0x80 ? text.push_back(static_cast<char>(code)) : append_multibyte(code, text);
+}
 
 enum class Form { nfd, nfkd };
 void append_decomposed(char32_t code, Form form, std::u32string& codes);
@@ -40,13 +48,5 @@ int combining_class(char32_t code);
 void append_lower(char32_t code, std::u32string& codes);
 bool is_lower(char32_t code);
 bool is_upper(char32_t code);
-
-struct Utf8Counts {
-  int64_t invalid_bytes = 0;
-  int64_t multibyte_characters = 0;
-};
-
-// Removes each byte that is not UTF-8.
-Utf8Counts repair_utf8(std::string& text);
 
 }  // namespace bert::unicode

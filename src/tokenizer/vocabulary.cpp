@@ -17,10 +17,15 @@ bool Vocabulary::is_added(int32_t id) const { return std::ranges::find(added, id
 
 bool Vocabulary::starts_word(int32_t id) const {
   const std::string& token = tokens[id];
-  if (rules.kind == TokenizerKind::wordpiece) return !token.starts_with("##");
-  if (token.empty() || token.starts_with(kWordStart) || static_cast<size_t>(id) >= piece_count) return true;
-  // No space comes before these, and a whole Chinese sentence must not count as one word.
-  return (unicode::traits_of(unicode::decode(token).code) & (unicode::kPunctuation | unicode::kCjk)) != 0;
+  switch (rules.kind) {
+    case TokenizerKind::wordpiece:
+      return !token.starts_with("##");
+    case TokenizerKind::sentencepiece:
+      if (token.empty() || token.starts_with(kWordStart) || static_cast<size_t>(id) >= piece_count) return true;
+      // No space comes before punctuation or Chinese, and a whole Chinese sentence must not count as one word.
+      return (unicode::traits_of(unicode::decode(token).code) & (unicode::kPunctuation | unicode::kCjk)) != 0;
+  }
+  return true;
 }
 
 }  // namespace bert

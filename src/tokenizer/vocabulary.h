@@ -1,3 +1,4 @@
+// A tokenizer as data: its tokens, its steps and its template, whichever files they came from.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "tokenizer/normalizer.h"
+#include "tokenizer/pipeline.h"
+#include "tokenizer/sequence_template.h"
 
 namespace bert {
 
@@ -20,16 +22,18 @@ struct SpecialIds {
   std::optional<int32_t> pad, unk, cls, sep, mask;
 };
 
-// All that decides a text's ids, whichever files it came from.
 struct Vocabulary {
-  TextRules rules;
+  TextRules rules;                  // the kind of model, and the case settings that shards record
+  Pipeline pipeline;                // the steps that are run on text
   std::vector<std::string> tokens;  // by id
   size_t piece_count = 0;           // the tokens after these are only added ones
   std::vector<double> scores;       // SentencePiece: each piece's log probability
   std::vector<AddedToken> added;
   SpecialIds special;
+  SequenceTemplate sequence_template;
   size_t max_word_letters = 100;  // WordPiece: a longer word is unknown
-  // Why we could not give Hugging Face's ids. Training on pre-masked shards does not mind.
+  // If not empty, why we cannot give Hugging Face's ids. It is refused only where those are needed, so that training on
+  // pre-masked shards can still copy such a tokenizer into its checkpoints.
   std::string obstacle;
 
   std::optional<int32_t> find(std::string_view token) const;

@@ -1,3 +1,4 @@
+// Finds the words of raw text with vector instructions, for the word cache and for counting words.
 #pragma once
 
 #include <cstddef>

@@ -85,10 +85,11 @@ TEST(Drawing, AnyBlockGivesItsStatedNumberOfSoundSamples) {
       SCOPED_TRACE(seed);
       RandomStream random(seed);
       const auto task = static_cast<SentenceTask>(random.below(3));
-      const int64_t length = shortest_sequence(task) + (random.one_in(4) ? 0 : random.below(60));
+      const int64_t length =
+          shortest_sequence(task, rules.sequence_template) + (random.one_in(4) ? 0 : random.below(60));
       const TokenBlock block = make_block(random, random.between(2, 6), random.between(1, 8), random.between(1, 80));
       const Samples samples = draw_samples(block, task, length, rules, seed);
-      ASSERT_EQ(samples.size(), samples_in(block.counts(), task, length));
+      ASSERT_EQ(samples.size(), samples_in(block.counts(), task, length, rules.sequence_template));
       for (int64_t i = 0; i < samples.size(); ++i) {
         ASSERT_LE(samples[i].length(), length);
         ASSERT_LE(samples[i].masked_count(), Masker::predictions(samples[i].length()));
@@ -96,6 +97,23 @@ TEST(Drawing, AnyBlockGivesItsStatedNumberOfSoundSamples) {
       }
     }
   }
+}
+
+TEST(Drawing, FollowsTheTokenizersTemplate) {
+  constexpr int32_t kA = SequenceTemplate::kFirst, kB = SequenceTemplate::kSecond;
+  TokenizerFiles roberta = tokenizer();
+  roberta.vocabulary.sequence_template = {{{kCls}, {kA}, {kSep}}, {{kCls}, {kA}, {kSep}, {kSep}, {kB}, {kSep}}};
+  const MaskRules rules(roberta, Masking::token);
+  const Samples samples = draw_samples(make_block(RandomStream(1), 9, 9, 12), SentenceTask::nsp, 16, rules, 1);
+  int32_t longest = 0;
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    const std::vector<int32_t> tokens = unmasked(samples[i]);
+    ASSERT_EQ(std::ranges::count(tokens, kSep), 3);
+    ASSERT_EQ(std::ranges::find(tokens, kSep)[1], kSep);
+    ASSERT_EQ(std::ranges::max(samples[i].types()), 0);
+    longest = std::max(longest, samples[i].length());
+  }
+  EXPECT_EQ(longest, 16);
 }
 
 // The share of each outcome among many samples of length 128.

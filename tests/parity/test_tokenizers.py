@@ -7,7 +7,7 @@ import shutil
 import pytest
 import sentencepiece
 from texts import SCRIPTS, as_sentences, bert_data, make_documents, refusal, tokenize
-from tokenizers import BertWordPieceTokenizer
+from tokenizers import BertWordPieceTokenizer, Tokenizer
 from transformers import AlbertTokenizer, AutoTokenizer, BertTokenizer
 
 CASES = [
@@ -109,11 +109,68 @@ def test_any_sentencepiece_model_serves(tmp_path, corpus, options):
         assert_same_ids(tmp_path, peer, "--tokenizer", tokenizer)
 
 
-def test_a_pipeline_that_is_not_berts_is_refused(tmp_path, corpus):
-    bert_data("vocab", corpus, "--output", tmp_path / "plain", "--size", 700)
-    pipeline = json.loads(AutoTokenizer.from_pretrained(tmp_path / "plain").backend_tokenizer.to_str())
-    (tmp_path / "tokenizer.json").write_text(json.dumps(pipeline | {"pre_tokenizer": {"type": "Whitespace"}}))
-    assert "pre_tokenizer is not BERT's" in refusal("tokenize", "--tokenizer", tmp_path, corpus)
+@pytest.fixture(scope="module")
+def pipelines(tmp_path_factory, corpus):
+    """Each kind's tokenizer.json, as transformers saves it."""
+    files = {}
+    for kind in ("wordpiece", "sentencepiece"):
+        folder = tmp_path_factory.mktemp(kind)
+        bert_data("vocab", corpus, "--output", folder, "--size", 700, "--type", kind)
+        files[kind] = json.loads(AutoTokenizer.from_pretrained(folder).backend_tokenizer.to_str())
+    return files
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "sentencepiece"])
+@pytest.mark.parametrize(
+    ("stage", "step"), [("normalizer", "Nmt"), ("pre_tokenizer", "Whitespace"), ("post_processor", "ByteLevel")]
+)
+def test_an_unknown_step_is_refused_by_name(tmp_path, corpus, pipelines, kind, stage, step):
+    (tmp_path / "tokenizer.json").write_text(json.dumps(pipelines[kind] | {stage: {"type": step}}))
+    assert f"its {stage} has the step {step}," in refusal("tokenize", "--tokenizer", tmp_path, corpus)
+
+
+def replace(pattern, content):
+    return {"type": "Replace", "pattern": {"String": pattern}, "content": content}
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "sentencepiece"])
+@pytest.mark.parametrize("splitter", ["WhitespaceSplit", "BertPreTokenizer"])
+@pytest.mark.parametrize(
+    "normalizers",
+    [
+        [],
+        [{"type": "Lowercase"}, {"type": "NFD"}, {"type": "StripAccents"}],
+        [replace("n't", " not"), replace("é", ""), {"type": "NFKD"}],
+        [replace("e q", "eq")],
+        [{"type": "BertNormalizer", "clean_text": False, "handle_chinese_chars": True, "lowercase": False}],
+    ],
+)
+def test_a_files_own_steps_are_run_as_it_lists_them(tmp_path, pipelines, kind, splitter, normalizers):
+    splitters = [{"type": splitter}] + [{"type": "Metaspace", "replacement": "▁"}] * (kind == "sentencepiece")
+    stages = {
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": splitters},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(pipelines[kind] | stages))
+    peer = Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
+    for line, ours in zip(LINES, tokenize(tmp_path, LINES, "--tokenizer", tmp_path), strict=True):
+        assert ours == peer.encode(line, add_special_tokens=False).ids, ascii(line)
+
+
+def test_the_copy_beside_the_shards_keeps_a_files_own_steps_and_template(tmp_path, corpus, pipelines):
+    ids = pipelines["wordpiece"]["model"]["vocab"]
+    cls, sep = ids["[CLS]"], ids["[SEP]"]
+    stages = {
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "post_processor": {"type": "RobertaProcessing", "cls": ["[CLS]", cls], "sep": ["[SEP]", sep]},
+    }
+    stages["post_processor"] |= {"trim_offsets": False, "add_prefix_space": False}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(pipelines["wordpiece"] | stages))
+    bert_data("encode", corpus, "--tokenizer", tmp_path / "tokenizer.json", "--output", tmp_path / "shards")
+    peer = AutoTokenizer.from_pretrained(tmp_path / "shards" / "tokenizer")
+    assert peer("a", "b")["input_ids"] == [cls, ids["a"], sep, sep, ids["b"], sep]
+    assert_same_ids(tmp_path, peer, "--tokenizer", tmp_path / "shards" / "tokenizer")
+    assert "[SEP] [SEP]" in bert_data("inspect", tmp_path / "shards")
 
 
 def test_our_vocabulary_is_as_compact_as_hugging_faces(tmp_path):

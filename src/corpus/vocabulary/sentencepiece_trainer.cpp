@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "tokenizer/normalizer.h"
 #include "tokenizer/unicode.h"
 
 namespace bert {
@@ -45,7 +46,8 @@ class Feeder final : public sentencepiece::SentenceIterator {
 
 std::vector<std::string> SentencePieceTrainer::prepare(std::string_view text, const TextRules& rules) {
   std::vector<std::string> sentences;
-  Normalizer normalizer(rules);
+  const Pipeline pipeline = rules.pipeline();
+  Normalizer normalizer(pipeline);
   for (const std::string_view line : split_lines(text)) {
     for (std::string_view rest = trim(normalizer.normalize(line)); !rest.empty();) {
       size_t size = std::min(rest.size(), kSentenceBytes);

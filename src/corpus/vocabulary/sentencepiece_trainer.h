@@ -1,3 +1,4 @@
+// Trains a SentencePiece vocabulary, the kind that ALBERT uses.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tokenizer/normalizer.h"
+#include "tokenizer/pipeline.h"
 
 namespace bert {
 
@@ -18,7 +19,7 @@ class SentencePieceTrainer {
   static std::vector<std::string> prepare(std::string_view text, const TextRules& rules);
 
   void add(std::vector<std::string>&& sentences);
-  // Also if the library would discard all of it, which it answers by ending the process.
+  // Also true if the library would discard every sentence, since it would then end the process.
   bool is_empty() const;
   // The bytes of a spiece.model with at most `size` pieces.
   std::string train(int64_t size) &&;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tokenizer/normalizer.h"
+#include "tokenizer/pre_tokenizer.h"
 #include "tokenizer/word_finder.h"
 
 namespace bert {
@@ -15,10 +17,12 @@ std::vector<WordCount> count_words(std::string_view text, const TextRules& rules
     text.remove_prefix(scanned);
   }
   std::vector<WordCount> words;
-  Normalizer normalizer(rules);
+  const Pipeline pipeline = rules.pipeline();
+  Normalizer normalizer(pipeline);
+  PreTokenizer pre_tokenizer(pipeline);
   for (const auto& [spelling, count] : spellings) {
-    for (const std::string_view word : normalizer.words_of(normalizer.normalize(spelling))) {
-      if (word.size() <= kMaxBytes) words.push_back({std::string(word), count});
+    for (const Word& word : pre_tokenizer.words_of(normalizer.normalize(spelling))) {
+      if (word.text.size() <= kMaxBytes) words.push_back({std::string(word.text), count});
     }
   }
   return words;

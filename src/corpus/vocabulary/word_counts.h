@@ -1,3 +1,4 @@
+// Counts the words of a corpus, which is all that training a WordPiece vocabulary needs.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "tokenizer/normalizer.h"
+#include "tokenizer/pipeline.h"
 
 namespace bert {
 
@@ -20,7 +21,7 @@ struct WordCount {
 // The normalised words of a text, with their counts. A word may be listed more than once.
 std::vector<WordCount> count_words(std::string_view text, const TextRules& rules);
 
-// Sums in bounded memory: whenever there are too many words, the rarer half is forgotten.
+// Adds up counts in bounded memory: whenever there are too many words, the rarer half is forgotten.
 class WordCounts {
  public:
   explicit WordCounts(size_t most_words = 2'000'000) : most_words_(most_words) {}

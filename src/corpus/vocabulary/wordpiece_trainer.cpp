@@ -68,7 +68,7 @@ class Merger {
     while (tokens_.size() < size && !queue_.empty()) {
       const auto [count, inverted_key] = queue_.top();
       queue_.pop();
-      // The queue is not told when a count falls, but finds out here.
+      // The queue is not updated when a count falls, so its top is checked against the true count here.
       const int64_t current = pairs_[~inverted_key].count;
       if (current == count) {
         merge(~inverted_key);

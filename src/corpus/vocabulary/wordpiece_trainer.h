@@ -1,3 +1,4 @@
+// Trains a WordPiece vocabulary, the kind that BERT uses.
 #pragma once
 
 #include <string>
