@@ -1,4 +1,4 @@
-// bert_data's four commands. docs/data.md describes their options.
+// Declares bert_data's four commands and their options, which docs/data.md describes.
 #pragma once
 
 #include <cstdint>

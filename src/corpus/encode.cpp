@@ -14,11 +14,11 @@
 namespace bert {
 namespace {
 
-// Several times the longest document, so that every block has two. Negative pairs are drawn within a block.
+// A block is several times the longest document, so that it always has two: negative pairs are drawn within a block.
 constexpr int64_t kBlockTokens = 8 * kMaxDocumentTokens;
 constexpr size_t kQualitySlots = 1 << 15;
 
-// As NVIDIA names them, so that a phase's train_data and eval_data can be the same folder.
+// Shards are named as NVIDIA's are, so that a phase's train_data and eval_data can be the same folder.
 std::string name_of(const PlannedShard& shard) {
   return fmt::format("corpus_{}_{:04}.hdf5", shard.is_held_out ? "test" : "training", shard.number);
 }
@@ -35,7 +35,8 @@ bool holds_copy(const Path& folder, const TokenizerFiles& tokenizer) {
   }
 }
 
-// With a copy of the tokenizer, unless that very one is already there, as after vocab --output DIR/tokenizer.
+// The output gets a copy of the tokenizer, unless that very one is already there, as after vocab --output
+// DIR/tokenizer.
 std::unique_ptr<const OutputFolder> open_output(const Conversion& conversion, const TokenizerFiles& tokenizer) {
   const Path copy = conversion.output / kTokenizerFolder;
   const bool has_copy = holds_copy(copy, tokenizer);

@@ -31,7 +31,7 @@ void OutputFolder::prepare(bool overwrite) {
     reject("{} already holds {}. Give --output another folder, or pass --overwrite", folder_.string(),
            earlier.front().filename().string());
   }
-  // A file system without locks fails in another way, and there two runs are not kept apart.
+  // Other errors mean that the file system has no locks. There the run goes on without one.
   lock_ = ::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (::flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     ::close(lock_);

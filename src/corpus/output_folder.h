@@ -1,3 +1,4 @@
+// Writes a command's output so that a failed or killed run leaves no half-finished files.
 #pragma once
 
 #include <functional>
@@ -12,7 +13,7 @@ namespace bert {
 // A folder that gets a command's files all at the end, or none. Until then they lie in a hidden folder inside it.
 class OutputFolder {
  public:
-  // Tells the entries that this command writes. An earlier run's are refused, unless `overwrite`.
+  // Whether the command writes a file of this name. If an earlier run left any, they are refused unless `overwrite`.
   using IsOurs = std::function<bool(const std::string& name)>;
 
   static Path work_folder_of(const Path& folder) { return folder / ".working"; }

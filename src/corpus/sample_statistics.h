@@ -1,4 +1,4 @@
-// The figures that inspect prints.
+// Counts the lengths, masks and labels of samples, for bert_data inspect to print.
 #pragma once
 
 #include <cstdint>

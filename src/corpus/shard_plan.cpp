@@ -46,7 +46,7 @@ bool Holdout::holds(int64_t document) const {
 std::vector<PlannedShard> plan_shards(const Spool& spool, double holdout_share, std::optional<int64_t> most_shards) {
   const Holdout holdout = choose_holdout(spool, holdout_share);
   const auto tokens = static_cast<double>(spool.tokens());
-  // Each kind spreads its shards evenly over the whole text.
+  // Training shards and held-out shards are each spread evenly over the whole text.
   const auto spacing_for = [&](double share) {
     const double shards = std::floor(tokens * share / (most_shards ? kAskedTokens : kUsualTokens));
     return tokens / std::clamp(shards, 1.0, static_cast<double>(most_shards.value_or(kDefaultMostShards)));
@@ -74,7 +74,7 @@ std::vector<PlannedShard> plan_shards(const Spool& spool, double holdout_share, 
       if (shard.counts.rows >= 2) {
         plan.push_back(shard);
       } else {
-        plan.back().counts += shard.counts;  // a kind's last, and never its only one
+        plan.back().counts += shard.counts;  // it joins the shard before it, of which there is always one
       }
     }
   }

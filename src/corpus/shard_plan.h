@@ -1,4 +1,4 @@
-// Which documents go into which shard. It depends on the stream of documents alone.
+// Decides which documents go into which shard. The plan depends on the documents alone, not on threads or ranks.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace bert {
 
-// So many of so many documents, evenly spread. The cuts of a long document stay together.
+// Holds out `held` of the `documents`, evenly spread. The parts of a long document that was cut stay together.
 struct Holdout {
   bool holds(int64_t document) const;
 
@@ -20,9 +20,9 @@ struct Holdout {
 
 struct PlannedShard {
   bool is_held_out = false;
-  int64_t number = 0;  // among its kind
+  int64_t number = 0;  // among the training shards, or among the held-out ones
   int64_t first_token = 0;
-  int64_t first_document = 0;  // uncut ones are counted
+  int64_t first_document = 0;  // a document that was cut counts as one
   Holdout holdout;
   BlockCounts counts;
   int64_t cuts = 0;  // made in long documents

@@ -1,5 +1,5 @@
-// The encoded text, in scratch files. Threads and ranks write its chunks in any order, and an index restores the
-// text's own: so nothing that follows depends on who encoded what.
+// The spool holds encoded text in scratch files until the shards are written. Threads and ranks write its chunks in
+// any order, and an index restores the text's order, so the shards do not depend on who encoded what.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 namespace bert {
 
 struct SpoolEntry {
-  int64_t part = 0;  // this and the next give the order
+  int64_t part = 0;  // entries are sorted by part, and then by chunk
   int64_t chunk = 0;
   int64_t file = 0;
   int64_t offset = 0;
@@ -28,7 +28,7 @@ struct Spool {
   int64_t tokens() const { return entries.empty() ? 0 : entries.back().first_token + entries.back().tokens; }
 
   Path folder;
-  bool is_narrow = true;  // two bytes to a token
+  bool is_narrow = true;  // whether a token takes two bytes, not four
   std::vector<SpoolEntry> entries;
 };
 

@@ -55,7 +55,7 @@ class OpenPart {
   int64_t next(TextChunk& chunk, Worker& worker) {
     const std::lock_guard lock(mutex_);
     worker.position = number << 32 | chunks_;
-    // It stays set if reading fails.
+    // has_ended_ stays set if reading throws, so that no other thread reads on.
     if (std::exchange(has_ended_, true)) return -1;
     if (!reader_) reader_ = std::make_unique<TextReader>(input_, part_);
     if (!reader_->next(chunk)) return -1;

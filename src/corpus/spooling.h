@@ -1,3 +1,4 @@
+// The first half of bert_data encode: tokenizes all the text into scratch files, which spool.h describes.
 #pragma once
 
 #include "cluster/world.h"

@@ -1,3 +1,4 @@
+// Measures how much of a corpus is unknown tokens or repeated sentences, and warns of it.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Presents a list of shards, in any layouts, as blocks of training samples.
 #pragma once
 
 #include <cstdint>

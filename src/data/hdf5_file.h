@@ -1,3 +1,4 @@
+// Reads integer datasets from an HDF5 file.
 #pragma once
 
 #include <cstdint>

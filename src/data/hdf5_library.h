@@ -1,4 +1,4 @@
-// What the reader and the writer of HDF5 files share.
+// Wraps the parts of HDF5's C interface that both our reader and our writer need.
 #pragma once
 
 #include <hdf5.h>

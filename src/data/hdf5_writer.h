@@ -1,3 +1,4 @@
+// Writes integer datasets to an HDF5 file.
 #pragma once
 
 #include <cstdint>

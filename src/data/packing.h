@@ -1,3 +1,4 @@
+// Lays the samples of a micro-batch end to end, with no padding between them, as the model takes them.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Checks a row of another program's shard against the model's limits, and names the row if it is faulty.
 #pragma once
 
 #include <algorithm>

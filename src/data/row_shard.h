@@ -1,4 +1,4 @@
-// Shards that hold finished sequences: NVIDIA's, MLPerf's three kinds, and llm-pytorch's.
+// Reads shards whose rows are finished sequences: NVIDIA's, MLPerf's three kinds, and llm-pytorch's.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace bert {
 
-// From the shape alone, so that the same rows give the same order however the file is compressed.
+// It depends on the shape alone, so that the same rows give the same order however the file is compressed.
 int64_t rows_per_block(int64_t rows, int64_t width);
 
 ShardHeader read_row_header(const Hdf5File& file, const RowLimits& limits);

@@ -1,3 +1,4 @@
+// Stores training samples compactly. A sample is one sequence with its masked positions and its label.
 #pragma once
 
 #include <cstdint>

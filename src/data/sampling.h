@@ -1,4 +1,4 @@
-// How sequences are drawn from shards that are not pre-masked.
+// The choices and the random numbers with which sequences are drawn from shards that are not pre-masked.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Finds the shard files that a config's train_data or eval_data names.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Shares a step's samples among the ranks, and cuts each share into micro-batches.
 #pragma once
 
 #include <cstdint>

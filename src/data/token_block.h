@@ -1,3 +1,4 @@
+// Holds tokenized documents in memory. A block is the unit in which token shards are written and read.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace bert {
 
-// Whole documents. No document or sentence is empty.
+// It holds whole documents. No document or sentence is empty.
 struct TokenBlock {
   int32_t documents() const { return static_cast<int32_t>(document_offsets.size()) - 1; }
   int32_t sentences() const { return static_cast<int32_t>(sentence_offsets.size()) - 1; }

@@ -1,4 +1,4 @@
-// Our own shards: tokens, with the offsets of sentences and documents. docs/data.md gives the format.
+// Reads and writes our own shards: tokens, with the offsets of sentences and documents. docs/data.md gives the format.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,7 @@ TokenizerStamp stamp_of(const TokenizerFiles& tokenizer);
 
 bool is_token_shard(const Hdf5File& file);
 ShardHeader read_token_header(const Hdf5File& file);
-// The block that has these counts, and `before` before it. Checks its offsets and ids.
+// Reads a block and checks its offsets and ids. `counts` are its own, and `before` the sums of all earlier blocks.
 TokenBlock read_token_block(const Hdf5File& file, const BlockCounts& before, const BlockCounts& counts,
                             int64_t vocab_size);
 

@@ -1,3 +1,4 @@
+// Collects what was found while reading text, such as layouts and invalid bytes, to be logged once at the end.
 #pragma once
 
 #include <cstdint>

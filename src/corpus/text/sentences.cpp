@@ -45,7 +45,7 @@ constexpr uint64_t packed(std::string_view word) {
 
 constexpr size_t kAbbreviationSlots = 1021;
 
-// In a hash table: the word's slot, or else a free one.
+// The word's slot in a hash table, or the free slot where it would go.
 constexpr size_t slot_in(const std::array<uint64_t, kAbbreviationSlots>& table, uint64_t word) {
   size_t slot = word % table.size();
   while (table[slot] != 0 && table[slot] != word) slot = (slot + 1) % table.size();
@@ -115,7 +115,7 @@ std::pair<size_t, uint64_t> last_letters(std::string_view text) {
   return {count, count == 0 ? 0 : lower >> (64 - 8 * count)};
 }
 
-// For the sentence so far, before a full stop.
+// Judges the sentence so far, up to a full stop, by its last word.
 bool ends_with_abbreviation(std::string_view before, char32_t next) {
   const auto [letters, word] = last_letters(before);
   before.remove_suffix(letters);
@@ -158,7 +158,7 @@ class SentenceEnds {
     return line_[stop] != '.' || !ends_with_abbreviation(line_.substr(start_, stop - start_), first);
   }
 
-  // Text with no capital at all has been lower-cased, and its sentences start as they may.
+  // Text with no capital at all has been lower-cased, so a sentence may start with any letter.
   bool is_cased() {
     if (first_capital_ == kNone) first_capital_ = skip_while(line_, 0, [](char32_t code) { return !is_capital(code); });
     return first_capital_ < line_.size();

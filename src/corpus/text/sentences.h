@@ -1,4 +1,4 @@
-// Where sentences end, judged by punctuation, case and a short list of English abbreviations.
+// Splits text into sentences, judging by punctuation, case and a short list of English abbreviations.
 #pragma once
 
 #include <string>
