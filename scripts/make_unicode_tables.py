@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints src/tokenizer/unicode_tables.h: how Hugging Face's tokenizers classifies each character, found by asking it."""
+"""Prints src/tokenizer/unicode_tables.h: each character's class, found by asking Hugging Face's tokenizers."""
 
 import textwrap
 from collections.abc import Callable

@@ -32,6 +32,11 @@ bert_library(bert_dataset FOLDER data PUBLIC bert_tokenizer Threads::Threads PRI
 bert_library(bert_cluster FOLDER cluster PUBLIC bert_core Threads::Threads PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX)
 bert_library(bert_optim FOLDER optim PUBLIC bert_backend)
 bert_library(bert_modeling FOLDER model PUBLIC bert_backend)
+# model/family.cpp learns the families from the names of their files.
+file(GLOB families CONFIGURE_DEPENDS model/families/*.cpp)
+list(TRANSFORM families REPLACE ".*/(.*)\\.cpp" "FAMILY(\\1)")
+list(JOIN families " " families)
+target_compile_definitions(bert_modeling PRIVATE "BERT_FAMILIES=${families}")
 
 set(with_gpus device/gpus_cuda.cpp device/nccl_communicator.cpp)
 bert_library(bert_device FOLDER device EXCEPT device/gpus_absent.cpp ${with_gpus}

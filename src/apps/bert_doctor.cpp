@@ -11,7 +11,9 @@ namespace {
 
 void examine(const World& world, const Config& config) {
   require_same_config(world, config);
-  const Device device = open_device(world, config.device, config.attention_shape());
+  DeviceRequest request = config.device;
+  request.tries_nccl_alone = true;
+  const Device device = open_device(world, request, config.attention_shape());
   show_rank_map(world, device);
   Measurements measured{.peak_flops = device.backend->traits().peak_flops, .on_gpus = !device.gpu.empty()};
   measured.bus_bandwidth = try_all_reduce(world, device);
@@ -52,13 +54,11 @@ int main(int argc, char** argv) {
   bert::Config config;
 
   const auto prepare = [&] {
-    config.device.timeout_seconds = 120;
     if (!words.empty() && (bert::is_file(words[0]) || words[0].find('=') == std::string::npos)) {
       config = bert::Config::load(words[0], {words.begin() + 1, words.end()});
     } else {
-      config.device = bert::device_from_overrides(words, config.device);
+      config = {.device = bert::device_from_overrides(words, {.timeout_seconds = 120})};
     }
-    config.device.tries_nccl_alone = true;
     return bert::JobSetup{config.device.timeout_seconds};
   };
   return bert::run_program(app, argc, argv, prepare,

@@ -112,7 +112,15 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
       trainer.example));
   Arguments arguments;
   declare(app, arguments);
-  if (trainer.open_generated) declare_benchmark(app, arguments);
+  app.add_flag_callback(
+         "--list-keys",
+         [&] {
+           fmt::print("{}", trainer.list_keys());
+           throw CLI::Success();
+         },
+         "Print every key of a config, with its default and its meaning")
+      ->group(kWithoutMpi);
+  if (trainer.can_generate_data) declare_benchmark(app, arguments);
   std::vector<std::string> words = with_benchmark_steps({argv, argv + argc});
   std::vector<char*> pointers;
   std::ranges::transform(words, std::back_inserter(pointers), [](std::string& word) { return word.data(); });
@@ -135,18 +143,19 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
       }
       DryRunOptions options{.machine = arguments.machine, .only_phase = arguments.run.only_phase};
       if (arguments.gpu_memory) options.machine.gpu_memory_bytes = parse_bytes(*arguments.gpu_memory, "--gpu-memory");
-      dry_run(*config, options, trainer.prepare(world), trainer.open_generated);
+      dry_run(*config, options, trainer.open_workload(world));
       return;
     }
     if (arguments.benchmark_steps) {
-      run_benchmark(world, *config, {*arguments.benchmark_steps, arguments.run.only_phase}, trainer.open_generated);
+      run_benchmark(world, *config, {*arguments.benchmark_steps, arguments.run.only_phase},
+                    trainer.open_workload(world));
       return;
     }
     world.together([&] {
       if (arguments.run.check_finite && world.size() > 1) reject("--debug runs one process. Start it without mpiexec");
     });
     if (arguments.run.check_finite) log::show_debug();
-    run_training(world, watchdog, *config, arguments.run, trainer.prepare(world));
+    run_training(world, watchdog, *config, arguments.run, trainer.open_workload(world));
   });
 }
 

@@ -14,10 +14,10 @@ struct Trainer {
   const char* example;
   // Before MPI starts. The config must last until the program ends.
   std::function<const Config&(const Path& path, const std::vector<std::string>& overrides, DataNeed)> load_config;
-  // On all ranks, once the launch has been checked. It may still complete the config.
-  std::function<OpenTask(const World&)> prepare;
-  // Stands in for a phase's data. It is empty if the program cannot do without, and load_config may then insist.
-  OpenTask open_generated;
+  // On all ranks, once the launch has been checked.
+  std::function<Workload(const World&)> open_workload;
+  std::function<std::string()> list_keys;
+  bool can_generate_data = false;  // if so, it has --benchmark, and its workload has open_generated
 };
 
 // Returns the exit status.

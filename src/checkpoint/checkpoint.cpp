@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "device/tuning/record.h"
@@ -16,8 +17,9 @@ constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kMomentsFile = "optimizer.safetensors";
 
 std::vector<TensorToSave> named_moments(const CheckpointTensors& values) {
-  std::vector<TensorToSave> moments = named_tensors(*values.table, values.first_moment, "exp_avg.");
-  std::ranges::move(named_tensors(*values.table, values.second_moment, "exp_avg_sq."), std::back_inserter(moments));
+  std::vector<TensorToSave> moments = named_tensors(values.parameters->table(), values.first_moment, "exp_avg.");
+  std::ranges::move(named_tensors(values.parameters->table(), values.second_moment, "exp_avg_sq."),
+                    std::back_inserter(moments));
   return moments;
 }
 
@@ -38,9 +40,9 @@ std::map<std::string, std::string> write_model(const Path& folder, const Config&
   if (config.tokenizer) {
     for (const auto& [name, text] : config.tokenizer->contents) write_text(folder / name, text);
   }
-  return {{"config.json", write_text(folder / "config.json", config.model.to_json())},
-          {kWeightsFile,
-           save_safetensors(folder / kWeightsFile, values.device, named_tensors(*values.table, values.weights))}};
+  return {{"config.json", write_text(folder / "config.json", json_document(values.parameters->model().to_json()))},
+          {kWeightsFile, save_safetensors(folder / kWeightsFile, values.device,
+                                          named_tensors(values.parameters->table(), values.weights))}};
 }
 
 // Calls write(aside), then make_room(), and gives the folder its name. A failure leaves nothing behind.
@@ -75,7 +77,7 @@ void move_out_of_the_way(const Path& path) {
 
 CheckpointTensors CheckpointTensors::of(const Replica& replica) {
   const ParameterStore& parameters = replica.parameters;
-  return {&parameters.table(), device_of(parameters), parameters.flat().master, replica.optimizer.first_moment(),
+  return {&parameters, device_of(parameters), parameters.flat().master, replica.optimizer.first_moment(),
           replica.optimizer.second_moment()};
 }
 
@@ -101,7 +103,7 @@ Path save_checkpoint(const Config& config, const CheckpointTensors& values, cons
 }
 
 void export_model(const Path& folder, const Config& config, const ParameterStore& parameters) {
-  const CheckpointTensors values{&parameters.table(), device_of(parameters), parameters.flat().master};
+  const CheckpointTensors values{&parameters, device_of(parameters), parameters.flat().master};
   write_folder(
       folder, [&](const Path& aside) { write_model(aside, config, values); }, [&] { fs::remove_all(folder); });
   with_retries([&] { sync_folder(folder.parent_path()); });

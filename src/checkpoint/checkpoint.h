@@ -11,8 +11,8 @@ struct CheckpointTensors {
   static CheckpointTensors of(const Replica& replica);
   int64_t bytes() const { return 3 * weights.bytes(); }
 
-  const ParameterTable* table;
-  Backend* device;  // null if they are in host memory
+  const ParameterStore* parameters;  // for the model and its tensors' names
+  Backend* device;                   // null if they are in host memory
   Tensor weights, first_moment, second_moment;
 };
 
@@ -24,7 +24,7 @@ Path save_checkpoint(const Config& config, const CheckpointTensors& values, cons
 // The model and tokenizer alone, in place of what `folder` held.
 void export_model(const Path& folder, const Config& config, const ParameterStore& parameters);
 
-// From a checkpoint or any Hugging Face BERT folder. Logs what had to be initialised or left out.
+// From a checkpoint or any Hugging Face folder. Logs what had to be initialised or left out.
 void load_weights(const Path& folder, const Config& config, const Replica& replica);
 
 bool has_moments(const Path& folder);

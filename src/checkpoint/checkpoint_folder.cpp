@@ -41,7 +41,7 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
             .phase_steps = json.at("phase_steps"),
             .samples = json.at("samples"),
             .micro_batch_size = json.at("micro_batch_size"),
-            .eval_mlm_loss = loss.is_null() ? std::nullopt : std::optional(loss.get<double>()),
+            .ranking_loss = loss.is_null() ? std::nullopt : std::optional(loss.get<double>()),
             .evaluation_pending = json.at("evaluation_pending"),
             .loss_scale = {json.at("loss_scale"), json.at("steps_at_loss_scale")},
             .recipe = json.at("recipe").get<Recipe>(),
@@ -62,7 +62,7 @@ std::string TrainerState::to_json() const {
                {"phase_steps", phase_steps},
                {"samples", samples},
                {"micro_batch_size", micro_batch_size},
-               {"eval_mlm_loss", eval_mlm_loss ? Json(*eval_mlm_loss) : Json()},
+               {"eval_mlm_loss", ranking_loss ? Json(*ranking_loss) : Json()},
                {"evaluation_pending", evaluation_pending},
                {"loss_scale", loss_scale.value},
                {"steps_at_loss_scale", loss_scale.steps_since_change},
@@ -98,8 +98,8 @@ void prune_checkpoints(const Path& output_dir, int phase, int64_t step, int64_t 
     }
     if (state.phase != phase || state.step != folder.step || state.step > step) continue;
     ours.push_back(folder.path);
-    if (state.eval_mlm_loss && *state.eval_mlm_loss < best_loss) {
-      best_loss = *state.eval_mlm_loss;
+    if (state.ranking_loss && *state.ranking_loss < best_loss) {
+      best_loss = *state.ranking_loss;
       best = folder.path;
     }
   }

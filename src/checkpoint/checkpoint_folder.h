@@ -26,8 +26,8 @@ struct TrainerState {
   int64_t phase_steps = 0;
   int64_t samples = 0;  // served in this phase, which is the position in its stream
   int64_t micro_batch_size = 0;
-  std::optional<double> eval_mlm_loss;  // if this step was evaluated
-  bool evaluation_pending = false;      // a pause cut it short
+  std::optional<double> ranking_loss;  // if this step was evaluated. The file calls it eval_mlm_loss
+  bool evaluation_pending = false;     // a pause cut it short
   LossScale loss_scale;
   Recipe recipe;
   std::map<std::string, std::string> checksums;  // of the other files, by name

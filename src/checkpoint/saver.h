@@ -1,3 +1,4 @@
+// Decides how a checkpoint is written: from a copy in the background if there is memory for one, and else at once.
 #pragma once
 
 #include <future>

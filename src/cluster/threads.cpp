@@ -1,11 +1,7 @@
 #include "cluster/threads.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cstdlib>
-#include <iterator>
-#include <sstream>
 
 #include "cluster/control_groups.h"
 #include "cluster/world.h"
@@ -15,13 +11,10 @@ namespace bert {
 namespace {
 
 CoreLayout survey_cores(const World& world) {
-  CoreLayout layout{.local_rank = world.local_rank(),
+  CoreLayout layout{.bound = world.gather_on_host(host::bound_cores()),
+                    .local_rank = world.local_rank(),
                     .allowed = static_cast<int>(host::allowed_cores().size()),
                     .quota = GroupLimits::read().cores};
-  for (const std::string& list : world.gather_on_host(fmt::format("{}", fmt::join(host::bound_cores(), " ")))) {
-    std::istringstream stream(list);
-    layout.bound.emplace_back(std::istream_iterator<int>(stream), std::istream_iterator<int>());
-  }
   const char* variable = std::getenv("OMP_NUM_THREADS");
   if (variable != nullptr && std::atoi(variable) > 0) layout.omp_num_threads = std::atoi(variable);
   return layout;

@@ -1,3 +1,4 @@
+// Decides how many threads each rank runs, so that a host's ranks use all its cores and share none.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Ends a job that hangs, and names the rank at fault, so that it does not burn the rest of its allocation.
 #pragma once
 
 #include <functional>

@@ -14,6 +14,14 @@
 namespace bert {
 namespace {
 
+struct Failure {
+  bool operator==(const Failure&) const = default;
+
+  ExitStatus status = ExitStatus::failure;
+  std::string message;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, status, message)
+
 // Where each run starts, and last their total.
 std::vector<int> starts_of(const std::vector<int>& counts) {
   std::vector<int> starts = {0};
@@ -62,21 +70,21 @@ std::string World::library_version() {
 }
 
 void World::share_failure(const std::function<void()>& work, Blame blame) const {
-  std::string failure;  // the status as one digit, then the message
+  std::optional<Failure> failure;
   try {
     work();
   } catch (const std::exception& error) {
-    failure = fmt::format("{}{}", static_cast<int>(status_of(error)), error.what());
+    failure = {status_of(error), error.what()};
   }
-  const int64_t first = minimum(failure.empty() ? size_ : rank_);
+  const int64_t first = minimum(failure ? rank_ : size_);
   if (first == size_) return;
-  const std::vector<std::string> failures = gather(failure);
+  const std::vector<std::optional<Failure>> failures = gather(failure);
   const std::vector<std::string> hosts = gather(host_);
-  std::string message = failures[first].substr(1);
+  std::string message = failures[first]->message;
   if (blame == Blame::rank && std::ranges::count(failures, failures[first]) != size_) {
     message += fmt::format(" (rank {} on {})", first, hosts[first]);
   }
-  throw SharedError(static_cast<ExitStatus>(failures[first][0] - '0'), message);
+  throw SharedError(failures[first]->status, message);
 }
 
 void World::together(const std::function<void()>& work) const { share_failure(work, Blame::rank); }
@@ -86,16 +94,13 @@ void World::on_root(const std::function<void()>& work) const {
       is_root() ? work : [] {}, Blame::nobody);
 }
 
-std::string World::from_root(const std::function<std::string()>& work) const {
-  std::string result;
-  on_root([&] { result = work(); });
-  if (size_ == 1) return result;
+std::string World::broadcast_bytes(std::string bytes) const {
   const progress::Waiting waiting;
-  int size = narrow<int>(result.size());
+  int size = narrow<int>(bytes.size());
   MPI_Bcast(&size, 1, MPI_INT, 0, MPI_COMM_WORLD);
-  result.resize(size);
-  MPI_Bcast(result.data(), size, MPI_CHAR, 0, MPI_COMM_WORLD);
-  return result;
+  bytes.resize(size);
+  MPI_Bcast(bytes.data(), size, MPI_CHAR, 0, MPI_COMM_WORLD);
+  return bytes;
 }
 
 void World::sum(std::span<double> values) const { reduce_in_place(size_, values, MPI_DOUBLE, MPI_SUM); }
@@ -107,25 +112,17 @@ int64_t World::minimum(int64_t value) const {
   return value;
 }
 
-std::vector<std::string> World::gather(const std::string& text) const {
-  if (size_ == 1) return {text};
+std::vector<std::string> World::gather_bytes(const std::string& bytes) const {
   const progress::Waiting waiting;
-  const int count = narrow<int>(text.size());
+  const int count = narrow<int>(bytes.size());
   std::vector<int> counts(size_);
   MPI_Allgather(&count, 1, MPI_INT, counts.data(), 1, MPI_INT, MPI_COMM_WORLD);
   const std::vector<int> starts = starts_of(counts);
   std::string joined(starts.back(), '\0');
-  MPI_Allgatherv(text.data(), count, MPI_CHAR, joined.data(), counts.data(), starts.data(), MPI_CHAR, MPI_COMM_WORLD);
-  std::vector<std::string> texts(size_);
-  for (int rank = 0; rank < size_; ++rank) texts[rank] = joined.substr(starts[rank], counts[rank]);
-  return texts;
-}
-
-std::vector<std::string> World::gather_on_host(const std::string& text) const {
-  const std::vector<std::string> all = gather(text);
-  std::vector<std::string> local(neighbours_.size());
-  std::ranges::transform(neighbours_, local.begin(), [&](int rank) { return all[rank]; });
-  return local;
+  MPI_Allgatherv(bytes.data(), count, MPI_CHAR, joined.data(), counts.data(), starts.data(), MPI_CHAR, MPI_COMM_WORLD);
+  std::vector<std::string> by_rank(size_);
+  for (int rank = 0; rank < size_; ++rank) by_rank[rank] = joined.substr(starts[rank], counts[rank]);
+  return by_rank;
 }
 
 std::vector<int32_t> World::exchange(const std::vector<int32_t>& words, const std::vector<int>& counts) const {

@@ -1,3 +1,5 @@
+// The job's ranks, and all that they say to each other through MPI. Gradients alone take another way: see
+// device/communicator.h.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/message.h"
 #include "core/errors.h"
 
 namespace bert {
@@ -16,7 +19,7 @@ class SharedError : public Error {
   using Error::Error;
 };
 
-// The job's ranks, from MPI_Init to MPI_Finalize. Only the main thread may use it, and MPI sees only host memory.
+// It lives from MPI_Init to MPI_Finalize. Only the main thread may use it, and MPI sees only host memory.
 // Every member but the getters and abort() must be called by all ranks.
 class World {
  public:
@@ -41,18 +44,40 @@ class World {
 
   // Runs `work`, which must not communicate. If it throws on any rank, all ranks throw the first one's error.
   void together(const std::function<void()>& work) const;
-  // The same for work that rank 0 does for everyone. All ranks get its result.
-  std::string from_root(const std::function<std::string()>& work) const;
+  // The same for work that rank 0 does for everyone.
   void on_root(const std::function<void()>& work) const;
+
+  // These three carry any value that cluster/message.h can. The first gives all ranks the result of rank 0's work.
+  template <class Work, class Value = std::invoke_result_t<Work>>
+  Value from_root(const Work& work) const {
+    Value value{};
+    on_root([&] { value = work(); });
+    if (size_ > 1) value = from_message<Value>(broadcast_bytes(to_message(value)));
+    return value;
+  }
+  // Every rank's value, by rank.
+  template <class Value>
+  std::vector<Value> gather(const Value& mine) const {
+    if (size_ == 1) return {mine};
+    std::vector<Value> all;
+    for (const std::string& bytes : gather_bytes(to_message(mine))) all.push_back(from_message<Value>(bytes));
+    return all;
+  }
+  // Only those of this host's ranks.
+  template <class Value>
+  std::vector<Value> gather_on_host(const Value& mine) const {
+    const std::vector<Value> all = gather(mine);
+    std::vector<Value> local;
+    local.reserve(neighbours_.size());
+    for (const int rank : neighbours_) local.push_back(all[rank]);
+    return local;
+  }
 
   void sum(std::span<double> values) const;
   void sum(std::span<int64_t> values) const;
   void sum(std::span<int32_t> values) const;
   int64_t minimum(int64_t value) const;
   int64_t maximum(int64_t value) const { return -minimum(-value); }
-  // Every rank's text, by rank; or only those of this host's ranks.
-  std::vector<std::string> gather(const std::string& text) const;
-  std::vector<std::string> gather_on_host(const std::string& text) const;
   // Sends each rank its run of `counts[rank]` words, and returns the runs that arrive, end to end.
   std::vector<int32_t> exchange(const std::vector<int32_t>& words, const std::vector<int>& counts) const;
 
@@ -62,6 +87,8 @@ class World {
  private:
   enum class Blame { rank, nobody };
   void share_failure(const std::function<void()>& work, Blame blame) const;
+  std::string broadcast_bytes(std::string bytes) const;
+  std::vector<std::string> gather_bytes(const std::string& bytes) const;
 
   bool has_mpi_;
   int rank_ = 0;

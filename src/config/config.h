@@ -1,4 +1,6 @@
-// A run's settings. docs/configuration.md describes each key.
+// A run's settings, as read from its config file and command line. Nothing changes them afterwards: what depends on the
+// data or the device is in a PhasePlan. config/keys.cpp has a row for each key, and a field's initial value here is
+// that key's default.
 #pragma once
 
 #include <cstdint>
@@ -26,13 +28,11 @@ struct PhaseConfig {
   int64_t sequence_length = 0;
   int64_t global_batch_size = 0;
   std::optional<int64_t> micro_batch_size;  // absent: auto
-  std::optional<double> epochs;             // sets schedule.steps once the data is known
+  std::optional<double> epochs;             // in place of schedule.steps
   Schedule schedule;
   bool reset_optimizer = true;
-  bool sentence_task = true;
-  // These two matter only for shards that are not pre-masked.
-  std::optional<SentenceTask> pairing;  // absent: auto
-  Masking masking = Masking::token;
+  std::optional<SentenceTask> sentence_task;  // absent: auto
+  Masking masking = Masking::token;           // for shards that are not pre-masked
 };
 
 // An interval of 0 means never.
@@ -58,11 +58,9 @@ enum class DataNeed { required, optional };
 struct Config {
   static Config load(const Path& path, const std::vector<std::string>& overrides, DataNeed data = DataNeed::required);
   // For a program whose one phase has its keys at the top level, beside `own_keys`. There, epochs may be 0.
-  static Config with_one_phase(const Setting& root, std::vector<std::string> own_keys);
+  static Config with_one_phase(const Setting& root, std::vector<std::string> own_keys, Config defaults);
 
-  AttentionShape attention_shape() const {
-    return {model.hidden_size, model.num_attention_heads, model.attention_probs_dropout_prob};
-  }
+  AttentionShape attention_shape() const;
 
   Path output_dir = "runs/bert-large-pretraining";
   uint64_t seed = 42;
@@ -71,8 +69,9 @@ struct Config {
   bool self_check = true;
   TuningRequest tuning;
   int64_t loss_scale_growth_steps = 500;
-  std::optional<TokenizerFiles> tokenizer;
-  std::optional<Path> missing_tokenizer;  // only with DataNeed::optional
+  std::optional<Path> tokenizer_path;       // as given
+  std::optional<TokenizerFiles> tokenizer;  // from there, or else init_from's
+  std::optional<Path> missing_tokenizer;    // only with DataNeed::optional
   std::optional<Path> init_from;
   ModelConfig model;
   OptimizerConfig optimizer;
@@ -83,6 +82,9 @@ struct Config {
 };
 
 // For a program that is given KEY=VALUE arguments and no config file.
-DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, const DeviceRequest& defaults);
+DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, DeviceRequest defaults);
+
+// For --list-keys: every key of a run, with its default.
+KeyValues all_keys(const Config& defaults, const std::string& phase_prefix);
 
 }  // namespace bert

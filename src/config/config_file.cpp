@@ -86,8 +86,6 @@ void refuse_look_alikes(const std::string& text, const Path& path) {
       complaint = "it has a non-breaking space, as text copied from a web page may. Type plain spaces";
     } else if (has(": \u201C") || has(": \u2018") || has("- \u201C") || has("- \u2018")) {
       complaint = "it has typographic quotes. Use plain ones";
-    } else if (!is_utf8(code)) {
-      complaint = "it is not UTF-8. Save the file as UTF-8";
     }
     if (complaint != nullptr) reject("{} line {}: {}", path.string(), number, complaint);
   }

@@ -1,65 +1,125 @@
 #include "config/recipe.h"
 
-#include <array>
+#include <set>
 
-#include "core/json.h"
+#include "config/keys.h"
 
 namespace bert {
 namespace {
 
-std::pair<std::string, std::string> length_entry(const PhaseConfig& phase) {
-  return {"phase.length",
-          phase.epochs ? fmt::format("{} epochs", *phase.epochs) : fmt::format("{} steps", phase.schedule.steps)};
+constexpr const char* kLengthEntry = "phase.length";
+constexpr const char* kDataEntry = "phase.train_data";
+constexpr const char* kSentenceTaskEntry = "phase.sentence_task";
+constexpr const char* kClassesEntry = "model.architectures";
+
+void add_entries(Recipe& recipe, const KeyValues& keys, KeyRole least_role) {
+  for (const KeyValue& key : keys) {
+    if (key.role >= least_role && !key.value.is_null()) recipe[key.name] = key.text();
+  }
+}
+
+std::string length_of(const PhaseConfig& phase) {
+  return phase.epochs ? fmt::format("{} epochs", *phase.epochs) : fmt::format("{} steps", phase.schedule.steps);
+}
+
+std::string fingerprint_of_tokenizer(const Config& config) {
+  return config.tokenizer ? config.tokenizer->fingerprint : "none";
+}
+
+// A model's values are written as in its config.json, lists and objects included.
+void add_model_entries(Recipe& recipe, const Json& config_json) {
+  for (const auto& [key, value] : config_json.items()) {
+    recipe["model." + key] = value.is_string() ? value.get<std::string>() : json_line(value);
+  }
+}
+
+// The part that follows from the tables of keys.
+Recipe recipe_of_keys(const Config& config, const PhaseConfig& phase) {
+  Recipe recipe;
+  add_entries(recipe, values_of(run_keys(), config), KeyRole::recipe);
+  KeyValues of_phase = values_of(phase_keys(), phase, "phase.");
+  // Two keys that exclude each other have one entry between them.
+  std::erase_if(of_phase, [](const KeyValue& key) {
+    return key.rival == "steps" || key.rival == "epochs" || key.rival.starts_with("warmup_");
+  });
+  add_entries(recipe, of_phase, KeyRole::recipe);
+  const Schedule& schedule = phase.schedule;
+  recipe[kLengthEntry] = length_of(phase);
+  recipe["phase.warmup"] = schedule.warmup_ratio ? fmt::format("ratio {}", *schedule.warmup_ratio)
+                                                 : fmt::format("{} steps", schedule.warmup_steps);
+  return recipe;
+}
+
+bool lies_in(RecipePart part, const std::string& key) {
+  switch (part) {
+    case RecipePart::model:
+      return key == "tokenizer" || key.starts_with("model.");
+    case RecipePart::without_data:
+      return key != kDataEntry && key != kSentenceTaskEntry;
+    case RecipePart::all:
+      return true;
+  }
+  fail("a recipe has no such part");
 }
 
 }  // namespace
 
-Recipe model_recipe(const Config& config) {
-  Recipe recipe = {{"tokenizer", config.tokenizer ? config.tokenizer->fingerprint : "none"}};
-  const Json model = Json::parse(config.model.to_json());
-  for (const auto& [key, value] : model.items()) {
-    if (!value.is_array()) recipe["model." + key] = value.is_string() ? value.get<std::string>() : value.dump();
-  }
+Recipe phase_recipe(const Config& config, const ModelDefinition& model, const PhaseConfig& phase,
+                    const PhaseData& data) {
+  Recipe recipe = recipe_of_keys(config, phase);
+  add_model_entries(recipe, model.to_json());
+  recipe["tokenizer"] = fingerprint_of_tokenizer(config);
+  recipe[kDataEntry] = data.fingerprint;
+  recipe[kSentenceTaskEntry] = fmt::format("{}", data.has_sentence_task);
   return recipe;
 }
 
-Recipe phase_recipe(const Config& config, const PhaseConfig& phase, const std::string& data_fingerprint) {
-  constexpr std::array kDecayNames = {"linear", "sqrt", "cosine", "constant"};
-  Recipe recipe = model_recipe(config);
-  const auto put = [&](const char* key, const auto& value) { recipe[key] = fmt::format("{}", value); };
-  const OptimizerConfig& optimizer = config.optimizer;
-  const Schedule& schedule = phase.schedule;
-  put("seed", config.seed);
-  put("optimizer.name", optimizer.kind == OptimizerConfig::Kind::lamb ? "lamb" : "adamw");
-  put("optimizer.beta1", optimizer.beta1);
-  put("optimizer.beta2", optimizer.beta2);
-  put("optimizer.epsilon", optimizer.epsilon);
-  put("optimizer.weight_decay", optimizer.weight_decay);
-  put("optimizer.max_grad_norm", optimizer.max_grad_norm);
-  put("optimizer.bias_correction", optimizer.bias_correction);
-  put("phase.train_data", data_fingerprint);
-  put("phase.sequence_length", phase.sequence_length);
-  put("phase.global_batch_size", phase.global_batch_size);
-  put("phase.learning_rate", schedule.peak_rate);
-  put("phase.schedule", kDecayNames.at(static_cast<size_t>(schedule.decay)));
-  put("phase.warmup", schedule.warmup_ratio ? fmt::format("ratio {}", *schedule.warmup_ratio)
-                                            : fmt::format("{} steps", schedule.warmup_steps));
-  put("phase.sentence_task", phase.sentence_task);
-  recipe.insert(length_entry(phase));
-  return recipe;
+std::vector<std::string> changes_since(const Recipe& saved, const Recipe& current, const Family& family,
+                                       RecipePart part) {
+  Recipe defaults = recipe_of_keys({}, {});
+  add_model_entries(defaults, ModelConfig::defaults_of(family).to_json());
+  Recipe before = saved;
+  Recipe after = current;
+  before.merge(defaults);
+  // This one has no default, and early checkpoints lack it.
+  if (const auto classes = current.find(kClassesEntry); classes != current.end()) before.insert(*classes);
+  for (Recipe* recipe : {&before, &after}) {
+    std::erase_if(*recipe, [&](const auto& entry) { return !lies_in(part, entry.first); });
+  }
+  return differences(before, after);
 }
 
 bool has_same_length(const Recipe& saved, const PhaseConfig& phase) {
-  return differences(saved, {length_entry(phase)}).empty();
+  const auto length = saved.find(kLengthEntry);
+  return length == saved.end() || length->second == length_of(phase);
 }
 
-std::vector<std::string> differences(const Recipe& saved, const Recipe& current) {
+Recipe shared_settings(const Config& config) {
+  Recipe settings = {{"tokenizer", fingerprint_of_tokenizer(config)}};
+  add_model_entries(settings, config.model.to_json());
+  add_entries(settings, values_of(run_keys(), config), KeyRole::shared);
+  for (const PhaseConfig& phase : config.phases) {
+    add_entries(settings, values_of(phase_keys(), phase, phase.key_prefix), KeyRole::shared);
+    // Only rank 0 reads the paths, but all ranks evaluate if there are any.
+    settings[phase.key_prefix + "eval_data"] = counted(std::ssize(phase.eval_data.paths), "path");
+  }
+  return settings;
+}
+
+std::vector<std::string> differences(const Recipe& before, const Recipe& after) {
+  std::set<std::string> keys;
+  for (const Recipe* recipe : {&before, &after}) {
+    for (const auto& [key, value] : *recipe) keys.insert(key);
+  }
+  const auto value_in = [](const Recipe& recipe, const std::string& key) {
+    return recipe.contains(key) ? std::optional(recipe.at(key)) : std::nullopt;
+  };
   std::vector<std::string> changed;
-  for (const auto& [key, value] : current) {
-    const auto before = saved.find(key);
-    if (before != saved.end() && before->second != value) {
-      changed.push_back(fmt::format("{}: {} -> {}", key, before->second, value));
-    }
+  for (const std::string& key : keys) {
+    const auto old_value = value_in(before, key);
+    const auto new_value = value_in(after, key);
+    if (old_value == new_value) continue;
+    changed.push_back(fmt::format("{}: {} -> {}", key, old_value.value_or("not set"), new_value.value_or("not set")));
   }
   return changed;
 }

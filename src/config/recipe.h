@@ -1,3 +1,5 @@
+// The recipe is the settings that decide what is learned. Each checkpoint stores it, and a resume is refused if it has
+// changed, unless the user accepts that.
 #pragma once
 
 #include <map>
@@ -5,20 +7,40 @@
 #include <vector>
 
 #include "config/config.h"
+#include "model/model_definition.h"
 
 namespace bert {
 
-// The settings that decide what is learned, as text by dotted key.
+// Text by dotted key. Checkpoints hold it, so the names and the way that values are written must not change.
 using Recipe = std::map<std::string, std::string>;
 
-// What must hold from one phase to the next: the model and its vocabulary.
-Recipe model_recipe(const Config& config);
-// That, and all else that decides what one phase learns.
-Recipe phase_recipe(const Config& config, const PhaseConfig& phase, const std::string& data_fingerprint);
+// What is known of a phase only once its data is open.
+struct PhaseData {
+  std::string fingerprint;
+  bool has_sentence_task = false;
+};
+
+Recipe phase_recipe(const Config& config, const ModelDefinition& model, const PhaseConfig& phase,
+                    const PhaseData& data);
+
+// How much of two recipes is compared.
+enum class RecipePart {
+  model,         // what must hold from one phase to the next: the model and its vocabulary
+  without_data,  // all but the PhaseData
+  all,
+};
+
+// "key: old -> new" for each difference. A key that `saved` lacks may be newer than that checkpoint, and is taken to
+// have had its default.
+std::vector<std::string> changes_since(const Recipe& saved, const Recipe& current, const Family& family,
+                                       RecipePart part);
 
 // Whether `saved` has the phase's number of steps or epochs.
 bool has_same_length(const Recipe& saved, const PhaseConfig& phase);
-// "key: old -> new" for each key of `current` that `saved` has another value for.
-std::vector<std::string> differences(const Recipe& saved, const Recipe& current);
+
+// All that the ranks of one job must agree on.
+Recipe shared_settings(const Config& config);
+// "key: old -> new" for each key that has two values, or is on one side only.
+std::vector<std::string> differences(const Recipe& before, const Recipe& after);
 
 }  // namespace bert

@@ -15,7 +15,7 @@
 namespace bert {
 namespace {
 
-// How many bytes at the start are whole characters of UTF-8. It passes over ASCII 32 bytes at a time.
+// How many bytes at the start are whole characters of UTF-8. It skips ASCII 32 bytes at a time.
 size_t count_utf8(std::string_view bytes) {
   size_t at = 0;
   for (std::array<uint64_t, 4> words{}; at < bytes.size();) {
@@ -24,7 +24,7 @@ size_t count_utf8(std::string_view bytes) {
     if (end < bytes.size() && ((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080) == 0) at = end;
     for (size_t next = at; at < end; at = next) {
       UChar32 code = 0;
-      U8_NEXT(bytes.data(), next, bytes.size(), code);
+      U8_NEXT(bytes.data(), next, bytes.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro
       if (code < 0) return at;
     }
   }
@@ -51,7 +51,8 @@ std::string with_line_feeds(std::string_view rest) {
 TextDecoder::TextDecoder(std::string_view start) {
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
-  ucsdet_setText(detector.getAlias(), start.data(), static_cast<int32_t>(start.substr(0, 32).size()), &status);
+  const std::string sample(start.substr(0, 32));
+  ucsdet_setText(detector.getAlias(), sample.data(), narrow<int32_t>(sample.size()), &status);
   const UCharsetMatch* match = start.empty() ? nullptr : ucsdet_detect(detector.getAlias(), &status);
   // ICU goes by the byte-order mark, or else by the zero bytes of wide text. Only a form of Unicode is accepted.
   const std::string name =
@@ -70,9 +71,10 @@ void TextDecoder::decode(std::string_view bytes, bool is_last, std::string& text
     UErrorCode status = U_ZERO_ERROR;
     // Valid UTF-8 is only copied: converting it to UTF-16 and back would slow bert_data encode.
     const bool can_copy = encoding == "UTF-8" && ucnv_toUCountPending(converter_.get(), &status) == 0;
-    const char* source = bytes.data() + (can_copy ? count_utf8(bytes) : 0);
-    text.append(bytes.data(), source);
-    const size_t end = std::min(source - bytes.data() + kSliceBytes, bytes.size());
+    const size_t copied = can_copy ? count_utf8(bytes) : 0;
+    text.append(bytes.substr(0, copied));
+    const char* source = bytes.data() + copied;
+    const size_t end = std::min(copied + kSliceBytes, bytes.size());
     UChar* target = units.data();
     ucnv_toUnicode(converter_.get(), &target, units.data() + units.size(), &source, bytes.data() + end, nullptr,
                    /*flush=*/is_last && end == bytes.size() ? 1 : 0, &status);

@@ -1,3 +1,4 @@
+// The two ways to throw an error. Which one is used decides the program's exit status.
 #pragma once
 
 #include <fmt/format.h>

@@ -1,3 +1,4 @@
+// The exit statuses, and the exception that carries one.
 // It needs no library, so that the CUDA kernels build with nvcc alone. core/errors.h has the usual ways to throw.
 #pragma once
 

@@ -1,3 +1,4 @@
+// Reading and writing files so that a kill or a full disk never leaves half of one, and their checksums.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Conversions between fp32 and the two 16-bit formats on the host, for files and for checks of a GPU.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Lets one function be compiled for both the host and the GPU.
 #pragma once
 
 // Marks what CUDA kernels share with host code. Headers that use it must stay C++17.

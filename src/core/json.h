@@ -1,3 +1,4 @@
+// Reading and writing JSON, with errors that name the file.
 #pragma once
 
 #include <nlohmann/json.hpp>

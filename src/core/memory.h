@@ -1,3 +1,4 @@
+// Large blocks of host memory, for arenas and for the copy that a checkpoint is written from.
 #pragma once
 
 #include <sys/mman.h>

@@ -1,3 +1,5 @@
+// A micro-batch as the model takes it. A micro-batch is the sequences that go through the model at once on one rank; a
+// step adds up the gradients of several. Its tokens lie end to end, so no arithmetic is spent on padding.
 #pragma once
 
 #include <cstdint>
@@ -5,22 +7,24 @@
 
 namespace bert {
 
-// The most that one pass may hold. Memory is planned from this.
-struct BatchLimits {
-  int64_t sequences = 0;
-  int64_t length = 0;
-  int64_t predictions = 0;  // per sequence
-  bool sentence_task = true;
-};
-
-// What one pass holds in all.
+// What one micro-batch holds in all.
 struct MicroBatchCounts {
   int64_t sequences = 0;
   int64_t tokens = 0;
   int64_t masked_tokens = 0;
 };
 
-// One pass's sequences on the host, laid end to end with no padding between them. B sequences, N token rows, K rows
+// The most that one micro-batch may hold. Memory is planned from this.
+struct BatchLimits {
+  MicroBatchCounts largest() const { return {sequences, sequences * length, sequences * predictions}; }
+
+  int64_t sequences = 0;
+  int64_t length = 0;
+  int64_t predictions = 0;    // masked positions in one sequence
+  bool sentence_task = true;  // whether the head reads each sequence's first token
+};
+
+// The sequences on the host, laid end to end with no padding between them. B sequences, N token rows, K rows
 // kept by the last layer. A back end may want row counts rounded up; the filler rows hold kFiller.
 struct PackedBatch {
   static constexpr int32_t kFiller = -1;

@@ -1,3 +1,4 @@
+// Background work at a fixed interval, such as the lease's heartbeat.
 #pragma once
 
 #include <chrono>

@@ -34,10 +34,21 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   return std::nullopt;
 }
 
-std::string describe(const Interval& interval) {
-  std::string text = fmt::format("{} {}", interval.includes_low ? "at least" : "above", interval.low);
-  if (interval.high == kNonNegative.high) return text;
-  return fmt::format("{} and {} {}", text, interval.includes_high ? "at most" : "below", interval.high);
+Setting from_json_value(const nlohmann::json& value, const std::string& origin, int depth) {
+  constexpr int kMaxDepth = 64;
+  if (depth > kMaxDepth) reject("{} is nested over {} levels deep. Check that it is a config", origin, kMaxDepth);
+  Setting setting{.origin = origin};
+  if (value.is_structured()) {
+    setting.kind = value.is_array() ? Setting::Kind::list : Setting::Kind::map;
+    for (const auto& [key, child] : value.items()) {
+      setting.children.push_back(from_json_value(child, origin, depth + 1));
+      if (value.is_object()) setting.children.back().key = key;
+    }
+  } else if (!value.is_null()) {
+    setting.kind = Setting::Kind::text;
+    setting.text = value.is_string() ? value.get<std::string>() : value.dump();
+  }
+  return setting;
 }
 
 Path to_path(std::string text) {
@@ -65,17 +76,12 @@ void Setting::put_default(const std::string& child_key, const std::string& value
     put({.kind = Kind::text, .key = child_key, .origin = origin, .text = value});
 }
 
-Setting read_json_settings(const Path& path) {
-  Setting map{.kind = Setting::Kind::map, .origin = path.string()};
-  const nlohmann::json object = read_json_object(path);
-  for (const auto& [key, value] : object.items()) {
-    if (value.is_structured()) continue;
-    map.children.push_back({.kind = value.is_null() ? Setting::Kind::empty : Setting::Kind::text,
-                            .key = key,
-                            .origin = map.origin,
-                            .text = value.is_string() ? value.get<std::string>() : value.dump()});
-  }
-  return map;
+Setting read_json_settings(const Path& path) { return from_json_value(read_json_object(path), path.string(), 0); }
+
+std::string Interval::describe() const {
+  std::string text = fmt::format("{} {}", includes_low ? "at least" : "above", low);
+  if (high == kNonNegative.high) return text;
+  return fmt::format("{} and {} {}", text, includes_high ? "at most" : "below", high);
 }
 
 Section::Section(const Setting& map, std::string name) : map_(&map), name_(std::move(name)) {
@@ -158,7 +164,7 @@ std::optional<double> Section::number(std::string_view key, Interval allowed) co
   }
   const bool low_ok = allowed.includes_low ? *parsed >= allowed.low : *parsed > allowed.low;
   const bool high_ok = allowed.includes_high ? *parsed <= allowed.high : *parsed < allowed.high;
-  if (!low_ok || !high_ok) refuse(key, fmt::format("is {}. Use a finite number {}", *value, describe(allowed)));
+  if (!low_ok || !high_ok) refuse(key, fmt::format("is {}. Use a finite number {}", *value, allowed.describe()));
   return parsed;
 }
 
@@ -171,11 +177,6 @@ std::optional<int64_t> Section::integer(std::string_view key, int64_t low, int64
   }
   if (*parsed < low || *parsed > high) refuse(key, fmt::format("is {}. Use a value from {} to {}", *value, low, high));
   return parsed;
-}
-
-std::optional<int64_t> Section::integer_or_auto(std::string_view key, int64_t low, int64_t high) const {
-  if (to_lower(trim(text(key).value_or(""))) == "auto") return std::nullopt;
-  return integer(key, low, high);
 }
 
 std::optional<size_t> Section::choice_index(std::string_view key, const std::vector<std::string>& names) const {

@@ -31,11 +31,13 @@ struct Setting {
   void put_default(const std::string& child_key, const std::string& value);
 };
 
-// A JSON file's top-level keys. Nested values are left out.
+// A JSON file, such as a model's config.json, with its nested lists and objects.
 Setting read_json_settings(const Path& path);
 
 // The values that a number may take.
 struct Interval {
+  std::string describe() const;
+
   double low = 0;
   double high = std::numeric_limits<double>::max();
   bool includes_low = true;
@@ -64,15 +66,7 @@ class Section {
   std::optional<bool> flag(std::string_view key) const;
   std::optional<double> number(std::string_view key, Interval allowed) const;
   std::optional<int64_t> integer(std::string_view key, int64_t low, int64_t high) const;
-  std::optional<int64_t> integer_or_auto(std::string_view key, int64_t low, int64_t high) const;
-
-  template <class T>
-  std::optional<T> choice(std::string_view key, std::initializer_list<std::pair<const char*, T>> options) const {
-    std::vector<std::string> names;
-    for (const auto& option : options) names.emplace_back(option.first);
-    const std::optional<size_t> index = choice_index(key, names);
-    return index ? std::optional<T>(options.begin()[*index].second) : std::nullopt;
-  }
+  // Which of these words the value is, in any letter case.
   std::optional<size_t> choice_index(std::string_view key, const std::vector<std::string>& names) const;
 
   // "run.yaml line 7: phases.1.steps"

@@ -1,3 +1,4 @@
+// A shuffle that gives the same order with every compiler, so that a run can be resumed by another build.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,4 @@
+// Measures elapsed time on the host.
 #pragma once
 
 #include <chrono>

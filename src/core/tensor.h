@@ -1,3 +1,4 @@
+// The one type that names a piece of a device's memory, and the number formats that it may hold.
 #pragma once
 
 #include <cstddef>

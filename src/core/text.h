@@ -1,3 +1,4 @@
+// Small operations on strings, and the formats of counts, sizes and times in messages.
 #pragma once
 
 #include <cstdint>

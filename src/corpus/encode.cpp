@@ -3,7 +3,6 @@
 #include "core/log.h"
 #include "core/stopwatch.h"
 #include "corpus/commands.h"
-#include "corpus/exchange.h"
 #include "corpus/output_folder.h"
 #include "corpus/shard_plan.h"
 #include "corpus/spooling.h"
@@ -12,6 +11,9 @@
 #include "data/token_shard.h"
 
 namespace bert {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextQuality::Counts, tokens, unknown, units, distinct)
+
 namespace {
 
 // A block is several times the longest document, so that it always has two: negative pairs are drawn within a block.
@@ -94,10 +96,10 @@ TextQuality write_shards(const World& world, int threads, const std::vector<Plan
       write_shard(plan[index], spool, tokenizer, quality, worker);
     }
     const std::lock_guard lock(mutex);
-    own.add_serialized(quality.serialize());
+    own.add(quality.counts());
   });
   TextQuality whole(tokenizer.unk_id(), kQualitySlots);
-  for (const std::string& text : world.gather(own.serialize())) whole.add_serialized(text);
+  for (const TextQuality::Counts& counts : world.gather(own.counts())) whole.add(counts);
   return whole;
 }
 
@@ -146,8 +148,8 @@ void run_encode(const World& world, const Conversion& conversion, const Tokenize
   const int threads = conversion.count_threads(world);
   const Spool spool =
       spool_text(world, threads, std::move(input), *tokenizer, OutputFolder::work_folder_of(conversion.output));
-  const auto plan = from_bytes<PlannedShard>(
-      world.from_root([&] { return to_bytes(plan_shards(spool, options.holdout_share, options.most_shards)); }));
+  const std::vector<PlannedShard> plan =
+      world.from_root([&] { return plan_shards(spool, options.holdout_share, options.most_shards); });
   const TextQuality quality = write_shards(world, threads, plan, spool, *tokenizer);
   world.on_root([&] { folder->publish(); });
   log_summary(plan);

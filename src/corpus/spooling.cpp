@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <mutex>
 #include <numeric>
-#include <sstream>
 #include <utility>
 
-#include "corpus/exchange.h"
+#include "cluster/world.h"
 #include "corpus/team.h"
 #include "corpus/text/text_reader.h"
 
 namespace bert {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FilePart, path, begin, end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputReport, files_by_form, invalid_bytes_by_file)
+
 namespace {
 
 struct Task {
@@ -18,30 +21,18 @@ struct Task {
   int64_t bytes = 0;
   int64_t number = 0;
 };
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Task, part, bytes, number)
 
-std::string divide_files(const std::vector<Path>& files, int ranks) {
+std::vector<Task> divide_files(const std::vector<Path>& files, int ranks) {
   std::vector<int64_t> sizes(files.size());
   std::ranges::transform(files, sizes.begin(), [](const Path& file) { return InputFile(file).size(); });
   const int64_t part_bytes =
       std::clamp<int64_t>(std::reduce(sizes.begin(), sizes.end()) / ranks / 4, 16 << 10, 64 << 20);
-  std::string listing;
-  for (size_t i = 0; i < files.size(); ++i) {
-    for (const auto& [path, begin, end] : LineReader::divide(files[i], part_bytes)) {
-      listing += fmt::format("{} {} {} {}{}", begin, end, std::min(end, sizes[i]) - begin, path.string(), '\0');
-    }
-  }
-  return listing;
-}
-
-// Rank 0 divides the files, and every rank learns of all the parts.
-std::vector<Task> list_tasks(const World& world, const std::vector<Path>& files) {
-  std::istringstream listing(world.from_root([&] { return divide_files(files, world.size()); }));
   std::vector<Task> tasks;
-  std::string path;
-  for (Task task; std::getline((listing >> task.part.begin >> task.part.end >> task.bytes).ignore(), path, '\0');
-       ++task.number) {
-    task.part.path = path;
-    tasks.push_back(task);
+  for (size_t i = 0; i < files.size(); ++i) {
+    for (const FilePart& part : LineReader::divide(files[i], part_bytes)) {
+      tasks.push_back({part, std::min(part.end, sizes[i]) - part.begin, std::ssize(tasks)});
+    }
   }
   return tasks;
 }
@@ -104,7 +95,7 @@ class Dealer {
 Spool spool_text(const World& world, int threads, TextInput input, const Tokenizer& tokenizer, const Path& folder) {
   std::vector<Task> own;
   std::vector<int64_t> loads(world.size());
-  const std::vector<Task> tasks = list_tasks(world, input.files);
+  const std::vector<Task> tasks = world.from_root([&] { return divide_files(input.files, world.size()); });
   input.files.clear();
   for (const Task& task : tasks) {
     if (task.part.begin == 0) input.files.push_back(task.part.path);
@@ -134,9 +125,11 @@ Spool spool_text(const World& world, int threads, TextInput input, const Tokeniz
     }
   });
   InputReport whole;
-  for (const std::string& text : world.gather(report.serialize())) whole.add(InputReport::parse(text));
+  for (const InputReport& part : world.gather(report)) whole.add(part);
   whole.log();
-  spool.set_entries(gather_all(world, entries));
+  std::vector<SpoolEntry> all_entries;
+  for (const auto& part : world.gather(entries)) all_entries.insert(all_entries.end(), part.begin(), part.end());
+  spool.set_entries(std::move(all_entries));
   return spool;
 }
 

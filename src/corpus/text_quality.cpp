@@ -5,7 +5,6 @@
 
 #include "core/files.h"
 #include "core/log.h"
-#include "corpus/exchange.h"
 
 namespace bert {
 
@@ -49,16 +48,11 @@ void TextQuality::add_unit(std::span<const int32_t> tokens) {
   distinct_.add(hash_of({reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()}));
 }
 
-std::string TextQuality::serialize() const {
-  return to_bytes(std::vector{tokens_, unknown_, units_}) + to_bytes(distinct_.state());
-}
-
-void TextQuality::add_serialized(const std::string& text) {
-  const auto words = from_bytes<uint64_t>(text);
-  tokens_ += words[0];
-  unknown_ += words[1];
-  units_ += words[2];
-  distinct_.add_state(std::span(words).subspan(3));
+void TextQuality::add(const Counts& other) {
+  tokens_ += other.tokens;
+  unknown_ += other.unknown;
+  units_ += other.units;
+  distinct_.add_state(other.distinct);
 }
 
 double TextQuality::unknown_share() const {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 namespace bert {
@@ -35,14 +34,22 @@ class DistinctCounter {
 // The two signs of text that will not train well: unknown tokens, and repeats.
 class TextQuality {
  public:
+  struct Counts {
+    uint64_t tokens = 0;
+    uint64_t unknown = 0;
+    uint64_t units = 0;
+    std::vector<uint64_t> distinct;
+  };
+
   // The more slots, the more exact the share of repeats.
   TextQuality(std::optional<int32_t> unk_id, size_t slots) : unk_id_(unk_id), distinct_(slots) {}
 
   void add_tokens(std::span<const int32_t> tokens);
   // A sentence or a sequence.
   void add_unit(std::span<const int32_t> tokens);
-  std::string serialize() const;
-  void add_serialized(const std::string& text);
+  // To join what several threads or ranks have seen.
+  Counts counts() const { return {tokens_, unknown_, units_, distinct_.state()}; }
+  void add(const Counts& other);
 
   double unknown_share() const;
   double duplicate_share() const;

@@ -6,22 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "data/block_source.h"
 #include "data/masker.h"
 #include "data/token_block.h"
 
 namespace bert {
-
-// Samples in blocks: the unit that is read, and that an epoch shuffles first.
-class BlockSource {
- public:
-  virtual ~BlockSource() = default;
-
-  virtual std::vector<int64_t> block_sizes() const = 0;
-  // Whether a block's samples depend on the epoch's key.
-  virtual bool is_drawn_afresh() const { return false; }
-  // May be called from any thread.
-  virtual Samples read_block(int64_t block, uint64_t epoch_key) const = 0;
-};
 
 // For shards that are not pre-masked.
 struct Sampling {
@@ -43,6 +32,7 @@ class Dataset final : public BlockSource {
   const std::vector<Shard>& shards() const { return shards_; }
   // The samples of an epoch.
   int64_t rows() const { return rows_; }
+  SentenceTask sentence_task() const { return task_; }
   // Of the token shards alone.
   const BlockCounts& text() const { return text_; }
   // Upper bounds for one sample.

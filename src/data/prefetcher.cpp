@@ -4,7 +4,7 @@
 
 namespace bert {
 
-Prefetcher::Prefetcher(const BlockSource& source, const ReadingPlan& plan)
+Prefetcher::Prefetcher(const SampleSource& source, const ReadingPlan& plan)
     : reader_(source, plan), thread_([this, plan](const std::stop_token& stop) { run(stop, plan.batches); }) {}
 
 Samples Prefetcher::next() {

@@ -1,3 +1,4 @@
+// Reads the next batches while the model works on this one, so that a step seldom waits for the disk.
 #pragma once
 
 #include <condition_variable>
@@ -13,7 +14,7 @@ namespace bert {
 // A ShareReader on a thread of its own, which makes no MPI call.
 class Prefetcher {
  public:
-  Prefetcher(const BlockSource& source, const ReadingPlan& plan);
+  Prefetcher(const SampleSource& source, const ReadingPlan& plan);
 
   // Waits for this rank's share of the next batch. Rethrows the fault that kept it from being read.
   Samples next();

@@ -1,3 +1,5 @@
+// The order in which samples are served. It depends only on a key and the block sizes, so any rank can find the sample
+// at any position without reading those before it.
 #pragma once
 
 #include <cstddef>
@@ -6,8 +8,7 @@
 
 namespace bert {
 
-// The endless stream of samples, as a function of a key and the block sizes alone. Each epoch shuffles the blocks and
-// cuts them into windows; each window shuffles its blocks' rows together.
+// Each epoch shuffles the blocks and cuts them into windows. Each window shuffles its blocks' rows together.
 class SampleOrder {
  public:
   static constexpr int64_t kWindowBlocks = 32;

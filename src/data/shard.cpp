@@ -1,11 +1,7 @@
 #include "data/shard.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
-#include <iomanip>
-#include <sstream>
 
 #include "core/tensor.h"
 #include "data/row_shard.h"
@@ -25,28 +21,6 @@ BlockCounts& BlockCounts::operator+=(const BlockCounts& other) {
   tokens += other.tokens;
   one_sentence_documents += other.one_sentence_documents;
   return *this;
-}
-
-std::string ShardHeader::serialize() const {
-  std::ostringstream text;
-  text << static_cast<int>(layout) << ' ' << width << ' ' << predictions << ' ' << file_bytes << ' '
-       << std::quoted(stamp.fingerprint) << std::quoted(stamp.rules);
-  for (const auto [rows, sequences, tokens, lone] : blocks)
-    text << fmt::format(" {} {} {} {}", rows, sequences, tokens, lone);
-  return text.str();
-}
-
-ShardHeader ShardHeader::parse(const std::string& text) {
-  std::istringstream stream(text);
-  ShardHeader header;
-  int layout = 0;
-  stream >> layout >> header.width >> header.predictions >> header.file_bytes >>
-      std::quoted(header.stamp.fingerprint) >> std::quoted(header.stamp.rules);
-  header.layout = static_cast<ShardLayout>(layout);
-  for (BlockCounts block; stream >> block.rows >> block.sequences >> block.tokens >> block.one_sentence_documents;) {
-    header.blocks.push_back(block);
-  }
-  return header;
 }
 
 BlockCounts ShardHeader::total() const {

@@ -40,9 +40,6 @@ struct TokenizerStamp {
 };
 
 struct ShardHeader {
-  // To pass between ranks. It holds no zero byte.
-  std::string serialize() const;
-  static ShardHeader parse(const std::string& text);
   BlockCounts total() const;
 
   ShardLayout layout = ShardLayout::padded;

@@ -1,12 +1,11 @@
+// Cuts a stream of samples into global batches, and reads this rank's share of each.
 #pragma once
 
 #include <cstdint>
-#include <exception>
-#include <map>
-#include <vector>
+#include <memory>
 
-#include "data/dataset.h"
-#include "data/sample_order.h"
+#include "core/errors.h"
+#include "data/sample_stream.h"
 
 namespace bert {
 
@@ -20,37 +19,26 @@ struct ReadingPlan {
   int ranks = 1;
 };
 
-// Reads, batch after batch, the samples that lie in this rank's blocks. It holds at most two windows' blocks.
 class ShareReader {
  public:
-  ShareReader(const BlockSource& source, const ReadingPlan& plan);
+  ShareReader(const SampleSource& source, const ReadingPlan& plan)
+      : stream_(source.open_stream(
+            {plan.order_key, plan.first_position + plan.batches * plan.batch_size, plan.rank, plan.ranks})),
+        batch_size_(narrow<int32_t>(plan.batch_size)) {
+    stream_->seek(plan.first_position);
+  }
 
   // Each sample carries its slot in the global batch.
-  Samples next();
-  // Reads one block that a later batch will need. Returns false if there is none. A fault waits for that batch.
-  bool read_ahead();
+  Samples next() {
+    Samples share;
+    stream_->read(batch_size_, 0, share);
+    return share;
+  }
+  bool read_ahead() { return stream_->read_ahead(); }
 
  private:
-  // A block, and the key of the epoch's samples in it.
-  using Draw = std::pair<int64_t, uint64_t>;
-  struct Loaded {
-    Samples samples;
-    std::exception_ptr fault;
-  };
-
-  void enter_next_window();
-  Draw draw_of(const SampleOrder::Window& window, size_t index) const;
-  const Loaded& load(Draw draw);
-  std::vector<Draw> my_blocks(const SampleOrder::Window& window) const;
-
-  const BlockSource& source_;
-  ReadingPlan plan_;
-  SampleOrder order_;
-  int64_t position_;
-  SampleOrder::Window window_;
-  std::vector<SampleOrder::Row> rows_;
-  std::vector<Draw> wanted_;  // this rank's blocks in this window and the next
-  std::map<Draw, Loaded> loaded_;
+  std::unique_ptr<SampleStream> stream_;
+  int32_t batch_size_;
 };
 
 }  // namespace bert

@@ -39,24 +39,24 @@ std::vector<Slots> deal(const Slots& slots, std::span<const int32_t> lengths, in
 StepPlan::StepPlan(std::span<const int32_t> lengths, int ranks, const MicroBatchRules& rules)
     : lengths_(lengths.begin(), lengths.end()),
       slots_by_rank_(ranks),
-      rounds_(ceil_div(std::ssize(lengths), ranks * rules.micro_batch_size)) {
+      micro_batches_per_rank_(ceil_div(std::ssize(lengths), ranks * rules.micro_batch_size)) {
   if (!rules.ignore_ranks) {
     slots_by_rank_ = deal(longest_first(lengths), lengths, ranks);
     return;
   }
   fixed_micro_batches_ = deal(longest_first(lengths), lengths, ceil_div(std::ssize(lengths), rules.micro_batch_size));
-  for (size_t pass = 0; pass < fixed_micro_batches_.size(); ++pass) {
-    std::ranges::copy(fixed_micro_batches_[pass], std::back_inserter(slots_by_rank_[pass % ranks]));
+  for (size_t index = 0; index < fixed_micro_batches_.size(); ++index) {
+    std::ranges::copy(fixed_micro_batches_[index], std::back_inserter(slots_by_rank_[index % ranks]));
   }
 }
 
 std::vector<Slots> StepPlan::micro_batches_of(int rank) const {
-  if (fixed_micro_batches_.empty()) return deal(slots_by_rank_[rank], lengths_, rounds_);
-  std::vector<Slots> rounds;
-  for (size_t pass = rank; pass < fixed_micro_batches_.size(); pass += slots_by_rank_.size())
-    rounds.push_back(fixed_micro_batches_[pass]);
-  rounds.resize(rounds_);
-  return rounds;
+  if (fixed_micro_batches_.empty()) return deal(slots_by_rank_[rank], lengths_, micro_batches_per_rank_);
+  std::vector<Slots> own;
+  for (size_t index = rank; index < fixed_micro_batches_.size(); index += slots_by_rank_.size())
+    own.push_back(fixed_micro_batches_[index]);
+  own.resize(micro_batches_per_rank_);
+  return own;
 }
 
 }  // namespace bert

@@ -1,3 +1,4 @@
+// How tensors travel between the ranks' devices: through MPI on the CPU, and through NCCL on GPUs.
 #pragma once
 
 #include <memory>

@@ -11,6 +11,10 @@
 #include "device/gpus.h"
 
 namespace bert {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, uuid, name, generation, memory_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuReport, host, first_rank_of_host, gpus, problem, has_unusable_gpu)
+
 namespace {
 
 std::vector<GpuReport> survey_gpus(const World& world) {
@@ -18,9 +22,7 @@ std::vector<GpuReport> survey_gpus(const World& world) {
                  .first_rank_of_host = world.first_rank_of_host(),
                  .has_unusable_gpu = host::has_nvidia_gpu()};
   world.together([&] { find_gpus(mine); });
-  std::vector<GpuReport> reports;
-  for (const std::string& text : world.gather(mine.serialize())) reports.push_back(GpuReport::parse(text));
-  return reports;
+  return world.gather(mine);
 }
 
 Device open_cpu(const World& world, const DeviceRequest& request) {
@@ -32,7 +34,7 @@ Device open_cpu(const World& world, const DeviceRequest& request) {
       reject("attention is cudnn, which needs a GPU, and the CPU trains. Pass attention=fused");
   });
   const ThreadChoice choice = settle_threads(world, request.threads);
-  // Every rank must plan the same passes, so the smallest host decides.
+  // Every rank must plan the same micro-batches, so the smallest host decides.
   const DeviceTraits traits =
       CpuBackend::default_traits(request.reproducible ? 1 : narrow<int>(world.minimum(choice.threads)),
                                  world.minimum(host::memory_bytes() / world.local_size()));

@@ -1,3 +1,4 @@
+// Opens what a rank computes on, the CPU or one GPU, together with the means to sum gradients there.
 #pragma once
 
 #include <memory>

@@ -5,13 +5,9 @@
 #include <set>
 
 #include "core/errors.h"
-#include "core/json.h"
 #include "core/text.h"
 
 namespace bert {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, uuid, name, generation, memory_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GpuReport, host, first_rank_of_host, gpus, problem, has_unusable_gpu)
 
 namespace {
 
@@ -61,9 +57,6 @@ Precision choose_precision(std::optional<Precision> wanted, const Gpu& oldest, c
 }
 
 }  // namespace
-
-std::string GpuReport::serialize() const { return json_line(nlohmann::json(*this)); }
-GpuReport GpuReport::parse(const std::string& text) { return nlohmann::json::parse(text); }
 
 bool any_gpu(const std::vector<GpuReport>& reports) {
   return std::ranges::any_of(reports, [](const GpuReport& r) { return !r.gpus.empty() || r.has_unusable_gpu; });

@@ -19,9 +19,6 @@ struct Gpu {
 
 // What one rank can see.
 struct GpuReport {
-  std::string serialize() const;
-  static GpuReport parse(const std::string& text);
-
   std::string host;
   int first_rank_of_host = 0;  // tells hosts apart even if they share a name
   std::vector<Gpu> gpus;

@@ -1,3 +1,4 @@
+// Hides the time that gradients take to cross the network behind the backward pass.
 #pragma once
 
 #include <algorithm>

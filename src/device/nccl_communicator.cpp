@@ -3,7 +3,6 @@
 #include <nccl.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "cluster/world.h"
 #include "core/progress.h"
@@ -20,12 +19,11 @@ class NcclCommunicator final : public Communicator {
     world.together([&] {
       if (wire == DType::bf16) narrowed_ = cuda::allocate(kNarrowedElements * size_of(wire));
     });
-    ncclUniqueId id{};
-    const std::string bytes = world.from_root([&] {
-      check(ncclGetUniqueId(&id), "start");
-      return std::string(id.internal, sizeof(id.internal));
+    const ncclUniqueId id = world.from_root([&] {
+      ncclUniqueId made{};
+      check(ncclGetUniqueId(&made), "start");
+      return made;
     });
-    std::memcpy(id.internal, bytes.data(), sizeof(id.internal));
     const progress::Waiting waiting;
     // Not inside World::together: if this fails on one rank, the others never come out of it.
     check(ncclCommInitRank(&communicator_, world.size(), id, world.rank()), "connect the GPUs");

@@ -1,3 +1,4 @@
+// Sums and broadcasts of GPU tensors through NCCL, on a stream of their own so that they overlap the backward pass.
 #pragma once
 
 #include <memory>

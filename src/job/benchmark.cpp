@@ -27,16 +27,16 @@ struct StepCost {
   double flops = 0;
 };
 
-// A few passes for each rank, of the size that the whole batch's would have. A GPU needs more of them, since its host
-// runs ahead.
+// A few micro-batches for each rank, of the size that the whole batch's would have. A GPU needs more of them, since its
+// host runs ahead.
 int64_t shortened_batch(const PhasePlan& plan, int ranks, bool is_host) {
   const int64_t whole = plan.config.global_batch_size;
-  const int64_t passes = ceil_div(whole, ranks * plan.model.limits.sequences);
-  return ceil_div(whole * std::min<int64_t>(passes, is_host ? 2 : 8), passes);
+  const int64_t micro_batches = ceil_div(whole, ranks * plan.options.limits.sequences);
+  return ceil_div(whole * std::min<int64_t>(micro_batches, is_host ? 2 : 8), micro_batches);
 }
 
-// The passes grow with the batch. The sum of the gradients and the update come once in a step, whatever its size. The
-// slowest rank sets the pace, and it alone waits for nothing but the network.
+// The micro-batches grow with the batch. The sum of the gradients and the update come once in a step, whatever its
+// size. The slowest rank sets the pace, and it alone waits for nothing but the network.
 StepCost at_full_size(const StepMetrics& metrics, int64_t global_batch_size) {
   const double growth = static_cast<double>(global_batch_size) / metrics.sequences;
   const RankTimes& slowest = metrics.ranks[slowest_of(metrics.ranks)];
@@ -49,11 +49,11 @@ StepCost time_phase(const World& world, const Device& device, const Config& conf
                     Replica& replica, int64_t steps) {
   StopConditions stop(world, std::nullopt, std::nullopt);  // the ranks vote as in a run, but never to stop
   Stepper stepper(world, device, replica, plan, [&] { return stop.vote(); });
-  const MicroBatchRules passes{plan.model.limits.sequences, config.device.reproducible};
+  const MicroBatchRules rules{plan.options.limits.sequences, config.device.reproducible};
   const int64_t whole = plan.config.global_batch_size;
   const int64_t batch_size = shortened_batch(plan, world.size(), device.backend->traits().is_host);
   log::info("phase {}: timing {} of {} {}, micro-batch {}{}", plan.config.number, counted(steps, "step"), batch_size,
-            plan.task->summary().description, passes.micro_batch_size,
+            plan.task->summary().description, rules.micro_batch_size,
             batch_size < whole ? fmt::format(", and scaling up to the global batch of {}", whole) : "");
   Prefetcher prefetcher(plan.task->training_data(),
                         {.batch_size = batch_size, .batches = steps + 1, .rank = world.rank(), .ranks = world.size()});
@@ -62,7 +62,7 @@ StepCost time_phase(const World& world, const Device& device, const Config& conf
   for (int64_t step = 1; step <= steps + 1; ++step) {
     const Stopwatch data_watch;
     const StepBatch batch(
-        world, [&] { return prefetcher.next(); }, batch_size, passes);
+        world, [&] { return prefetcher.next(); }, batch_size, rules);
     StepMetrics metrics{.step = step, .learning_rate = kLearningRate};
     stepper.train(batch, step, data_watch.seconds(), loss_scale, metrics);
     world.together([&] {
@@ -97,7 +97,7 @@ Json describe(const World& world, const DeviceTraits& traits, const PhaseConfig&
 }  // namespace
 
 void run_benchmark(const World& world, const Config& config, const BenchmarkOptions& options,
-                   const OpenTask& open_generated) {
+                   const Workload& workload) {
   require_same_config(world, config);
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
   const Device device = open_device(world, config.device, config.attention_shape());
@@ -106,7 +106,7 @@ void run_benchmark(const World& world, const Config& config, const BenchmarkOpti
   std::vector<PhasePlan> plans;
   for (const PhaseConfig& phase : config.phases) {
     if (options.only_phase.value_or(phase.number) == phase.number)
-      plans.push_back(PhasePlan::open(config, phase, open_generated));
+      plans.push_back(PhasePlan::open(config, phase, workload.model, workload.open_generated));
   }
   world.together([&] { plan_memory(backend, config, world.size(), plans, std::nullopt); });
   show_rank_map(world, device);
@@ -115,7 +115,7 @@ void run_benchmark(const World& world, const Config& config, const BenchmarkOpti
 
   progress::enter("drawing the weights");
   std::optional<Planned<Replica>> planned;
-  world.together([&] { planned.emplace(backend, config); });
+  world.together([&] { planned.emplace(backend, config, workload.model); });
   Replica& replica = **planned;
   backend.zero(replica.parameters.flat().master);
   replica.parameters.initialize_all(config.seed);

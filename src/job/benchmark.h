@@ -17,7 +17,6 @@ struct BenchmarkOptions {
 };
 
 // Checks and tunes as a run does. Standard output ends with a JSON object for each phase.
-void run_benchmark(const World& world, const Config& config, const BenchmarkOptions& options,
-                   const OpenTask& open_generated);
+void run_benchmark(const World& world, const Config& config, const BenchmarkOptions& options, const Workload& workload);
 
 }  // namespace bert

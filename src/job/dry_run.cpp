@@ -26,7 +26,7 @@ bool has_any_data(const PhaseConfig& phase) {
 }
 
 // Where some of the run's data is here, what is missing is a mistake, as it is for a run.
-PhasePlan plan_with_data(const Config& config, const PhaseConfig& phase, const OpenTask& open_task) {
+PhasePlan plan_with_data(const Config& config, const PhaseConfig& phase, const Workload& workload) {
   if (phase.trains() && phase.train_data.paths.empty()) {
     reject("{} is missing, although other data of the run is here. Give a file, folder, glob or list",
            phase.train_data.place);
@@ -35,24 +35,23 @@ PhasePlan plan_with_data(const Config& config, const PhaseConfig& phase, const O
     reject("tokenizer: nothing is at {}, although the data is here. Correct the path",
            config.missing_tokenizer->string());
   }
-  return PhasePlan::open(config, phase, open_task);
+  return PhasePlan::open(config, phase, workload.model, workload.open_task);
 }
 
 // Without data, a phase that is measured in epochs has no length: its steps stay 0.
-PhasePlan plan_without_data(const Config& config, const PhaseConfig& phase, const OpenTask& open_generated) {
+PhasePlan plan_without_data(const Config& config, const PhaseConfig& phase, const Workload& workload) {
   const std::vector<Path>& paths = phase.train_data.paths;
   log::warn("phase {} {}. A run would stop at that; this plan takes its rows to have the full {} tokens", phase.number,
             paths.empty() ? "has no train_data"
                           : fmt::format("finds nothing at {}", std::filesystem::absolute(paths.front()).string()),
             phase.sequence_length);
-  if (!phase.epochs) return PhasePlan::open(config, phase, open_generated);
-  const std::shared_ptr<Task> task = open_generated(phase);
-  return {phase, task, {task->summary().limits, config.gradient_checkpointing}};
+  if (!phase.epochs) return PhasePlan::open(config, phase, workload.model, workload.open_generated);
+  const std::shared_ptr<Task> task = workload.open_generated(phase);
+  return {phase, workload.model, task, phase.schedule, {task->summary().limits, config.gradient_checkpointing}};
 }
 
-// Judged from the first block's rows.
-WorkCounts mean_row(const BlockSource& data) {
-  const Samples samples = data.read_block(0, 0);
+WorkCounts mean_row(const SampleSource& data) {
+  const Samples samples = data.typical_samples(1);
   WorkCounts sum;
   for (int64_t i = 0; i < samples.size(); ++i) {
     const double length = samples[i].length();
@@ -66,16 +65,16 @@ WorkCounts mean_row(const BlockSource& data) {
 
 void show_phase(const PhasePlan& plan, int64_t bytes, double step_seconds, bool is_generated) {
   const PhaseConfig& phase = plan.config;
-  const auto steps = static_cast<double>(phase.schedule.steps);
+  const auto steps = static_cast<double>(plan.schedule.steps);
   const auto batch = static_cast<double>(phase.global_batch_size);
   const Task::Summary& task = plan.task->summary();
   const std::string data = is_generated ? task.description
                                         : fmt::format("{:.3g} passes over the data ({} sequences)",
                                                       steps * batch / static_cast<double>(task.samples), task.samples);
   const std::string sizes =
-      fmt::format("micro-batch {} | memory {} | {}", plan.model.limits.sequences, format_bytes(bytes), data);
+      fmt::format("micro-batch {} | memory {} | {}", plan.options.limits.sequences, format_bytes(bytes), data);
   if (steps > 0) {
-    log::info("phase {}: {} steps | {} | time about {}", phase.number, phase.schedule.steps, sizes,
+    log::info("phase {}: {} steps | {} | time about {}", phase.number, plan.schedule.steps, sizes,
               format_duration(steps * step_seconds));
   } else {
     log::info("phase {}: measured in epochs, so it has no length without its data | {}", phase.number, sizes);
@@ -86,12 +85,12 @@ void show_phase(const PhasePlan& plan, int64_t bytes, double step_seconds, bool 
 }
 
 void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
-  const int64_t each = 3 * ParameterTable(config.model).parameter_count() * int64_t{sizeof(float)};
+  const int64_t each = 3 * ParameterTable(plans.front().model).parameter_count() * int64_t{sizeof(float)};
   int64_t count = 1;  // the one being written
   for (const PhasePlan& plan : plans) {
     const PhaseConfig& phase = plan.config;
     const int64_t kept = config.checkpoint.keep + (phase.eval_data.paths.empty() ? 0 : 1);
-    if (phase.trains()) count += phase.schedule.steps > 0 ? std::min(kept, phase.schedule.steps) : kept;
+    if (phase.trains()) count += plan.schedule.steps > 0 ? std::min(kept, plan.schedule.steps) : kept;
   }
   const auto free = narrow<int64_t>(std::filesystem::space(require_writable(config.output_dir)).available);
   log::info("disk: {} for each checkpoint, and at most {} in all; {} is free", format_bytes(each),
@@ -102,17 +101,16 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
 
 }  // namespace
 
-void dry_run(const Config& config, const DryRunOptions& options, const OpenTask& open_task,
-             const OpenTask& open_generated) {
+void dry_run(const Config& config, const DryRunOptions& options, const Workload& workload) {
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
   if (config.init_from && is_folder(*config.init_from)) config.model.require_shape_of(*config.init_from);
   const PlannedMachine machine = PlannedMachine::choose(config, options.machine);
   std::vector<PhasePlan> plans;
-  const bool is_generated = open_generated && std::ranges::none_of(config.phases, has_any_data);
+  const bool is_generated = workload.open_generated && std::ranges::none_of(config.phases, has_any_data);
   for (const PhaseConfig& phase : config.phases) {
     if (options.only_phase.value_or(phase.number) != phase.number) continue;
-    plans.push_back(is_generated ? plan_without_data(config, phase, open_generated)
-                                 : plan_with_data(config, phase, open_task));
+    plans.push_back(is_generated ? plan_without_data(config, phase, workload)
+                                 : plan_with_data(config, phase, workload));
   }
   CpuBackend planner(1, machine.traits);  // only its traits are used
   const MemoryPlan memory = plan_memory(planner, config, machine.ranks, plans, {});
@@ -120,16 +118,16 @@ void dry_run(const Config& config, const DryRunOptions& options, const OpenTask&
   log::info("dry run for {} of {}, each with {}", counted(machine.ranks, "rank"), machine.traits.description,
             format_bytes(machine.traits.memory_bytes));
   log::info("model: {} parameters, which with gradients and moments take {} on each rank",
-            ParameterTable(config.model).parameter_count(), format_bytes(memory.replica_bytes));
+            ParameterTable(workload.model).parameter_count(), format_bytes(memory.replica_bytes));
   double all_seconds = 0;
   bool has_total = true;
   for (size_t i = 0; i < plans.size(); ++i) {
-    const PhaseConfig& phase = plans[i].config;
-    if (!phase.trains()) continue;
-    const double step = machine.step_seconds(config, plans[i], mean_row(plans[i].task->training_data()));
-    show_phase(plans[i], memory.replica_bytes + memory.micro_batch_bytes[i], step, is_generated);
-    all_seconds += step * static_cast<double>(phase.schedule.steps);
-    has_total = has_total && phase.schedule.steps > 0;
+    const PhasePlan& plan = plans[i];
+    if (!plan.config.trains()) continue;
+    const double step = machine.step_seconds(config, plan, mean_row(plan.task->training_data()));
+    show_phase(plan, memory.replica_bytes + memory.micro_batch_bytes[i], step, is_generated);
+    all_seconds += step * static_cast<double>(plan.schedule.steps);
+    has_total = has_total && plan.schedule.steps > 0;
   }
   show_disk(config, plans);
   log::info("time: {}. This is an estimate, which assumes {}",

@@ -1,3 +1,4 @@
+// --dry-run: finds a launch's mistakes, and estimates its memory and time, before the job waits in a queue.
 #pragma once
 
 #include <optional>
@@ -14,8 +15,6 @@ struct DryRunOptions {
 };
 
 // Checks the config and the data, and prints what a run would need. It writes nothing, and needs no GPU.
-// `open_generated` stands in for data that is not here. It is empty for a program that cannot do without.
-void dry_run(const Config& config, const DryRunOptions& options, const OpenTask& open_task,
-             const OpenTask& open_generated);
+void dry_run(const Config& config, const DryRunOptions& options, const Workload& workload);
 
 }  // namespace bert

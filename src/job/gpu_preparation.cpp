@@ -16,36 +16,30 @@
 namespace bert {
 namespace {
 
-// One rank's share of a step. Lengths are the means of a few blocks that are always the same, so a resume finds its
-// choices under the same shapes.
-MicroBatchCounts usual_share(const World& world, const PhasePlan& plan) {
-  constexpr int64_t kBlocksRead = 4;
-  MicroBatchCounts read;
-  world.on_root([&] {
-    const BlockSource& data = plan.task->training_data();
-    const int64_t blocks = plan.config.trains() ? std::ssize(data.block_sizes()) : 0;
-    const int64_t wanted = std::min(blocks, kBlocksRead);
-    for (int64_t i = 0; i < wanted; ++i) {
-      const Samples block = data.read_block(i * blocks / wanted, 0);
-      read.sequences += block.size();
-      for (int64_t j = 0; j < block.size(); ++j) {
-        read.tokens += block[j].length();
-        read.masked_tokens += block[j].masked_count();
-      }
-    }
-    if (read.sequences == 0) read = {1, plan.model.limits.length, plan.model.limits.predictions};
-  });
-  const int64_t share = ceil_div(plan.config.global_batch_size, world.size());
-  const auto in_share = [&](int64_t count) {
-    return world.maximum(world.is_root() ? share * count / read.sequences : 0);
-  };
-  return {share, in_share(read.tokens), in_share(read.masked_tokens)};
+// The counts of some samples that are always the same, so that a resume finds its choices under the same shapes.
+MicroBatchCounts typical_counts(const PhasePlan& plan) {
+  constexpr int64_t kPlacesRead = 4;
+  const Samples samples = plan.config.trains() ? plan.task->training_data().typical_samples(kPlacesRead) : Samples();
+  if (samples.size() == 0) return {1, plan.options.limits.length, plan.options.limits.predictions};
+  MicroBatchCounts counts{.sequences = samples.size()};
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    counts.tokens += samples[i].length();
+    counts.masked_tokens += samples[i].masked_count();
+  }
+  return counts;
 }
 
-// A share is cut into passes of equal size, which may be below the micro-batch size.
+// One rank's share of a step.
+MicroBatchCounts usual_share(const World& world, const PhasePlan& plan) {
+  const MicroBatchCounts typical = world.from_root([&] { return typical_counts(plan); });
+  const int64_t share = ceil_div(plan.config.global_batch_size, world.size());
+  return {share, share * typical.tokens / typical.sequences, share * typical.masked_tokens / typical.sequences};
+}
+
+// A share is cut into micro-batches of equal size, which may be below the micro-batch size.
 MicroBatchCounts micro_batch_of(const MicroBatchCounts& share, int64_t micro_batch_size) {
-  const int64_t passes = ceil_div(share.sequences, micro_batch_size);
-  return {ceil_div(share.sequences, passes), ceil_div(share.tokens, passes), ceil_div(share.masked_tokens, passes)};
+  const int64_t count = ceil_div(share.sequences, micro_batch_size);
+  return {ceil_div(share.sequences, count), ceil_div(share.tokens, count), ceil_div(share.masked_tokens, count)};
 }
 
 // The plan's own size, and then the others that fit.
@@ -53,12 +47,12 @@ std::vector<SizeOption> size_options(Backend& backend, const Config& config, con
                                      const MicroBatchCounts& share) {
   std::vector<SizeOption> options;
   for (const double factor : {1.0, 0.5, 0.75, 1.5, 2.0, 3.0, 4.0}) {
-    const int64_t most = std::llround(factor * static_cast<double>(plan.model.limits.sequences));
-    ModelOptions model = plan.model;
-    model.limits.sequences = micro_batch_of(share, most).sequences;
-    if (std::ranges::count(options, model.limits.sequences, &SizeOption::sequences) > 0) continue;
-    if (const auto bytes = bytes_if_it_fits(backend, config, model))
-      options.push_back({model.limits.sequences, *bytes});
+    const int64_t most = std::llround(factor * static_cast<double>(plan.options.limits.sequences));
+    ModelOptions resized = plan.options;
+    resized.limits.sequences = micro_batch_of(share, most).sequences;
+    if (std::ranges::count(options, resized.limits.sequences, &SizeOption::sequences) > 0) continue;
+    if (const auto bytes = bytes_if_it_fits(backend, config, plan.model, resized))
+      options.push_back({resized.limits.sequences, *bytes});
   }
   return options;
 }
@@ -92,7 +86,7 @@ void GpuPreparation::prepare(std::vector<PhasePlan>& plans, bool keeps_first_siz
     if (store_ && plan.config.trains()) {
       tune(plan, keeps_first_size && &plan == &plans.front());
     } else if (config_.self_check) {
-      check_layer(plan, micro_batch_of(usual_share(world_, plan), plan.model.limits.sequences));
+      check_layer(plan, micro_batch_of(usual_share(world_, plan), plan.options.limits.sequences));
     }
   }
   if (!store_) return;
@@ -105,15 +99,15 @@ void GpuPreparation::prepare(std::vector<PhasePlan>& plans, bool keeps_first_siz
   }
 }
 
-void GpuPreparation::check_layer(const PhasePlan& plan, const MicroBatchCounts& pass) const {
+void GpuPreparation::check_layer(const PhasePlan& plan, const MicroBatchCounts& micro_batch) const {
   device_.backend->tunable()->use_tactics(plan.tactics);
-  check_gpu_layer(world_, device_, config_.model, pass, plan.model.limits.length);
+  check_gpu_layer(world_, device_, config_.model, micro_batch, plan.options.limits.length);
 }
 
 void GpuPreparation::tune(PhasePlan& plan, bool keeps_size) {
   progress::enter("tuning");
   Tuner tuner(world_, *device_.backend, *store_);
-  BatchLimits& limits = plan.model.limits;
+  BatchLimits& limits = plan.options.limits;
   const MicroBatchCounts share = usual_share(world_, plan);
   if (!keeps_size && !plan.config.micro_batch_size) {
     const std::vector<SizeOption> options = size_options(*device_.backend, config_, plan, share);
@@ -121,18 +115,18 @@ void GpuPreparation::tune(PhasePlan& plan, bool keeps_size) {
     if (winner != Contest::kPlain) limits.sequences = options[winner].sequences;
   }
   const LayerShape layer{config_.model, micro_batch_of(share, limits.sequences), limits.length};
-  plan.tactics = tuner.choose_tactics(layer, plan.model);
+  plan.tactics = tuner.choose_tactics(layer, plan.model, plan.options);
   if (config_.self_check) {
     device_.backend->tunable()->use_tactics(plan.tactics);
-    if (const auto fault = find_layer_fault(world_, device_, config_.model, layer.pass, limits.length)) {
+    if (const auto fault = find_layer_fault(world_, device_, config_.model, layer.micro_batch, limits.length)) {
       plan.tactics = {};
-      check_layer(plan, layer.pass);  // which ends the run if the plain path is at fault too
+      check_layer(plan, layer.micro_batch);  // which ends the run if the plain path is at fault too
       log::warn("phase {} takes the plain path, since on the tuned one {}", plan.config.number, *fault);
       tuner.withdraw_tactics(layer, *fault);
     }
   }
-  log::info("tuning: phase {} has {} in a pass, {}", plan.config.number, counted(layer.pass.sequences, "sequence"),
-            describe(plan.tactics));
+  log::info("tuning: phase {} has {} in a micro-batch, {}", plan.config.number,
+            counted(layer.micro_batch.sequences, "sequence"), describe(plan.tactics));
 }
 
 }  // namespace bert

@@ -24,7 +24,7 @@ class GpuPreparation {
   std::string tuning_document() const { return store_ ? store_->record().to_json() : ""; }
 
  private:
-  void check_layer(const PhasePlan& plan, const MicroBatchCounts& pass) const;
+  void check_layer(const PhasePlan& plan, const MicroBatchCounts& micro_batch) const;
   void tune(PhasePlan& plan, bool keeps_size);
 
   const World& world_;

@@ -1,3 +1,4 @@
+// A claim on output_dir, since two jobs that wrote to one folder would ruin each other's checkpoints.
 #pragma once
 
 #include <optional>

@@ -31,21 +31,18 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
     : job_(job),
       plan_(plan),
       state_(state),
-      passes_{state.micro_batch_size, job.config.device.reproducible},
+      micro_batch_rules_{state.micro_batch_size, job.config.device.reproducible},
       stepper_(job.world, job.device, job.replica, plan, [&stop = job.stop] { return stop.vote(); }),
       saved_step_(state.step) {
   const Path& output_dir = job.config.output_dir;
   const std::vector<std::string> hosts = job.world.gather(job.world.host());
   job.world.on_root([&] {
     write_status(output_dir, RunState::running, state.phase, state.step, "");
-    with_retries([&] {
-      reporter_.emplace(output_dir, state, job.config.model.head.kind == HeadConfig::Kind::pretraining, hosts,
-                        job.device.backend->traits().peak_flops);
-    });
+    with_retries([&] { reporter_.emplace(output_dir, state, hosts, job.device.backend->traits().peak_flops); });
   });
   log::info("phase {} goes from step {} to {}: {}, global batch {}, micro-batch {}", state.phase, state.step,
             state.phase_steps, plan.task->summary().description, plan.config.global_batch_size, state.micro_batch_size);
-  plan.task->prepare_evaluation(job.world, passes_);
+  plan.task->prepare_evaluation(job.world, micro_batch_rules_);
 }
 
 void PhaseLoop::run(int64_t last_step) {
@@ -79,7 +76,7 @@ void PhaseLoop::run(int64_t last_step) {
 
 StepBatch PhaseLoop::next_batch(Prefetcher& prefetcher) {
   try {
-    return {job_.world, [&] { return prefetcher.next(); }, plan_.config.global_batch_size, passes_};
+    return {job_.world, [&] { return prefetcher.next(); }, plan_.config.global_batch_size, micro_batch_rules_};
   } catch (const SharedError&) {
     save(Saving::now);  // a bad row must not cost the steps before it
     throw;
@@ -93,7 +90,7 @@ bool PhaseLoop::take_step(Prefetcher& prefetcher) {
   const StepBatch batch = next_batch(prefetcher);
   StepMetrics metrics{.step = state_.step + 1,
                       .epoch = state_.samples / plan_.task->summary().samples + 1,
-                      .learning_rate = plan_.config.schedule.rate(state_.step + 1),
+                      .learning_rate = plan_.schedule.rate(state_.step + 1),
                       .save_seconds = std::exchange(unreported_save_seconds_, 0)};
   const uint64_t phase_key = child_key(root_key(job_.config.seed, RandomUse::dropout), state_.phase);
   if (!stepper_.train(batch, child_key(phase_key, metrics.step), data_watch.seconds(), state_.loss_scale, metrics)) {
@@ -107,7 +104,7 @@ bool PhaseLoop::take_step(Prefetcher& prefetcher) {
   if (metrics.loss_scale > 0) state_.loss_scale.count_clean_step(job_.config.loss_scale_growth_steps);
   state_.step = metrics.step;
   state_.samples += plan_.config.global_batch_size;
-  state_.eval_mlm_loss.reset();
+  state_.ranking_loss.reset();
   return true;
 }
 
@@ -127,7 +124,7 @@ bool PhaseLoop::evaluate() {
   state_.evaluation_pending = !scores;
   if (!scores || scores->empty()) return scores.has_value();
   for (const auto& [name, value] : *scores) {
-    if (name == "mlm_loss") state_.eval_mlm_loss = value;
+    if (name == plan_.task->summary().ranking_loss) state_.ranking_loss = value;
   }
   job_.world.on_root([&] {
     job_.lease.require_held();

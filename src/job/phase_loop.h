@@ -1,3 +1,4 @@
+// The training loop: it takes steps, and between them evaluates, saves and checks whether to stop.
 #pragma once
 
 #include <optional>
@@ -47,7 +48,7 @@ class PhaseLoop {
   JobParts job_;
   const PhasePlan& plan_;
   TrainerState& state_;
-  MicroBatchRules passes_;
+  MicroBatchRules micro_batch_rules_;
   Stepper stepper_;
   std::optional<Reporter> reporter_;  // on rank 0
   int64_t saved_step_;

@@ -3,25 +3,17 @@
 #include <unistd.h>
 
 #include "config/recipe.h"
+#include "core/text.h"
 
 namespace bert {
 
 void require_same_config(const World& world, const Config& config) {
-  std::string settings = fmt::format(
-      "{} {} {} {} {} {}", config.checkpoint.every_steps, config.checkpoint.every_minutes, config.eval.every_steps,
-      config.eval.max_sequences, config.gradient_checkpointing, config.loss_scale_growth_steps);
-  settings += fmt::format(" {} {}", config.device.kind ? static_cast<int>(*config.device.kind) : -1,
-                          config.device.precision ? name_of(*config.device.precision) : "auto");
-  settings += fmt::format(" {} {} {}", config.device.reproducible, config.device.cudnn_attention, config.self_check);
-  settings += fmt::format(" {} {}", config.tuning.is_on, static_cast<int>(config.device.reduction));
-  for (const PhaseConfig& phase : config.phases) {
-    settings += fmt::format(" {} {} {}", phase.micro_batch_size.value_or(0), phase.reset_optimizer,
-                            phase.eval_data.paths.size());
-    for (const auto& [key, value] : phase_recipe(config, phase, "")) settings += " " + value;
-  }
-  const std::string on_root = world.from_root([&] { return settings; });
+  const Recipe own = shared_settings(config);
+  const Recipe on_root = world.from_root([&] { return shared_settings(config); });
   world.together([&] {
-    if (settings != on_root) reject("the config or tokenizer differs from rank 0's. Give every host the same files");
+    if (own == on_root) return;
+    reject("the config or tokenizer differs from rank 0's ({}). Give every host the same files",
+           join(differences(on_root, own), "; "));
   });
 }
 

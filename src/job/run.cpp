@@ -21,7 +21,8 @@ namespace bert {
 namespace {
 
 Recipe recipe_of(const Config& config, const PhasePlan& plan) {
-  return phase_recipe(config, plan.config, plan.task->summary().fingerprint);
+  const Task::Summary& task = plan.task->summary();
+  return phase_recipe(config, plan.model, plan.config, {task.fingerprint, task.limits.sentence_task});
 }
 
 bool has_checkpoints(const Config& config) {
@@ -32,13 +33,12 @@ bool has_checkpoints(const Config& config) {
 
 class Run {
  public:
-  Run(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
-      const OpenTask& open_task)
+  Run(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options, const Workload& workload)
       : world_(world),
         watchdog_(watchdog),
         config_(config),
         options_(options),
-        open_task_(open_task),
+        workload_(workload),
         last_phase_(options.only_phase.value_or(narrow<int>(config.phases.size()))),
         lease_(config.output_dir),
         stop_(world, config.output_dir, options.time_budget) {}
@@ -46,7 +46,7 @@ class Run {
 
   void execute() {
     // A folder that exists is leased before it is read. A new one is made only when every check has passed.
-    const bool folder_exists = world_.maximum(world_.is_root() && is_folder(config_.output_dir) ? 1 : 0) == 1;
+    const bool folder_exists = world_.from_root([&] { return is_folder(config_.output_dir); });
     if (folder_exists) {
       acquire_lease();
       tidy_after_a_kill();
@@ -85,11 +85,11 @@ class Run {
     progress::enter("taking the lease on output_dir");
     const auto attempt = [&] {
       // A folder that cannot be written to needs no lease: it holds a finished run, or is refused later.
-      if (access(config_.output_dir.c_str(), W_OK) != 0 || lease_.try_acquire()) return "done";
+      if (access(config_.output_dir.c_str(), W_OK) != 0 || lease_.try_acquire()) return true;
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
-      return "";
+      return false;
     };
-    while (world_.from_root(attempt).empty()) {
+    while (!world_.from_root(attempt)) {
     }
   }
 
@@ -114,12 +114,16 @@ class Run {
 
   bool is_last_of_run(int phase) const { return phase == std::ssize(config_.phases); }
 
+  // Since the checkpoint that this launch starts from.
+  std::string changes_in(const Recipe& current, RecipePart part) const {
+    return join(changes_since(start_.saved->recipe, current, *config_.model.family, part), "; ");
+  }
+
   void report_nothing_to_do() const {
     log::info("{} has finished phase {}: there is nothing to do. Other data or settings need another output_dir",
               config_.output_dir.string(), last_phase_);
-    Recipe current = phase_recipe(config_, config_.phases[last_phase_ - 1], "");
-    for (const char* key : {"phase.train_data", "phase.sentence_task"}) current.erase(key);  // the data is not opened
-    if (const std::string changes = join(differences(start_.saved->recipe, current), "; "); !changes.empty()) {
+    const Recipe current = phase_recipe(config_, workload_.model, config_.phases[last_phase_ - 1], {});
+    if (const std::string changes = changes_in(current, RecipePart::without_data); !changes.empty()) {
       log::warn("these changes had no effect, since the run is finished ({})", changes);
     }
     // A kill may have come between the last checkpoint and its status.
@@ -131,8 +135,8 @@ class Run {
 
   void require_same_recipe() const {
     if (!start_.saved) return;
-    const Recipe current = start_.resumes ? recipe_of(config_, plans_.front()) : model_recipe(config_);
-    const std::string changes = join(differences(start_.saved->recipe, current), "; ");
+    const std::string changes =
+        changes_in(recipe_of(config_, plans_.front()), start_.resumes ? RecipePart::all : RecipePart::model);
     if (changes.empty()) return;
     if (!options_.accept_changes) {
       reject(
@@ -144,8 +148,8 @@ class Run {
 
   void plan(bool keeps_resumed_size) {
     for (int phase = start_.phase; phase <= last_phase_; ++phase) {
-      plans_.push_back(PhasePlan::open(config_, config_.phases[phase - 1], open_task_));
-      if (options_.check_finite) plans_.back().model.observer = require_finite_result;
+      plans_.push_back(PhasePlan::open(config_, config_.phases[phase - 1], workload_.model, workload_.open_task));
+      if (options_.check_finite) plans_.back().options.observer = require_finite_result;
     }
     world_.on_root([&] {
       require_writable(config_.output_dir);
@@ -159,13 +163,13 @@ class Run {
           device_.backend->traits().is_host ? memory.unused_bytes * world_.local_size() : host::memory_bytes() / 2;
     });
     log::info("model: {} layers, hidden size {}, vocabulary {}, {} parameters", config_.model.num_hidden_layers,
-              config_.model.hidden_size, config_.model.vocab_size, ParameterTable(config_.model).parameter_count());
+              config_.model.hidden_size, config_.model.vocab_size, ParameterTable(workload_.model).parameter_count());
   }
 
-  // Rank 0 reads or draws the weights and sends them round, so the replicas start identical.
+  // Rank 0 reads or draws the weights and sends them to the others, so the replicas start identical.
   void load() {
     progress::enter("loading the weights");
-    world_.together([&] { replica_.emplace(*device_.backend, config_); });
+    world_.together([&] { replica_.emplace(*device_.backend, config_, workload_.model); });
     const Replica& replica = **replica_;
     const Parameter& flat = replica.parameters.flat();
     const bool keeps_moments = start_.resumes || (start_.weights && !plans_.front().config.reset_optimizer);
@@ -204,8 +208,8 @@ class Run {
       if (steps_allowed == 0 || stop_.is_stopping()) break;
       const bool is_first = &plan == &plans_.front();
       state_ = is_first && start_.resumes ? *start_.saved : TrainerState{.phase = plan.config.number};
-      state_.phase_steps = plan.config.schedule.steps;
-      state_.micro_batch_size = plan.model.limits.sequences;
+      state_.phase_steps = plan.schedule.steps;
+      state_.micro_batch_size = plan.options.limits.sequences;
       state_.recipe = recipe_of(config_, plan);
       if (!is_first && plan.config.reset_optimizer) (*replica_)->optimizer.zero_moments();
       const int64_t steps = std::clamp<int64_t>(state_.phase_steps - state_.step, 0, steps_allowed);
@@ -220,8 +224,8 @@ class Run {
     std::string reason = "every phase is done";
     std::string cause;
     if (stop_.is_stopping()) {
-      cause = stop_.cause();
-      reason = fmt::format("{}; the same command goes on from here", stop_.reason());
+      cause = stop_.explain().cause;
+      reason = fmt::format("{}; the same command goes on from here", stop_.explain().reason);
     } else if (!finished && used_all_steps) {
       cause = "stop_after";
       reason = fmt::format("--stop-after {} was reached; the same command goes on from here", *options_.stop_after);
@@ -251,7 +255,7 @@ class Run {
   Watchdog& watchdog_;
   const Config& config_;
   const RunOptions& options_;
-  const OpenTask& open_task_;
+  const Workload& workload_;
   int last_phase_;
   Lease lease_;
   StopConditions stop_;
@@ -267,10 +271,10 @@ class Run {
 }  // namespace
 
 void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
-                  const OpenTask& open_task) {
+                  const Workload& workload) {
   require_same_config(world, config);
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
-  Run(world, watchdog, config, options, open_task).execute();
+  Run(world, watchdog, config, options, workload).execute();
 }
 
 }  // namespace bert

@@ -1,3 +1,4 @@
+// One launch of a run, from finding its last checkpoint to recording why it ended.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +21,6 @@ struct RunOptions {
 
 // Starts or resumes the run in config.output_dir. All that can be checked is checked before anything is written.
 void run_training(const World& world, Watchdog& watchdog, const Config& config, const RunOptions& options,
-                  const OpenTask& open_task);
+                  const Workload& workload);
 
 }  // namespace bert

@@ -57,18 +57,14 @@ StartPoint without_checkpoint(const Config& config, int phase) {
 }  // namespace
 
 StartPoint find_start_point(const World& world, const Config& config, std::optional<int> only_phase) {
-  Found found;
-  world.on_root([&] {
+  const Found found = world.from_root([&] {
     const int last = only_phase.value_or(narrow<int>(config.phases.size()));
-    found = newest_usable(config.output_dir, last, only_phase ? std::max(1, last - 1) : 1);
+    return newest_usable(config.output_dir, last, only_phase ? std::max(1, last - 1) : 1);
   });
-  std::array<int64_t, 2> shared = {found.phase, found.step};
-  world.sum(shared);
-  found = {narrow<int>(shared[0]), shared[1]};
 
   StartPoint start;
   const Path path = checkpoint_path(config.output_dir, found.phase, found.step);
-  const std::string state = world.from_root([&] {
+  const std::string state = world.from_root([&]() -> std::string {
     const bool is_ours = found.phase > 0 && is_file(path / TrainerState::kFileName);
     return is_ours ? TrainerState::read(path).to_json() : "";
   });

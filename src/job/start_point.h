@@ -1,3 +1,4 @@
+// Works out where a launch begins: from random weights, from init_from, or from the newest sound checkpoint.
 #pragma once
 
 #include <optional>

@@ -12,7 +12,7 @@
 namespace bert {
 namespace {
 
-constexpr double kFileCheckSeconds = 0.1;  // a shared file system should not be asked at every pass
+constexpr double kFileCheckSeconds = 0.1;  // a shared file system should not be asked at every micro-batch
 
 const Stopwatch since_process_start;
 std::atomic<bool> was_signalled = false;
@@ -89,13 +89,18 @@ StopConditions::Cause StopConditions::own_cause() {
   return since_process_start.seconds() + needed > *time_budget_ ? Cause::deadline : Cause::none;
 }
 
-const char* StopConditions::cause() const {
-  return std::array{"", "deadline", "signal", "stop_file"}.at(static_cast<size_t>(cause_));
-}
-
-const char* StopConditions::reason() const {
-  return std::array{"", "the time limit is near", "a signal asked for it", "a STOP file asked for it"}.at(
-      static_cast<size_t>(cause_));
+StopConditions::Explanation StopConditions::explain() const {
+  switch (cause_) {
+    case Cause::none:
+      return {"", ""};
+    case Cause::deadline:
+      return {"deadline", "the time limit is near"};
+    case Cause::signal:
+      return {"signal", "a signal asked for it"};
+    case Cause::stop_file:
+      return {"stop_file", "a STOP file asked for it"};
+  }
+  fail("a run stops for no known cause");
 }
 
 void StopConditions::remove_stop_file() const {

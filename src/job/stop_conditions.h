@@ -18,18 +18,21 @@ std::optional<double> find_time_budget(const std::optional<std::string>& time_li
 
 class StopConditions {
  public:
+  struct Explanation {
+    const char* cause;   // a word for scripts
+    const char* reason;  // a sentence for people
+  };
+
   // Without an output_dir there is no STOP file.
   StopConditions(const World& world, const std::optional<Path>& output_dir, std::optional<double> time_budget);
 
-  // All ranks call this together, between passes. Once any of them has had a reason to stop, it is true on all.
+  // All ranks call this together, between micro-batches. Once any of them has had a reason to stop, it is true on all.
   bool vote();
   // How long writing a checkpoint takes, as a guess at first and then as measured.
   void expect_save_seconds(double seconds) { save_seconds_ = seconds; }
 
   bool is_stopping() const { return cause_ != Cause::none; }
-  // A word for scripts, and a sentence for people.
-  const char* cause() const;
-  const char* reason() const;
+  Explanation explain() const;
   // On rank 0, once the pause is safely recorded.
   void remove_stop_file() const;
 

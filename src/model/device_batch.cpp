@@ -37,9 +37,9 @@ DeviceBatch DeviceBatch::upload(Backend& backend, const PackedBatch& batch) cons
   const auto require_room = [](int64_t needed, int64_t planned) {
     if (needed > planned) fail("a batch needs {} rows where {} were planned", needed, planned);
   };
-  const auto copy = [&](const Tensor& room, const auto& values) {
-    require_room(std::ssize(values), room.rows);
-    const Tensor used = room.first_rows(std::ssize(values));
+  const auto copy = [&](const Tensor& buffer, const auto& values) {
+    require_room(std::ssize(values), buffer.rows);
+    const Tensor used = buffer.first_rows(std::ssize(values));
     backend.upload(used, values.data());
     return used;
   };

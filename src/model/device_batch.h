@@ -1,17 +1,19 @@
+// A micro-batch in the device's memory, and the options of a forward pass over it.
 #pragma once
 
+#include <vector>
 #include "backend/arena.h"
 #include "core/packed_batch.h"
 
 namespace bert {
 
-// A PackedBatch in the device's memory; that struct describes the fields.
+// PackedBatch describes the fields.
 struct DeviceBatch {
-  // Room for the largest batch within `limits`.
+  // Takes buffers for the largest micro-batch within `limits`.
   static DeviceBatch reserve(Arena& arena, const DeviceTraits& traits, const BatchLimits& limits);
-  // Copies `batch` into this room, and returns views of its size.
+  // Copies `batch` into these buffers, and returns views of the part that it fills.
   DeviceBatch upload(Backend& backend, const PackedBatch& batch) const;
-  // Views with the row counts of a batch of this size, and whatever contents the room has.
+  // Views with the row counts of such a micro-batch, for planning. Their contents mean nothing.
   DeviceBatch sized_for(const MicroBatchCounts& size, int64_t row_multiple) const;
 
   int64_t rows() const { return tokens.rows; }
@@ -36,17 +38,18 @@ struct DeviceBatch {
 // What differs between one forward pass and another, besides the batch.
 struct ForwardOptions {
   bool dropout = false;
-  float token_scale = 0;     // each masked token's weight in the gradient
-  float sentence_scale = 0;  // each sequence's
-  bool predicts = false;     // ends with the head's scores in place of its loss, so no backward can follow
+  // For each of the head's losses, the weight of one of its terms in the gradient. Empty if no backward pass follows.
+  std::vector<float> loss_weights;
+  bool predicts = false;  // it ends with the head's scores in place of its loss
 
-  // Application 0 is the embeddings, layer i is application i + 1, and the heads follow. Each has up to 4 sites.
-  Dropout dropout_at(int64_t application, int site, double probability) const {
-    return Dropout::with_probability(dropout ? probability : 0, static_cast<uint32_t>(application * 4 + site));
+  // Every place that has dropout draws its own numbers. Stage 0 is the embeddings, layer i is stage i + 1, and the head
+  // follows. A stage has up to four such sites.
+  Dropout dropout_at(int64_t stage, int site, double probability) const {
+    return Dropout::with_probability(dropout ? probability : 0, static_cast<uint32_t>(stage * 4 + site));
   }
 };
 
-// The same norm on a pass's rows.
+// The same norm, for a micro-batch that fills only the first rows of its buffers.
 inline LayerNorm first_rows(LayerNorm norm, int64_t rows) {
   norm.normalized = norm.normalized.first_rows(rows);
   norm.inverse_std = norm.inverse_std.first_rows(rows);

@@ -3,24 +3,31 @@
 namespace bert {
 
 Embeddings::Embeddings(Arena& arena, const ParameterStore& parameters, const Tensor& stream_grad)
-    : dropout_probability_(parameters.config().hidden_dropout_prob) {
-  const ModelConfig& config = parameters.config();
-  const TensorNames& names = parameters.names();
+    : dropout_probability_(parameters.spec().embeddings.dropout) {
+  const EmbeddingSpec& spec = parameters.spec().embeddings;
+  const bool is_projected = !spec.projection.empty();
   const auto take = [&](int64_t width) { return arena.take(stream_grad.dtype, stream_grad.rows, width); };
-  const int64_t width = config.embedding_width();
-  const Tensor normalized = take(width);
-  op_.padding_token = narrow<int32_t>(config.pad_token_id);
-  op_.word_table = parameters.get(names.word_table);
-  op_.position_table = parameters.get(names.position_table);
-  op_.type_table = parameters.get(names.type_table);
-  op_.norm = parameters.layer_norm(names.embedding_norm, normalized, arena.take(DType::f32, stream_grad.rows, 1));
-  op_.output = {take(width), config.is_albert() ? take(width) : stream_grad};
-  if (!config.is_albert()) return;
-  const Dense dense = parameters.dense(names.embedding_projection);
-  projection_ = {.weight = dense.weight, .bias = dense.bias, .output = {take(config.hidden_size), stream_grad}};
+  const auto from_first_position = [&](const Tensor& table) {
+    return table.row_range(spec.first_position_row, spec.max_length());
+  };
+  const Parameter positions = parameters.get(spec.position_table);
+  const Tensor normalized = take(spec.width);
+
+  op_.padding_token = narrow<int32_t>(spec.padding_token);
+  op_.word_table = parameters.get(spec.word_table);
+  op_.position_table = {from_first_position(positions.master), from_first_position(positions.working),
+                        from_first_position(positions.grad)};
+  op_.type_table = parameters.get(spec.type_table);
+  op_.norm = parameters.layer_norm(spec.norm, normalized, arena.take(DType::f32, stream_grad.rows, 1));
+  op_.output = {take(spec.width), is_projected ? take(spec.width) : stream_grad};
+  if (!is_projected) return;
+
+  const Dense dense = parameters.dense(spec.projection);
+  projection_ = {
+      .weight = dense.weight, .bias = dense.bias, .output = {take(parameters.spec().hidden_size), stream_grad}};
 }
 
-void Embeddings::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const {
+void Embeddings::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& options) const {
   Embed op = op_;
   op.tokens = batch.tokens;
   op.positions = batch.positions;
@@ -30,7 +37,7 @@ void Embeddings::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, cons
   op.row_keys = batch.row_keys;
   op.max_length = batch.max_length;
   op.norm = first_rows(op.norm, batch.rows());
-  op.dropout = pass.dropout_at(0, 0, dropout_probability_);
+  op.dropout = options.dropout_at(0, 0, dropout_probability_);
   op.output = op.output.first_rows(batch.rows());
   ops.emplace_back(op);
   if (!projection_) return;

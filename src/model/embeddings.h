@@ -1,3 +1,4 @@
+// The model's first stage. It turns each token into a vector, from its id, its position and its type.
 #pragma once
 
 #include <optional>
@@ -14,11 +15,11 @@ class Embeddings {
   Embeddings(Arena& arena, const ParameterStore& parameters, const Tensor& stream_grad);
 
   const Variable& output() const { return projection_ ? projection_->output : op_.output; }
-  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const;
+  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& options) const;
 
  private:
   Embed op_;
-  std::optional<Linear> projection_;  // ALBERT's, from the tables' width to H
+  std::optional<Linear> projection_;  // from the tables' width to H, if the model has one
   double dropout_probability_;
 };
 

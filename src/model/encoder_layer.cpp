@@ -4,34 +4,34 @@
 
 namespace bert {
 
-LayerGradients LayerGradients::reserve(Arena& arena, DType dtype, const ModelConfig& config, const DeviceBatch& room) {
-  const int64_t hidden = config.hidden_size;
-  const int64_t most_rows = std::max(room.rows(), room.kept());
-  return {.stream = arena.take(dtype, room.rows(), hidden),
+LayerGradients LayerGradients::reserve(Arena& arena, DType dtype, const ModelSpec& spec, const DeviceBatch& buffers) {
+  const int64_t hidden = spec.hidden_size;
+  const int64_t most_rows = std::max(buffers.rows(), buffers.kept());
+  return {.stream = arena.take(dtype, buffers.rows(), hidden),
           .branch = arena.take(dtype, most_rows, hidden),
-          .context = arena.take(dtype, room.rows(), hidden),
-          .wide = arena.take(dtype, most_rows, std::max(3 * hidden, config.intermediate_size))};
+          .context = arena.take(dtype, buffers.rows(), hidden),
+          .wide = arena.take(dtype, most_rows, std::max(3 * hidden, spec.intermediate_size))};
 }
 
-LayerActivations LayerActivations::reserve(Arena& arena, DType dtype, const ModelConfig& config, int64_t rows,
+LayerActivations LayerActivations::reserve(Arena& arena, DType dtype, const ModelSpec& spec, int64_t rows,
                                            int64_t tail_rows, const Tensor& activated) {
-  const int64_t hidden = config.hidden_size;
+  const int64_t hidden = spec.hidden_size;
   return {.qkv = arena.take(dtype, rows, 3 * hidden),
-          .log_sum_exp = arena.take(DType::f32, config.num_attention_heads, rows),
+          .log_sum_exp = arena.take(DType::f32, spec.most_attention_heads(), rows),
           .context = arena.take(dtype, rows, hidden),
           .attention_normalized = arena.take(dtype, tail_rows, hidden),
           .attention_inverse_std = arena.take(DType::f32, tail_rows, 1),
           .attended = arena.take(dtype, tail_rows, hidden),
-          .pre_activation = arena.take(dtype, tail_rows, config.intermediate_size),
-          .activated = activated.present() ? activated : arena.take(dtype, tail_rows, config.intermediate_size),
+          .pre_activation = arena.take(dtype, tail_rows, spec.intermediate_size),
+          .activated = activated.present() ? activated : arena.take(dtype, tail_rows, spec.intermediate_size),
           .output_normalized = arena.take(dtype, tail_rows, hidden),
           .output_inverse_std = arena.take(DType::f32, tail_rows, 1)};
 }
 
 EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64_t index, Rows rows,
                            const Variable& input, const LayerActivations& saved, const LayerGradients& gradients)
-    : config_(parameters.config()), index_(index), saved_(saved), gradients_(gradients), input_(input) {
-  const LayerNames names(config_, index);
+    : spec_(parameters.spec()), index_(index), saved_(saved), gradients_(gradients), input_(input) {
+  const LayerNames& names = spec_.layers[index].names;
   first_parameter_ = parameters.table().at(names.query + ".weight").offset;
   qkv_ = parameters.dense(names.query, 3);
   attention_output_ = parameters.dense(names.attention_output);
@@ -49,7 +49,21 @@ EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64
   output_ = {arena.take(tail.dtype, tail.rows, tail.cols), kept_ ? kept_->input.grad : gradients.stream};
 }
 
-void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const {
+Tensor EncoderLayer::key_bias_grad() const {
+  return qkv_.bias.present() ? qkv_.bias.grad.view(spec_.hidden_size, 1, spec_.hidden_size) : Tensor();
+}
+
+void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& options) const {
+  switch (spec_.norm_placement) {
+    case NormPlacement::after_residual:
+      return append_post_norm_ops(ops, batch, options);
+  }
+}
+
+void EncoderLayer::append_post_norm_ops(std::vector<Op>& ops, const DeviceBatch& batch,
+                                        const ForwardOptions& options) const {
+  const LayerSpec& layer = spec_.layers[index_];
+  // A saved value, with its gradient in one of the buffers that all layers share.
   const auto variable = [](const Tensor& value, const Tensor& grad, int64_t rows) {
     return Variable{value.first_rows(rows), grad.view(0, rows, value.cols)};
   };
@@ -58,6 +72,7 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
   const Variable qkv = variable(saved_.qkv, gradients_.wide, all_rows);
   Variable context = variable(saved_.context, gradients_.context, all_rows);
 
+  // Attention. One product gives Q, K and V. The input also feeds the residual, so its gradient is added to.
   ops.emplace_back(Linear{.input = input,
                           .weight = qkv_.weight,
                           .bias = qkv_.bias,
@@ -67,14 +82,15 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
   ops.emplace_back(Attention{.qkv = qkv,
                              .offsets = batch.offsets,
                              .sequence_keys = batch.sequence_keys,
-                             .heads = narrow<int32_t>(config_.num_attention_heads),
+                             .heads = narrow<int32_t>(layer.attention.heads),
                              .max_length = batch.max_length,
                              .real_rows = batch.real_rows(),
-                             .dropout = pass.dropout_at(index_ + 1, 0, config_.attention_probs_dropout_prob),
-                             .log_sum_exp = saved_.log_sum_exp.view(0, config_.num_attention_heads, all_rows),
+                             .dropout = options.dropout_at(index_ + 1, 0, layer.attention.dropout),
+                             .log_sum_exp = saved_.log_sum_exp.view(0, layer.attention.heads, all_rows),
                              .output = context,
                              .qkv_bias_grad = qkv_.bias.grad});
 
+  // From here on no token looks at another, so the last layer can drop the rows that the head does not read.
   const int64_t rows = kept_ ? batch.kept() : all_rows;
   if (kept_) {
     ops.emplace_back(GatherRows{context, batch.kept_rows, kept_->context.first_rows(rows)});
@@ -83,7 +99,7 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
     input = kept_->input.first_rows(rows);
   }
 
-  // A dense layer whose bias is left to add_norm, which normalises its product in place.
+  // to = norm(dropout(dense(from)) + residual). AddNorm adds the dense layer's bias, which saves a sweep over memory.
   const auto project_and_add = [&](const Variable& from, const LinearTail& tail, const Dense& dense, Dropout dropout,
                                    const Variable& residual, const LayerNorm& norm, const Variable& to) {
     const Variable branch = variable(norm.normalized, gradients_.branch, rows);
@@ -99,20 +115,21 @@ void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, co
   const Variable attended = variable(saved_.attended, output_.grad, rows);
   const Variable inner = variable(saved_.activated, gradients_.wide, rows);
 
-  project_and_add(context, {}, attention_output_, pass.dropout_at(index_ + 1, 1, config_.hidden_dropout_prob), input,
-                  attention_norm_, attended);
+  project_and_add(context, {}, attention_output_, options.dropout_at(index_ + 1, 1, layer.attention_output_dropout),
+                  input, attention_norm_, attended);
+
+  // The feed-forward network: widen to I, activate, and narrow to H again.
   const Linear widen{.input = attended,
                      .weight = intermediate_.weight,
                      .bias = intermediate_.bias,
                      .output = inner,
                      .input_grad = Write::accumulate,
-                     .activation = config_.hidden_act,
+                     .activation = spec_.activation,
                      .pre_activation = saved_.pre_activation.first_rows(rows),
                      .reader_has_tail = true};
   ops.emplace_back(widen);
-  const double after_ffn = config_.is_albert() ? 0 : config_.hidden_dropout_prob;  // as in Hugging Face
-  project_and_add(inner, widen.tail(), ffn_output_, pass.dropout_at(index_ + 1, 2, after_ffn), attended, output_norm_,
-                  output_.first_rows(rows));
+  project_and_add(inner, widen.tail(), ffn_output_, options.dropout_at(index_ + 1, 2, layer.feed_forward_dropout),
+                  attended, output_norm_, output_.first_rows(rows));
 }
 
 }  // namespace bert

@@ -1,3 +1,7 @@
+// One transformer layer, as a list of ops: attention and then a feed-forward network, each added to the residual stream
+// and normalised. The backward pass runs the same list in reverse, so it has no code of its own here.
+//
+// Shapes: N token rows, K rows that the head reads, H hidden size, I the feed-forward's inner size, A heads.
 #pragma once
 
 #include <optional>
@@ -9,9 +13,9 @@
 namespace bert {
 
 // Gradients live only while their layer's backward runs, so all layers use the same buffers.
-// R is the larger of N, the token rows, and K, the rows that the last layer keeps.
+// R is the larger of N and K.
 struct LayerGradients {
-  static LayerGradients reserve(Arena& arena, DType dtype, const ModelConfig& config, const DeviceBatch& room);
+  static LayerGradients reserve(Arena& arena, DType dtype, const ModelSpec& spec, const DeviceBatch& buffers);
 
   Tensor stream;   // [N, H] of the residual stream
   Tensor branch;   // [R, H] of what is added to the stream
@@ -22,7 +26,7 @@ struct LayerGradients {
 // What a layer's forward saves for its backward. After attention there are T rows: N, or K in the last layer.
 struct LayerActivations {
   // `activated`, if present, is used in place of a buffer of this layer's own.
-  static LayerActivations reserve(Arena& arena, DType dtype, const ModelConfig& config, int64_t rows, int64_t tail_rows,
+  static LayerActivations reserve(Arena& arena, DType dtype, const ModelSpec& spec, int64_t rows, int64_t tail_rows,
                                   const Tensor& activated);
 
   Tensor qkv;                    // [N, 3H]
@@ -37,7 +41,7 @@ struct LayerActivations {
   Tensor output_inverse_std;     // [T, 1]
 };
 
-// One post-norm transformer layer. The last is pruned: after attention it keeps only the rows that the heads read.
+// The last layer is pruned: after attention it keeps only the rows that the head reads, since no other has a gradient.
 class EncoderLayer {
  public:
   enum class Rows { all, kept };
@@ -48,9 +52,12 @@ class EncoderLayer {
   const Variable& output() const { return output_; }
   // Where this layer's parameters start in the flat buffers.
   int64_t first_parameter() const { return first_parameter_; }
-  // Softmax ignores a shift of every score, so all that backward leaves here is rounding, which Adam would blow up.
-  Tensor key_bias_grad() const { return qkv_.bias.grad.view(config_.hidden_size, 1, config_.hidden_size); }
-  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& pass) const;
+  // The key's bias adds the same amount to all of a query's scores, which softmax ignores, so its true gradient is
+  // zero. Backward leaves rounding errors here, and Adam would scale them up to full steps. It is absent if there is no
+  // bias.
+  Tensor key_bias_grad() const;
+
+  void append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& options) const;
 
  private:
   struct Kept {
@@ -58,7 +65,9 @@ class EncoderLayer {
     Variable context;  // [K, H]
   };
 
-  const ModelConfig& config_;
+  void append_post_norm_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& options) const;
+
+  const ModelSpec& spec_;
   int64_t index_;
   int64_t first_parameter_;
   Dense qkv_, attention_output_, intermediate_, ffn_output_;

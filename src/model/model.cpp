@@ -2,30 +2,32 @@
 
 #include <algorithm>
 
+#include "backend/op_limits.h"
+
 namespace bert {
 
 Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, const ModelOptions& options)
     : backend_(backend),
       runner_(backend, options.observer),
       gradient_checkpointing_(options.gradient_checkpointing),
-      room_(DeviceBatch::reserve(arena, backend.traits(), options.limits)),
-      gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters.config(), room_)),
+      buffers_(DeviceBatch::reserve(arena, backend.traits(), options.limits)),
+      gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters.spec(), buffers_)),
       embeddings_(arena, parameters, gradients_.stream),
-      totals_(arena.take(DType::f64, 2, 2)),
-      heads_(make_heads(arena, parameters, room_, totals_)) {
-  const ModelConfig& config = parameters.config();
+      heads_(parameters.model().head->make_layers(arena, parameters, buffers_)),
+      loss_sums_(arena.take(DType::f64, std::ssize(heads_), 2)) {
+  const ModelSpec& spec = parameters.spec();
   const DType dtype = backend.traits().dtype;
-  const int64_t last = config.num_hidden_layers - 1;
+  const int64_t last = spec.layer_count() - 1;
 
   stages_.push_back({"the embeddings"});
   LayerActivations saved;
   for (int64_t index = 0; index <= last; ++index) {
     // What backward computes again needs only one buffer for all layers.
     if (index == last) {
-      saved = LayerActivations::reserve(arena, dtype, config, room_.rows(), room_.kept(), {});
+      saved = LayerActivations::reserve(arena, dtype, spec, buffers_.rows(), buffers_.kept(), {});
     } else if (index == 0 || !gradient_checkpointing_) {
       const Tensor shared = backend.traits().recompute_gelu ? saved.activated : Tensor{};
-      saved = LayerActivations::reserve(arena, dtype, config, room_.rows(), room_.rows(), shared);
+      saved = LayerActivations::reserve(arena, dtype, spec, buffers_.rows(), buffers_.rows(), shared);
     }
     const Variable input = index == 0 ? embeddings_.output() : layers_.back().output();
     const auto rows = index == last ? EncoderLayer::Rows::kept : EncoderLayer::Rows::all;
@@ -34,38 +36,47 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
   }
   stages_.push_back({"the heads"});
 
-  const ScratchShape shape{.rows = std::max(room_.rows(), room_.kept()),
-                           .hidden = config.hidden_size,
-                           .widest_linear = std::max(gradients_.wide.cols, 3 * config.embedding_width()),
-                           .heads = config.num_attention_heads,
-                           .length = options.limits.length,
-                           .classes = config.scores_per_row()};
-  scratch_ = arena.take(DType::u8, backend.scratch_bytes(shape), 1);
+  // More heads need more working space on some back ends, and wider ones on others, so every layer is asked.
+  int64_t scratch_bytes = 0;
+  for (const LayerSpec& layer : spec.layers) {
+    const ScratchShape shape{.rows = std::max(buffers_.rows(), buffers_.kept()),
+                             .hidden = spec.hidden_size,
+                             .widest_linear = std::max(gradients_.wide.cols, 3 * spec.embeddings.width),
+                             .heads = layer.attention.heads,
+                             .length = options.limits.length,
+                             .classes = parameters.model().head->scores_per_row(spec)};
+    scratch_bytes = std::max(scratch_bytes, backend.scratch_bytes(shape));
+  }
+  scratch_ = arena.take(DType::u8, scratch_bytes, 1);
 }
 
-LossTotals Model::totals() const {
-  LossTotals totals;
-  backend_.download(&totals, totals_);
-  return totals;
+LossSums Model::loss_sums() const {
+  LossSums sums(heads_.size());
+  backend_.download(sums.data(), loss_sums_);
+  return sums;
 }
 
-void Model::lay_out_stages(const DeviceBatch& batch, const ForwardOptions& pass) {
+void Model::lay_out_stages(const DeviceBatch& batch, const ForwardOptions& options) {
   for (Stage& stage : stages_) stage.ops.clear();
-  embeddings_.append_ops(stages_.front().ops, batch, pass);
-  for (size_t i = 0; i < layers_.size(); ++i) layers_[i].append_ops(stages_[i + 1].ops, batch, pass);
-  for (const auto& head : heads_) head->append_ops(stages_.back().ops, layers_.back().output(), batch, pass);
+  embeddings_.append_ops(stages_.front().ops, batch, options);
+  for (size_t i = 0; i < layers_.size(); ++i) layers_[i].append_ops(stages_[i + 1].ops, batch, options);
+  for (int64_t loss = 0; loss < std::ssize(heads_); ++loss) {
+    const float weight = options.loss_weights.empty() ? 0 : options.loss_weights.at(loss);
+    heads_[loss]->append_ops(stages_.back().ops, layers_.back().output(), batch, options, weight,
+                             loss_sums_.row_range(loss, 1));
+  }
 }
 
 std::vector<Op> Model::list_ops(const MicroBatchCounts& size) {
-  lay_out_stages(room_.sized_for(size, backend_.traits().row_multiple), {.dropout = true});
+  lay_out_stages(buffers_.sized_for(size, backend_.traits().row_multiple), {.dropout = true});
   std::vector<Op> ops;
   for (const Stage& stage : stages_) ops.insert(ops.end(), stage.ops.begin(), stage.ops.end());
   return ops;
 }
 
-void Model::forward(const PackedBatch& batch, const ForwardOptions& pass) {
+void Model::forward(const PackedBatch& batch, const ForwardOptions& options) {
   const ProfiledRange range(backend_, "forward");
-  lay_out_stages(room_.upload(backend_, batch), pass);
+  lay_out_stages(buffers_.upload(backend_, batch), options);
   backend_.use_scratch(scratch_);
   for (const Stage& stage : stages_) runner_.forward(stage.ops, stage.name);
 }
@@ -75,7 +86,8 @@ void Model::backward(const GradientListener& listener) const {
   runner_.backward(stages_.back().ops, stages_.back().name);
   for (size_t i = layers_.size(); i-- > 0;) {
     const Stage& stage = stages_[i + 1];
-    // The last layer has buffers of its own, and the one before it wrote the shared ones last.
+    // Where layers share buffers, a later layer has overwritten what this one saved, and it is computed again. The last
+    // layer has buffers of its own, and the one before it was the last to write the shared ones.
     const bool overwritten = i + 2 < layers_.size();
     if (overwritten && gradient_checkpointing_) {
       runner_.forward(stage.ops, stage.name);
@@ -86,12 +98,19 @@ void Model::backward(const GradientListener& listener) const {
       }
     }
     runner_.backward(stage.ops, stage.name);
-    backend_.zero(layers_[i].key_bias_grad());
+    if (const Tensor key_bias_grad = layers_[i].key_bias_grad(); key_bias_grad.present()) backend_.zero(key_bias_grad);
+    // The gradient of shared weights is complete only when backward has been through the first layer that has them.
     const bool is_shared = i > 0 && layers_[i - 1].first_parameter() == layers_[i].first_parameter();
     if (listener && !is_shared) listener(layers_[i].first_parameter());
   }
   runner_.backward(stages_.front().ops, stages_.front().name);
   if (listener) listener(0);
+}
+
+void validate_ops(Backend& backend, const ParameterStore& parameters, const ModelOptions& options) {
+  Arena dry;
+  Model model(dry, backend, parameters, options);
+  for (const Op& op : model.list_ops(options.limits.largest())) validate(op, backend.traits());
 }
 
 }  // namespace bert

@@ -1,3 +1,5 @@
+// A model's forward and backward passes over one micro-batch. The embeddings, each layer and the head are stages, and a
+// stage is a list of ops for the back end to run. All memory is taken at the start, for the largest micro-batch.
 #pragma once
 
 #include <functional>
@@ -7,7 +9,7 @@
 #include "backend/op_runner.h"
 #include "model/embeddings.h"
 #include "model/encoder_layer.h"
-#include "model/heads.h"
+#include "model/head.h"
 
 namespace bert {
 
@@ -17,7 +19,6 @@ struct ModelOptions {
   OpObserver observer;
 };
 
-// BERT's or ALBERT's forward and backward passes, with memory for any batch within the limits.
 class Model {
  public:
   // Told, as backward proceeds, that the flat gradient is complete from this offset to its end.
@@ -25,15 +26,15 @@ class Model {
 
   Model(Arena& arena, Backend& backend, const ParameterStore& parameters, const ModelOptions& options);
 
-  void reset_totals() const { backend_.zero(totals_); }
-  // Waits for the device.
-  LossTotals totals() const;
+  // Each forward pass adds its losses to these sums. Reading them waits for the device.
+  void reset_loss_sums() const { backend_.zero(loss_sums_); }
+  LossSums loss_sums() const;
 
-  // What a training pass of this size would run. The arena may be dry.
+  // The ops that would train on such a micro-batch. The arena may be dry.
   std::vector<Op> list_ops(const MicroBatchCounts& size);
 
-  void forward(const PackedBatch& batch, const ForwardOptions& pass);
-  // After a pass that predicts: a row for each sentence row, or if there are none, for each masked row.
+  void forward(const PackedBatch& batch, const ForwardOptions& options);
+  // After a forward pass that predicts: a row for each sentence row, or if there are none, for each masked row.
   const Tensor& scores() const { return std::get<Linear>(stages_.back().ops.back()).output.value; }
   // Adds the gradient of the last forward pass to the parameters' gradients.
   void backward(const GradientListener& listener = {}) const;
@@ -41,22 +42,25 @@ class Model {
  private:
   struct Stage {
     std::string name;
-    std::vector<Op> ops;  // of the current pass; the memory is reused
+    std::vector<Op> ops;  // of the current micro-batch; the memory is reused
   };
 
-  void lay_out_stages(const DeviceBatch& batch, const ForwardOptions& pass);
+  void lay_out_stages(const DeviceBatch& batch, const ForwardOptions& options);
 
   Backend& backend_;
   OpRunner runner_;
   bool gradient_checkpointing_;
-  DeviceBatch room_;
+  DeviceBatch buffers_;
   LayerGradients gradients_;
   Embeddings embeddings_;
-  Tensor totals_;
-  std::vector<std::unique_ptr<Head>> heads_;
+  std::vector<std::unique_ptr<HeadLayers>> heads_;  // one for each loss
+  Tensor loss_sums_;                                // [losses, 2] f64: a LossSum each
   std::vector<EncoderLayer> layers_;
   Tensor scratch_;
   std::vector<Stage> stages_;  // the embeddings, each layer, the heads
 };
+
+// Refuses a model, or a micro-batch size, that the back end's device cannot run. It takes no memory.
+void validate_ops(Backend& backend, const ParameterStore& parameters, const ModelOptions& options);
 
 }  // namespace bert

@@ -26,8 +26,8 @@ void fill_normal(std::vector<float>& values, uint64_t key, float deviation) {
 
 }  // namespace
 
-ParameterStore::ParameterStore(Arena& arena, Backend& backend, const ModelConfig& config)
-    : backend_(backend), config_(config), table_(config) {
+ParameterStore::ParameterStore(Arena& arena, Backend& backend, const ModelDefinition& model)
+    : backend_(backend), model_(model), table_(model) {
   const DType dtype = backend.traits().dtype;
   flat_.master = arena.take(DType::f32, table_.flat_size(), 1);
   flat_.working = dtype == DType::f32 ? flat_.master : arena.take(dtype, table_.flat_size(), 1);
@@ -41,7 +41,7 @@ Parameter ParameterStore::get(const std::string& name, int64_t fused) const {
 }
 
 Parameter ParameterStore::padded_word_table() const {
-  ParameterEntry entry = table_.at(table_.names().word_table);
+  ParameterEntry entry = table_.at(spec().embeddings.word_table);
   entry.rows = round_up(entry.rows, Classify::kLogitAlignment);
   return view_of(entry);
 }
@@ -50,13 +50,17 @@ Parameter ParameterStore::view_of(const ParameterEntry& entry) const {
   return {entry.in(flat_.master), entry.in(flat_.working), entry.in(flat_.grad)};
 }
 
+Parameter ParameterStore::bias_of(const std::string& prefix, int64_t fused) const {
+  return table_.find(prefix + ".bias") != nullptr ? get(prefix + ".bias", fused) : Parameter();
+}
+
 Dense ParameterStore::dense(const std::string& prefix, int64_t fused) const {
-  return {get(prefix + ".weight", fused), get(prefix + ".bias", fused)};
+  return {get(prefix + ".weight", fused), bias_of(prefix, fused)};
 }
 
 LayerNorm ParameterStore::layer_norm(const std::string& prefix, const Tensor& normalized,
                                      const Tensor& inverse_std) const {
-  return {get(prefix + ".weight"), get(prefix + ".bias"), static_cast<float>(config_.layer_norm_eps), normalized,
+  return {get(prefix + ".weight"), bias_of(prefix, 1), static_cast<float>(spec().norm_epsilon), normalized,
           inverse_std};
 }
 
@@ -65,10 +69,11 @@ void ParameterStore::initialize(const ParameterEntry& entry, uint64_t seed) cons
   if (entry.role == ParameterEntry::Role::matrix) {
     uint64_t key = root_key(seed, RandomUse::weights);
     for (const char letter : entry.name) key = child_key(key, letter);
-    fill_normal(values, key, static_cast<float>(config_.initializer_range));
+    fill_normal(values, key, static_cast<float>(spec().initializer_range));
   }
-  if (entry.name == table_.names().word_table && config_.pad_token_id >= 0) {
-    std::fill_n(values.begin() + config_.pad_token_id * entry.cols, entry.cols, 0.0F);
+  const int64_t padding_token = spec().embeddings.padding_token;
+  if (entry.name == spec().embeddings.word_table && padding_token >= 0) {
+    std::fill_n(values.begin() + padding_token * entry.cols, entry.cols, 0.0F);
   }
   backend_.upload(entry.in(flat_.master), values.data());
   progress::tick();

@@ -1,3 +1,4 @@
+// A model's weights and gradients on the device. They lie in flat buffers, and each layer gets views of its own part.
 #pragma once
 
 #include <string>
@@ -10,26 +11,26 @@ namespace bert {
 
 struct Dense {
   Parameter weight;
-  Parameter bias;
+  Parameter bias;  // absent if the layer has none
 };
 
-// A model's weights and gradients, in flat buffers on the device.
 class ParameterStore {
  public:
-  ParameterStore(Arena& arena, Backend& backend, const ModelConfig& config);
+  ParameterStore(Arena& arena, Backend& backend, const ModelDefinition& model);
 
   Backend& backend() const { return backend_; }
-  const ModelConfig& config() const { return config_; }
+  const ModelDefinition& model() const { return model_; }
+  const ModelSpec& spec() const { return model_.spec; }
   const ParameterTable& table() const { return table_; }
-  const TensorNames& names() const { return table_.names(); }
   const Parameter& flat() const { return flat_; }
 
-  // With `fused` above 1: that many neighbours from `name` on, as one tensor.
+  // With `fused` above 1, these two give that many neighbouring tensors as one, as the product for Q, K and V needs.
   Parameter get(const std::string& name, int64_t fused = 1) const;
   Dense dense(const std::string& prefix, int64_t fused = 1) const;
-  // With the rows of zeros that follow it. Tensor cores need the vocabulary's product to have a round size.
+  // The word table with the rows of zeros that follow it. Tensor cores need the vocabulary's product to have a round
+  // size.
   Parameter padded_word_table() const;
-  // With room for what backward needs of `rows` rows.
+  // The two tensors are where its forward pass saves what its backward pass needs.
   LayerNorm layer_norm(const std::string& prefix, const Tensor& normalized, const Tensor& inverse_std) const;
 
   // Hugging Face's initialiser, into the master weights. A value depends only on the seed, the name and its index.
@@ -37,10 +38,11 @@ class ParameterStore {
   void initialize_all(uint64_t seed) const;
 
  private:
+  Parameter bias_of(const std::string& prefix, int64_t fused) const;
   Parameter view_of(const ParameterEntry& entry) const;
 
   Backend& backend_;
-  ModelConfig config_;
+  ModelDefinition model_;
   ParameterTable table_;
   Parameter flat_;
 };

@@ -1,7 +1,6 @@
 #include "model/parameter_table.h"
 
-#include <array>
-
+#include <algorithm>
 #include "core/errors.h"
 
 namespace bert {
@@ -9,47 +8,58 @@ namespace bert {
 using Role = ParameterEntry::Role;
 
 const char* name_of(ModelPart part) {
-  constexpr std::array kNames = {"encoder", "pooler", "MLM head", "NSP head (or SOP head)", "head for this task"};
-  return kNames.at(static_cast<size_t>(part));
-}
-
-ParameterTable::ParameterTable(const ModelConfig& config) : names_(config) {
-  using enum ModelPart;
-  const int64_t width = config.embedding_width();
-  add({names_.word_table}, Role::matrix, encoder, config.vocab_size, width);
-  end_ = round_up(config.vocab_size, Classify::kLogitAlignment) * width;  // see ParameterStore::padded_word_table
-  add({names_.position_table}, Role::matrix, encoder, config.max_position_embeddings, width);
-  add({names_.type_table}, Role::matrix, encoder, config.type_vocab_size, width);
-  add_norm(names_.embedding_norm, encoder, width);
-  if (config.is_albert()) add_dense({names_.embedding_projection}, encoder, config.hidden_size, width);
-  const int64_t distinct_layers = config.is_albert() ? 1 : config.num_hidden_layers;
-  for (int64_t layer = 0; layer < distinct_layers; ++layer) add_layer(LayerNames(config, layer), config);
-  add_heads(config);
-}
-
-void ParameterTable::add_layer(const LayerNames& names, const ModelConfig& config) {
-  using enum ModelPart;
-  const int64_t hidden = config.hidden_size;
-  add_dense({names.query, names.key, names.value}, encoder, hidden, hidden);
-  add_dense({names.attention_output}, encoder, hidden, hidden);
-  add_norm(names.attention_norm, encoder, hidden);
-  add_dense({names.intermediate}, encoder, config.intermediate_size, hidden);
-  add_dense({names.output}, encoder, hidden, config.intermediate_size);
-  add_norm(names.output_norm, encoder, hidden);
-}
-
-void ParameterTable::add_heads(const ModelConfig& config) {
-  using enum ModelPart;
-  const int64_t hidden = config.hidden_size;
-  if (config.head.kind == HeadConfig::Kind::spans) return add_dense({names_.classifier}, task_head, 2, hidden);
-  add_dense({names_.pooler}, pooler, hidden, hidden);
-  if (config.head.kind == HeadConfig::Kind::classes) {
-    return add_dense({names_.classifier}, task_head, std::ssize(config.head.labels), hidden);
+  switch (part) {
+    case ModelPart::encoder:
+      return "encoder";
+    case ModelPart::pooler:
+      return "pooler";
+    case ModelPart::mlm_head:
+      return "MLM head";
+    case ModelPart::nsp_head:
+      return "NSP head (or SOP head)";
+    case ModelPart::task_head:
+      return "head for this task";
   }
-  add_dense({names_.classifier}, nsp_head, 2, hidden);
-  add_dense({names_.token_transform}, mlm_head, config.embedding_width(), hidden);
-  add_norm(names_.token_norm, mlm_head, config.embedding_width());
-  add({names_.token_bias}, Role::bias, mlm_head, 1, config.vocab_size);
+  fail("a parameter belongs to no part of the model");
+}
+
+bool needs_sentence_rows(ModelPart part) { return part == ModelPart::pooler || part == ModelPart::nsp_head; }
+
+ParameterTable::ParameterTable(const ModelDefinition& model) {
+  const ModelSpec& spec = model.spec;
+  add_embeddings(spec);
+  for (int64_t layer = 0; layer < spec.layer_count(); ++layer) {
+    if (!spec.shares_weights_with_previous(layer)) add_layer(spec, spec.layers[layer].names);
+  }
+  model.head->declare_parameters(spec, *this);
+}
+
+void ParameterTable::add_embeddings(const ModelSpec& spec) {
+  using enum ModelPart;
+  const EmbeddingSpec& embeddings = spec.embeddings;
+  const int64_t width = embeddings.width;
+  add({embeddings.word_table}, Role::matrix, encoder, spec.vocab_size, width);
+  end_ = round_up(spec.vocab_size, Classify::kLogitAlignment) * width;  // see ParameterStore::padded_word_table
+  add({embeddings.position_table}, Role::matrix, encoder, embeddings.position_rows, width);
+  add({embeddings.type_table}, Role::matrix, encoder, embeddings.type_rows, width);
+  add_norm(embeddings.norm, encoder, width, spec.biases.norm);
+  if (!embeddings.projection.empty()) add_dense({embeddings.projection}, encoder, spec.hidden_size, width);
+}
+
+void ParameterTable::add_layer(const ModelSpec& spec, const LayerNames& names) {
+  using enum ModelPart;
+  const int64_t hidden = spec.hidden_size;
+  const BiasSpec& biases = spec.biases;
+  add_dense({names.query, names.key, names.value}, encoder, hidden, hidden, biases.attention);
+  add_dense({names.attention_output}, encoder, hidden, hidden, biases.attention);
+  add_norm(names.attention_norm, encoder, hidden, biases.norm);
+  add_dense({names.intermediate}, encoder, spec.intermediate_size, hidden, biases.feed_forward);
+  add_dense({names.output}, encoder, hidden, spec.intermediate_size, biases.feed_forward);
+  add_norm(names.output_norm, encoder, hidden, biases.norm);
+}
+
+bool ParameterTable::has_part(ModelPart part) const {
+  return std::ranges::count(entries_, part, &ParameterEntry::part) > 0;
 }
 
 const ParameterEntry* ParameterTable::find(const std::string& name) const {
@@ -79,7 +89,7 @@ void ParameterTable::add(const std::vector<std::string>& names, Role role, Model
 }
 
 void ParameterTable::add_dense(const std::vector<std::string>& prefixes, ModelPart part, int64_t outputs,
-                               int64_t inputs) {
+                               int64_t inputs, bool has_bias) {
   std::vector<std::string> weights;
   std::vector<std::string> biases;
   for (const std::string& prefix : prefixes) {
@@ -87,12 +97,12 @@ void ParameterTable::add_dense(const std::vector<std::string>& prefixes, ModelPa
     biases.push_back(prefix + ".bias");
   }
   add(weights, Role::matrix, part, outputs, inputs);
-  add(biases, Role::bias, part, 1, outputs);
+  if (has_bias) add(biases, Role::bias, part, 1, outputs);
 }
 
-void ParameterTable::add_norm(const std::string& prefix, ModelPart part, int64_t width) {
+void ParameterTable::add_norm(const std::string& prefix, ModelPart part, int64_t width, bool has_bias) {
   add({prefix + ".weight"}, Role::gain, part, 1, width);
-  add({prefix + ".bias"}, Role::bias, part, 1, width);
+  if (has_bias) add({prefix + ".bias"}, Role::bias, part, 1, width);
 }
 
 }  // namespace bert

@@ -1,3 +1,5 @@
+// Where each of a model's tensors lies. The weights, the gradients and the optimizer's moments are flat buffers that
+// share this one layout, so summing or updating all of them is one loop over one array.
 #pragma once
 
 #include <cstdint>
@@ -6,13 +8,15 @@
 #include <vector>
 
 #include "core/tensor.h"
-#include "model/tensor_names.h"
+#include "model/model_definition.h"
 
 namespace bert {
 
 // A pretrained folder may lack any part but the encoder.
 enum class ModelPart { encoder, pooler, mlm_head, nsp_head, task_head };
 const char* name_of(ModelPart part);
+// Whether the part reads only the sentence rows. A phase that has none gives it no gradient.
+bool needs_sentence_rows(ModelPart part);
 
 struct ParameterEntry {
   enum class Role { matrix, bias, gain };
@@ -30,31 +34,33 @@ struct ParameterEntry {
   Tensor in(const Tensor& flat) const { return flat.view(offset, rows, cols); }
 };
 
-// Where each tensor lies in the flat buffers of weights, gradients and moments. Entries follow the forward pass, so
-// backward finishes the gradients from the end of the buffer to its start.
+// Entries follow the forward pass, so backward finishes the gradients from the end of the buffer to its start.
 class ParameterTable {
  public:
-  explicit ParameterTable(const ModelConfig& config);
+  explicit ParameterTable(const ModelDefinition& model);
 
-  const TensorNames& names() const { return names_; }
+  // A head declares its tensors with these three. Several names are laid side by side with no gap, so that they also
+  // form one tensor, as Q, K and V do.
+  void add(const std::vector<std::string>& names, ParameterEntry::Role role, ModelPart part, int64_t rows,
+           int64_t cols);
+  void add_dense(const std::vector<std::string>& prefixes, ModelPart part, int64_t outputs, int64_t inputs,
+                 bool has_bias = true);
+  void add_norm(const std::string& prefix, ModelPart part, int64_t width, bool has_bias);
+
   const std::vector<ParameterEntry>& entries() const { return entries_; }
   const ParameterEntry* find(const std::string& name) const;
   const ParameterEntry& at(const std::string& name) const;
+  bool has_part(ModelPart part) const;
+  // With the gaps that keep each tensor aligned.
   int64_t flat_size() const { return round_up(end_, kAlignment); }
   int64_t parameter_count() const;
 
  private:
   static constexpr int64_t kAlignment = 128;  // elements: 256 bytes at 16 bits
 
-  void add_layer(const LayerNames& names, const ModelConfig& config);
-  void add_heads(const ModelConfig& config);
-  // Several names are laid side by side with no gap, so that they also form one tensor.
-  void add(const std::vector<std::string>& names, ParameterEntry::Role role, ModelPart part, int64_t rows,
-           int64_t cols);
-  void add_dense(const std::vector<std::string>& prefixes, ModelPart part, int64_t outputs, int64_t inputs);
-  void add_norm(const std::string& prefix, ModelPart part, int64_t width);
+  void add_embeddings(const ModelSpec& spec);
+  void add_layer(const ModelSpec& spec, const LayerNames& names);
 
-  TensorNames names_;
   std::vector<ParameterEntry> entries_;
   std::map<std::string, size_t> index_;
   int64_t end_ = 0;

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/json.h"
+#include "model/heads/heads.h"
 
 namespace bert {
 namespace {
@@ -29,7 +30,7 @@ std::set<Path> weight_files(const Path& folder) {
 }
 
 // The table's name for a tensor that older libraries, NVIDIA's scripts or a bare encoder named otherwise.
-std::string canonical_name(std::string name, const TensorNames& names) {
+std::string canonical_name(std::string name, const ModelSpec& spec) {
   const auto replace = [&](std::string_view from, std::string_view to) {
     if (const size_t at = name.find(from); at != std::string::npos) name.replace(at, from.size(), to);
   };
@@ -37,21 +38,21 @@ std::string canonical_name(std::string name, const TensorNames& names) {
     if (name.starts_with(wrapper)) name.erase(0, wrapper.size());
   }
   if (name.starts_with("embeddings.") || name.starts_with("encoder.") || name.starts_with("pooler.")) {
-    name.insert(0, names.base);
+    name.insert(0, spec.encoder_prefix);
   }
   replace("LayerNorm.gamma", "LayerNorm.weight");
   replace("LayerNorm.beta", "LayerNorm.bias");
   replace(".dense_act.", ".dense.");
-  replace(names.tied_decoder + ".weight", names.word_table);
-  replace(names.tied_decoder + ".bias", names.token_bias);
+  replace(spec.heads.tied_decoder + ".weight", spec.embeddings.word_table);
+  replace(spec.heads.tied_decoder + ".bias", spec.heads.token_bias);
   return name;
 }
 
 // Checks the shape, and reads the values without any vocabulary padding.
-std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEntry& entry, const TensorNames& names,
+std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEntry& entry, const ModelSpec& spec,
                                   LoadReport& report) {
   std::vector<int64_t> shape = stored.shape;
-  const bool by_token = entry.name == names.word_table || entry.name == names.token_bias;
+  const bool by_token = entry.name == spec.embeddings.word_table || entry.name == spec.heads.token_bias;
   if (by_token && !shape.empty() && is_padded_vocabulary(shape[0], entry.shape()[0])) {
     report.dropped_vocabulary_rows = shape[0] - entry.shape()[0];
     shape[0] = entry.shape()[0];
@@ -64,10 +65,10 @@ std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEnt
 }
 
 // Whether a tensor that the table lacks shows that the folder holds another model, and not just another head.
-bool is_misfit(const std::string& name, const ModelConfig& config, const TensorNames& names) {
-  if (name.starts_with(names.base)) return !name.starts_with(names.pooler);
-  return config.head.kind == HeadConfig::Kind::pretraining &&
-         (name.starts_with("cls.") || name.starts_with("predictions."));
+bool is_misfit(const std::string& name, const ModelDefinition& model) {
+  const ModelSpec& spec = model.spec;
+  if (name.starts_with(spec.encoder_prefix)) return !name.starts_with(spec.heads.pooler);
+  return model.head->claims_tensor(spec, name);
 }
 
 struct Contents {
@@ -76,19 +77,19 @@ struct Contents {
   std::vector<std::string> ignored;
 };
 
-Contents sort_tensors(const Path& folder, const ModelConfig& config, const ParameterTable& table) {
+Contents sort_tensors(const Path& folder, const ModelDefinition& model, const ParameterTable& table) {
   // Another set of labels needs a new classifier, even if it is as large.
-  const bool has_our_classes =
-      config.head.kind != HeadConfig::Kind::classes || HeadConfig::from_file(folder / "config.json") == config.head;
+  const std::vector<std::string> labels = model.head->labels();
+  const bool has_our_classes = labels.empty() || stored_head(folder / "config.json")->labels() == labels;
   Contents contents;
   for (const StoredTensor& stored : stored_tensors(folder)) {
-    const std::string name = canonical_name(stored.name, table.names());
+    const std::string name = canonical_name(stored.name, model.spec);
     if (name.ends_with("embeddings.position_ids") || name.ends_with("embeddings.token_type_ids")) continue;
     const ParameterEntry* entry = table.find(name);
     if (entry != nullptr && (entry->part != ModelPart::task_head || has_our_classes)) {
       contents.copies[name].push_back(stored);
       contents.parts.insert(entry->part);
-    } else if (is_misfit(name, config, table.names())) {
+    } else if (is_misfit(name, model)) {
       reject("{}: the model has no place for {}. Make config.json and the model keys match the weights",
              stored.file->path().string(), stored.name);
     } else {
@@ -106,13 +107,13 @@ std::vector<StoredTensor> stored_tensors(const Path& folder) {
   return all;
 }
 
-std::set<ModelPart> stored_parts(const Path& folder, const ModelConfig& config) {
-  return sort_tensors(folder, config, ParameterTable(config)).parts;
+std::set<ModelPart> stored_parts(const Path& folder, const ModelDefinition& model) {
+  return sort_tensors(folder, model, ParameterTable(model)).parts;
 }
 
 LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed) {
   const ParameterTable& table = parameters.table();
-  auto [copies, present, ignored] = sort_tensors(folder, parameters.config(), table);
+  auto [copies, present, ignored] = sort_tensors(folder, parameters.model(), table);
   LoadReport report{.ignored = std::move(ignored)};
   for (const ParameterEntry& entry : table.entries()) {
     if (!present.contains(entry.part)) {
@@ -125,9 +126,9 @@ LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters,
       reject("{} lacks the tensor {}. Only a whole head may be absent: save the model again with save_pretrained",
              folder.string(), entry.name);
     }
-    const std::vector<float> values = read_parameter(stored[0], entry, table.names(), report);
+    const std::vector<float> values = read_parameter(stored[0], entry, parameters.spec(), report);
     for (size_t i = 1; i < stored.size(); ++i) {
-      if (read_parameter(stored[i], entry, table.names(), report) == values) continue;
+      if (read_parameter(stored[i], entry, parameters.spec(), report) == values) continue;
       reject("{}: {} and {} differ, but they are one tensor here. Remove one of them", folder.string(), stored[0].name,
              stored[i].name);
     }

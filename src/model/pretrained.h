@@ -1,4 +1,4 @@
-// Weights in Hugging Face's folder format.
+// Reads a model's weights from a folder in Hugging Face's format, and names them for writing one.
 #pragma once
 
 #include <set>
@@ -18,7 +18,7 @@ struct LoadReport {
 
 std::vector<StoredTensor> stored_tensors(const Path& folder);
 // Those of this model's parts that the folder has weights for.
-std::set<ModelPart> stored_parts(const Path& folder, const ModelConfig& config);
+std::set<ModelPart> stored_parts(const Path& folder, const ModelDefinition& model);
 
 // Fills the master weights. Only whole heads may be absent, and those are initialised from `seed`.
 LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed);

@@ -1,3 +1,4 @@
+// fp16 has a narrow range, so the loss is multiplied by a scale before backward and the gradient divided by it after.
 #pragma once
 
 #include <algorithm>
@@ -7,18 +8,19 @@
 namespace bert {
 
 // Dynamic loss scaling for fp16: a power of two that keeps gradients clear of both underflow and overflow.
-// The loss is a mean over the step's masked tokens, so the useful range is a multiple of their count.
+// The loss is a mean over the step's terms, such as its masked tokens, so the useful range is a multiple of their
+// count.
 struct LossScale {
   double value = 0;  // 0 until the first step
   int64_t steps_since_change = 0;
 
-  void start_if_unset(double masked_tokens) {
-    if (value == 0) value = 16 * unit(masked_tokens);
+  void start_if_unset(double terms) {
+    if (value == 0) value = 16 * unit(terms);
   }
 
   // Returns false at the floor, below which most of the gradient would underflow.
-  bool shrink(double masked_tokens) {
-    if (value <= unit(masked_tokens) / 1024) return false;
+  bool shrink(double terms) {
+    if (value <= unit(terms) / 1024) return false;
     *this = {value / 2};
     return true;
   }
@@ -29,9 +31,7 @@ struct LossScale {
   }
 
  private:
-  static double unit(double masked_tokens) {
-    return static_cast<double>(std::bit_ceil(static_cast<uint64_t>(masked_tokens)));
-  }
+  static double unit(double terms) { return static_cast<double>(std::bit_ceil(static_cast<uint64_t>(terms))); }
 };
 
 }  // namespace bert

@@ -4,6 +4,19 @@
 #include <cmath>
 
 namespace bert {
+namespace {
+
+bool has_trust_ratio(OptimizerConfig::Kind kind) {
+  switch (kind) {
+    case OptimizerConfig::Kind::lamb:
+      return true;
+    case OptimizerConfig::Kind::adamw:
+      return false;
+  }
+  fail("an optimizer is of no known kind");
+}
+
+}  // namespace
 
 Optimizer::Optimizer(Arena& arena, Backend& backend, const OptimizerConfig& config, const Parameter& flat,
                      const std::vector<OptimizedTensor>& tensors)
@@ -36,7 +49,7 @@ void Optimizer::train_only(const std::vector<OptimizedTensor>& tensors) {
       chunks.push_back({tensor.offset + done, narrow<int32_t>(size), narrow<int32_t>(segments.size())});
     }
     const float decay = tensor.decays ? static_cast<float>(config_.weight_decay) : 0;
-    const bool trusted = config_.kind == OptimizerConfig::Kind::lamb && decay != 0;
+    const bool trusted = has_trust_ratio(config_.kind) && decay != 0;
     segments.push_back({first_chunk, narrow<int32_t>(chunks.size()) - first_chunk, decay, trusted ? 1 : 0});
   }
   chunk_count_ = std::ssize(chunks);

@@ -1,3 +1,4 @@
+// Turns the summed gradient into new weights, with LAMB or AdamW. It works on the flat buffers, and knows no layer.
 #pragma once
 
 #include <cstdint>

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/errors.h"
+
 namespace bert {
 
 int64_t Schedule::warmup_length() const {
@@ -14,16 +16,23 @@ double Schedule::rate(int64_t step) const {
   const auto t = static_cast<double>(step);
   const auto total = static_cast<double>(steps);
   const auto warmup = static_cast<double>(warmup_length());
-  if (decay == Decay::sqrt) {
-    // NVIDIA's: the decay is not rebased to the end of the warm-up, so the rate falls abruptly there.
-    const double progress = t / total;
-    const double warmup_share = warmup_ratio.value_or(warmup / total);
-    return peak_rate * (progress < warmup_share ? progress / warmup_share : std::sqrt(1 - progress));
+  const double warming_rate = peak_rate * t / (warmup + 1);
+  switch (decay) {
+    case Decay::linear:
+      return t <= warmup ? warming_rate : peak_rate * (total - t + 1) / (total - warmup);
+    case Decay::constant:
+      return t <= warmup ? warming_rate : peak_rate;
+    case Decay::cosine:
+      if (t <= warmup) return warming_rate;
+      return peak_rate * (1 + std::cos(std::numbers::pi * (t - warmup - 1) / (total - warmup))) / 2;
+    case Decay::sqrt: {
+      // NVIDIA's: the decay is not rebased to the end of the warm-up, so the rate falls abruptly there.
+      const double progress = t / total;
+      const double warmup_share = warmup_ratio.value_or(warmup / total);
+      return peak_rate * (progress < warmup_share ? progress / warmup_share : std::sqrt(1 - progress));
+    }
   }
-  if (t <= warmup) return peak_rate * t / (warmup + 1);
-  if (decay == Decay::linear) return peak_rate * (total - t + 1) / (total - warmup);
-  if (decay == Decay::constant) return peak_rate;
-  return peak_rate * (1 + std::cos(std::numbers::pi * (t - warmup - 1) / (total - warmup))) / 2;
+  fail("a schedule has no known decay");
 }
 
 }  // namespace bert

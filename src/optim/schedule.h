@@ -1,3 +1,5 @@
+// The learning rate at each step of a phase: a linear warm-up, and then a decay. docs/configuration.md has the
+// formulas.
 #pragma once
 
 #include <cstdint>

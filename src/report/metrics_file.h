@@ -1,3 +1,4 @@
+// Keeps metrics.jsonl true after a resume, which does the steps since the last checkpoint again.
 #pragma once
 
 #include "checkpoint/checkpoint_folder.h"

@@ -7,10 +7,9 @@
 
 namespace bert {
 
-Reporter::Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining,
-                   const std::vector<std::string>& hosts, double peak_flops)
+Reporter::Reporter(const Path& output_dir, const TrainerState& start, const std::vector<std::string>& hosts,
+                   double peak_flops)
     : phase_(start.phase),
-      is_pretraining_(is_pretraining),
       metrics_(rewind_metrics(output_dir / "metrics.jsonl", start), OutputFile::Mode::append),
       events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1),
       pace_watch_(hosts, peak_flops) {
@@ -29,13 +28,15 @@ void Reporter::step(const StepMetrics& metrics) {
   const RankTimes times = mean_of(metrics.ranks);
   const size_t slowest = slowest_of(metrics.ranks);
   const double sequences_per_second = metrics.sequences / times.total();
-  Json record = {{"phase", phase_},
-                 {"step", metrics.step},
-                 {"epoch", metrics.epoch},
-                 {"loss", scores.loss()},
-                 {"mlm_loss", scores.mlm_loss},
-                 {"nsp_loss", scores.nsp_loss},
-                 {"lr", metrics.learning_rate},
+  Json record = {{"phase", phase_}, {"step", metrics.step}, {"epoch", metrics.epoch}, {"loss", scores.loss()}};
+  NamedValues parts;
+  for (const MeanLoss& part : scores.parts) {
+    if (scores.parts.size() == 1) break;  // it would only repeat the loss
+    record[part.name + "_loss"] = part.loss;
+    parts.emplace_back(fmt::format("train/{}_loss", part.name), part.loss);
+  }
+  if (!parts.empty()) events_.add_scalars(metrics.step, parts);
+  record.update({{"lr", metrics.learning_rate},
                  {"grad_norm", metrics.grad_norm},
                  {"sequences_per_second", sequences_per_second},
                  {"tokens_per_second", metrics.tokens / times.total()},
@@ -45,13 +46,7 @@ void Reporter::step(const StepMetrics& metrics) {
                  {"save_seconds", metrics.save_seconds},
                  {"slowest_rank", slowest},
                  {"slowest_rank_seconds", metrics.ranks[slowest].compute},
-                 {"tflops", metrics.flops / times.total() / 1e12}};
-  if (is_pretraining_) {
-    events_.add_scalars(metrics.step, {{"train/mlm_loss", scores.mlm_loss}, {"train/nsp_loss", scores.nsp_loss}});
-  } else {
-    record.erase("mlm_loss");
-    record.erase("nsp_loss");
-  }
+                 {"tflops", metrics.flops / times.total() / 1e12}});
   if (metrics.loss_scale > 0) {
     record["loss_scale"] = metrics.loss_scale;
     record["overflows"] = metrics.overflows;

@@ -1,3 +1,4 @@
+// Passes each step's and each evaluation's numbers to everything that shows or stores them.
 #pragma once
 
 #include <optional>
@@ -13,8 +14,7 @@ namespace bert {
 class Reporter {
  public:
   // Forgets what an earlier job recorded after `start.step`, since those steps will be done again.
-  Reporter(const Path& output_dir, const TrainerState& start, bool is_pretraining,
-           const std::vector<std::string>& hosts, double peak_flops);
+  Reporter(const Path& output_dir, const TrainerState& start, const std::vector<std::string>& hosts, double peak_flops);
 
   void step(const StepMetrics& metrics);
   void evaluation(int64_t step, NamedValues values);
@@ -28,7 +28,6 @@ class Reporter {
   void watch(const StepMetrics& metrics);
 
   int phase_;
-  bool is_pretraining_;  // the loss has two parts
   OutputFile metrics_;
   EventWriter events_;
   std::optional<ProgressBar> progress_;

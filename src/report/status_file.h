@@ -1,3 +1,4 @@
+// status.json tells job scripts and people whether a run is going, paused, finished or broken.
 #pragma once
 
 #include <cstdint>

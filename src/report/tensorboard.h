@@ -1,3 +1,4 @@
+// Writes TensorBoard's event files, without TensorFlow or the protobuf library.
 #pragma once
 
 #include <cstdint>

@@ -1,18 +1,12 @@
+// A class or a number for each text, or for each pair of texts, as in GLUE. The data's labels decide the head.
 #pragma once
 
-#include <memory>
-
 #include "tasks/finetuning_task.h"
-#include "tasks/labelled_texts.h"
 
 namespace bert {
 
-struct ClassificationOptions {
-  ColumnChoice columns;
-  bool is_regression = false;  // it also is if the labels are numbers, and not all whole
-};
-
-// Reads the data, and sets the config's head from its labels.
-std::shared_ptr<Task> open_classification(Config& config, const ClassificationOptions& options);
+// It also does regression, if the labels are numbers and not all whole.
+FinetuningKind classification_kind();
+FinetuningKind regression_kind();
 
 }  // namespace bert

@@ -3,29 +3,23 @@
 #include "config/config_file.h"
 #include "core/progress.h"
 #include "model/pretrained.h"
+#include "tasks/classification.h"
+#include "tasks/squad.h"
 
 namespace bert {
 namespace {
 
-constexpr int64_t kMaxTokens = 1 << 20;
+std::vector<FinetuningKind> finetuning_kinds() { return {squad_kind(), classification_kind(), regression_kind()}; }
 
-enum class Kind { squad, classification, regression };
-
-SquadOptions read_squad_options(const Section& top) {
-  SquadOptions options;
-  options.doc_stride = top.integer("doc_stride", 1, kMaxTokens).value_or(options.doc_stride);
-  options.max_query_length = top.integer("max_query_length", 1, kMaxTokens).value_or(options.max_query_length);
-  options.max_answer_length = top.integer("max_answer_length", 1, kMaxTokens).value_or(options.max_answer_length);
-  options.n_best_size = top.integer("n_best_size", 1, kMaxTokens).value_or(options.n_best_size);
-  options.null_threshold = top.number("null_threshold", {.low = -kNonNegative.high}).value_or(options.null_threshold);
-  return options;
+// The keys whose default differs from pretraining's, or that have none there.
+Json finetuning_defaults() {
+  return {{"output_dir", "runs/finetune"}, {"global_batch_size", 32}, {"learning_rate", 3e-5}};
 }
 
-ColumnChoice read_columns(const Section& top, bool trains) {
-  ColumnChoice columns{top.texts("text_columns"), top.text("label_column"), top.flag("header")};
-  if (columns.texts.size() > 2) top.refuse("text_columns", "names more than two columns. Name one, or a pair");
-  if (trains && columns.label == ColumnChoice::kNoLabels) top.refuse("label_column", "is none, which needs epochs: 0");
-  return columns;
+std::vector<std::string> task_names() {
+  std::vector<std::string> names;
+  for (const FinetuningKind& kind : finetuning_kinds()) names.push_back(kind.name);
+  return names;
 }
 
 void require_usable_start(const Section& top, Config& config) {
@@ -51,37 +45,46 @@ Finetuning Finetuning::load(const Path& path, const std::vector<std::string>& ov
   const Section top(root, "");
   if (top.find("task") == nullptr)
     top.refuse("task", "is missing. Set it to squad or classification, as configs/squad.yaml does");
-  const Kind kind = *top.choice<Kind>(
-      "task", {{"squad", Kind::squad}, {"classification", Kind::classification}, {"regression", Kind::regression}});
-  const bool is_squad = kind == Kind::squad;
-  root.put_default("output_dir", "runs/finetune");
-  root.put_default("sequence_length", is_squad ? "384" : "128");
-  root.put_default("global_batch_size", "32");
-  root.put_default("learning_rate", "3e-5");
+  const FinetuningKind kind = finetuning_kinds()[*top.choice_index("task", task_names())];
+  Json defaults = finetuning_defaults();
+  defaults["sequence_length"] = kind.usual_sequence_length;
+  for (const auto& [key, value] : defaults.items()) root.put_default(key, KeyValue{{}, value}.text());
 
-  using Keys = std::vector<std::string>;
-  Finetuning job{Config::with_one_phase(root, is_squad ? Keys{"task", "doc_stride", "max_query_length",
-                                                              "max_answer_length", "n_best_size", "null_threshold"}
-                                                       : Keys{"task", "text_columns", "label_column", "header"})};
-  require_usable_start(top, job.config);
-  if (is_squad) {
-    job.options = read_squad_options(top);
-  } else {
-    job.options = ClassificationOptions{read_columns(top, job.config.phases[0].trains()), kind == Kind::regression};
-  }
-  return job;
+  std::vector<std::string> own_keys = {"task"};
+  for (const KeyValue& key : kind.keys) own_keys.push_back(key.name);
+  Config config = Config::with_one_phase(root, own_keys, {});
+  require_usable_start(top, config);
+  return {config, kind.read_keys(top, config)};
 }
 
-std::shared_ptr<Task> Finetuning::open_task() {
-  progress::enter("reading the task's data");
-  const auto* squad = std::get_if<SquadOptions>(&options);
-  std::shared_ptr<Task> task = squad != nullptr ? open_squad(config, *squad)
-                                                : open_classification(config, std::get<ClassificationOptions>(options));
-  if (!config.phases[0].trains() &&
-      !(config.init_from && stored_parts(*config.init_from, config.model).contains(ModelPart::task_head))) {
-    reject("epochs is 0, but init_from has no head for this task. Give a fine-tuned model, or train one");
+std::string Finetuning::list_keys() {
+  KeyValues keys = all_keys({}, "");
+  const Json defaults = finetuning_defaults();
+  for (KeyValue& key : keys) {
+    if (!defaults.contains(key.name) && key.name != "sequence_length") continue;
+    key.is_required = false;
+    key.value = defaults.value(key.name, Json());
   }
-  return task;
+  keys.insert(keys.begin(),
+              KeyValue{{"task", "one of " + join(task_names(), ", "), KeyRole::shared, "What is learned.", true}});
+  std::string text = describe_keys(keys);
+  for (const FinetuningKind& kind : finetuning_kinds()) {
+    text += fmt::format("\n# With task: {}, where sequence_length is {} by default\n{}", kind.name,
+                        kind.usual_sequence_length, describe_keys(kind.keys));
+  }
+  return text;
+}
+
+Workload Finetuning::open(const World& world) const {
+  progress::enter("reading the task's data");
+  std::shared_ptr<FinetuningTask> task;
+  world.together([&] {
+    task = open_task(config);
+    if (config.phases[0].trains()) return;
+    if (config.init_from && stored_parts(*config.init_from, task->model()).contains(ModelPart::task_head)) return;
+    reject("epochs is 0, but init_from has no head for this task. Give a fine-tuned model, or train one");
+  });
+  return {task->model(), [task](const PhaseConfig& /*phase*/) { return task; }};
 }
 
 }  // namespace bert

@@ -21,7 +21,8 @@ void FinetuningTask::set_samples(Samples training, Samples held_out) {
   shuffle(order_, 0);
 
   Checksum checksum;
-  BatchLimits limits{.sentence_task = config_.model.head.kind == HeadConfig::Kind::classes};
+  BatchLimits limits{.sentence_task =
+                         std::ranges::count(definition_.head->losses(), HeadRows::sentence, &LossSpec::rows) > 0};
   for (const Samples* samples : {&training_, &held_out_}) {
     for (int64_t i = 0; i < samples->size(); ++i) {
       const Sample sample = (*samples)[i];

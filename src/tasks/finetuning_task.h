@@ -1,7 +1,9 @@
+// What every fine-tuning task has in common. A task's own file makes the samples and scores the predictions.
 #pragma once
 
 #include "config/config.h"
 #include "core/json.h"
+#include "data/block_source.h"
 #include "tokenizer/tokenizer.h"
 #include "train/task.h"
 
@@ -11,7 +13,8 @@ namespace bert {
 class FinetuningTask : public Task, private BlockSource {
  public:
   const Summary& summary() const override { return summary_; }
-  const BlockSource& training_data() const override { return *this; }
+  const ModelDefinition& model() const { return definition_; }
+  const SampleSource& training_data() const override { return *this; }
   std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) override;
 
  protected:
@@ -21,7 +24,8 @@ class FinetuningTask : public Task, private BlockSource {
   };
 
   // `config` must outlive the task.
-  explicit FinetuningTask(const Config& config) : config_(config) {}
+  FinetuningTask(const Config& config, std::shared_ptr<const Head> head)
+      : config_(config), definition_(config.model, std::move(head)) {}
 
   // Ends the constructor. Either set may be empty.
   void set_samples(Samples training, Samples held_out);
@@ -33,10 +37,23 @@ class FinetuningTask : public Task, private BlockSource {
   Samples read_block(int64_t block, uint64_t epoch_key) const override;
 
   const Config& config_;
+  ModelDefinition definition_;
   Samples training_;
   std::vector<int64_t> order_;  // of training_, as it is cut into blocks
   Samples held_out_;
   Summary summary_;
+};
+
+// Reads the task's data. The config must outlive the task.
+using OpenFinetuningTask = std::function<std::shared_ptr<FinetuningTask>(const Config&)>;
+
+// One value of the config's `task`.
+struct FinetuningKind {
+  std::string name;
+  int64_t usual_sequence_length = 0;
+  // Those that only this task has. They need no place in the recipe, which has the fingerprint of the samples.
+  KeyValues keys;
+  std::function<OpenFinetuningTask(const Section& top, const Config&)> read_keys;
 };
 
 }  // namespace bert

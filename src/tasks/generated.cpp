@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/errors.h"
+#include "data/block_source.h"
 #include "data/sampling.h"
 
 namespace bert {
@@ -24,7 +25,7 @@ class GeneratedRows final : public BlockSource {
       : key_(child_key(config.seed, phase.number)),
         vocab_size_(narrow<int32_t>(config.model.vocab_size)),
         block_rows_(ceil_div(kBlockTokens, phase.sequence_length)),
-        has_labels_(phase.sentence_task),
+        has_labels_(phase.sentence_task != SentenceTask::none),
         types_(phase.sequence_length) {
     if (has_labels_ && config.model.type_vocab_size > 1) {
       std::fill(types_.begin() + (phase.sequence_length + 1) / 2, types_.end(), 1);
@@ -81,10 +82,10 @@ class Generated final : public Task {
                  .fingerprint = "generated",
                  .limits = {.length = phase.sequence_length,
                             .predictions = masked_count(phase.sequence_length),
-                            .sentence_task = phase.sentence_task}} {}
+                            .sentence_task = phase.sentence_task != SentenceTask::none}} {}
 
   const Summary& summary() const override { return summary_; }
-  const BlockSource& training_data() const override { return rows_; }
+  const SampleSource& training_data() const override { return rows_; }
   std::optional<NamedValues> evaluate(Evaluator& /*evaluator*/, bool /*is_last*/) override { return NamedValues(); }
 
  private:

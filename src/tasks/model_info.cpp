@@ -4,6 +4,7 @@
 
 #include "checkpoint/checkpoint_folder.h"
 #include "core/text.h"
+#include "model/heads/heads.h"
 #include "model/pretrained.h"
 #include "tokenizer/tokenizer_files.h"
 
@@ -17,7 +18,7 @@ std::string describe_state(const Path& folder) {
   const TrainerState state = TrainerState::read(folder);
   return fmt::format("phase {}, step {} of {}, after {} sequences{}; the checksums match", state.phase, state.step,
                      state.phase_steps, state.samples,
-                     state.eval_mlm_loss ? fmt::format(", held-out MLM loss {:.3f}", *state.eval_mlm_loss) : "");
+                     state.ranking_loss ? fmt::format(", held-out MLM loss {:.3f}", *state.ranking_loss) : "");
 }
 
 }  // namespace
@@ -33,13 +34,13 @@ void require_model_folder(const Path& folder) {
 }
 
 std::string describe_model(const Path& folder) {
-  ModelConfig config = ModelConfig::from_file(folder / "config.json");
-  config.head = HeadConfig::from_file(folder / "config.json");
+  const ModelDefinition model(ModelConfig::from_file(folder / "config.json"), stored_head(folder / "config.json"));
+  const ModelConfig& config = model.config;
   const std::string state = describe_state(folder);
-  const std::set<ModelPart> parts = stored_parts(folder, config);
+  const std::set<ModelPart> parts = stored_parts(folder, model);
   std::vector<std::string> part_names;
   std::ranges::transform(parts, std::back_inserter(part_names), [](ModelPart part) { return name_of(part); });
-  const ParameterTable table(config);
+  const ParameterTable table(model);
   int64_t parameters = 0;
   for (const ParameterEntry& entry : table.entries()) parameters += parts.contains(entry.part) ? entry.size() : 0;
   std::set<std::string> dtypes;
@@ -51,14 +52,14 @@ std::string describe_model(const Path& folder) {
   const auto line = [&](const char* name, const auto& value) {
     text += printable(fmt::format("{:<25}{}", std::string(name) + ":", value)) + "\n";
   };
-  line("architecture", config.class_name());
+  line("architecture", model.class_name());
   line("parameters", parameters);
   line("stored as", join({dtypes.begin(), dtypes.end()}, ", "));
   line("parts", join(part_names, ", "));
-  if (!config.head.labels.empty()) line("labels", join(config.head.labels, ", "));
+  if (!model.head->labels().empty()) line("labels", join(model.head->labels(), ", "));
   line("num_hidden_layers", config.num_hidden_layers);
   line("hidden_size", config.hidden_size);
-  if (config.is_albert()) line("embedding_size", config.embedding_size);
+  if (!model.spec.embeddings.projection.empty()) line("embedding_size", model.spec.embeddings.width);
   line("num_attention_heads", config.num_attention_heads);
   line("intermediate_size", config.intermediate_size);
   line("vocab_size", config.vocab_size);

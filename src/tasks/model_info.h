@@ -1,3 +1,4 @@
+// `bert_model info`: describes a model's folder without running the model.
 #pragma once
 
 #include <string>

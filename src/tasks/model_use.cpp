@@ -9,6 +9,7 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "data/share_reader.h"
+#include "model/heads/heads.h"
 #include "model/pretrained.h"
 #include "tasks/finetuning_task.h"
 #include "tasks/pretraining.h"
@@ -18,7 +19,7 @@ namespace {
 
 constexpr int64_t kSequencesPerExchange = 16384;
 
-// The weights on this rank's device, and room for one pass.
+// The weights on this rank's device, and room for one micro-batch.
 class LoadedModel {
  public:
   LoadedModel(const World& world, const Config& config, BatchLimits limits)
@@ -27,8 +28,10 @@ class LoadedModel {
     if (limits.sequences == 0) limits.sequences = ceil_div(backend.traits().full_speed_tokens, limits.length);
     options_ = {.limits = limits, .gradient_checkpointing = true};  // so that the layers share their buffers
     progress::enter("loading the weights");
+    const ModelDefinition definition(config.model, pretraining_head());
     world.together([&] {
-      parameters_.emplace(backend, config.model);
+      parameters_.emplace(backend, definition);
+      validate_ops(backend, **parameters_, options_);
       model_.emplace(backend, **parameters_, options_);
     });
     const Parameter& flat = (*parameters_)->flat();
@@ -55,7 +58,7 @@ bool require_token_head(const World& world, const Config& config) {
   std::set<ModelPart> parts;
   world.together([&] {
     config.model.require_shape_of(*config.init_from);
-    parts = stored_parts(*config.init_from, config.model);
+    parts = stored_parts(*config.init_from, {config.model, pretraining_head()});
     if (parts.contains(ModelPart::mlm_head)) return;
     reject("{} has no MLM head. Give a pretrained model; bert_finetune with epochs=0 evaluates a fine-tuned one",
            config.init_from->string());
@@ -110,21 +113,19 @@ Config config_for_model(const Path& model, const std::string& data, const std::v
   root.put_default("epochs", "0");
   root.put_default("global_batch_size", "1");
   root.put_default("learning_rate", "0");
-  const bool is_limited = Section(root, "").section("eval").find("max_sequences") != nullptr;
-  Config config = Config::with_one_phase(root, {});
-  if (!is_limited) config.eval.max_sequences = std::numeric_limits<int64_t>::max();
-  return config;
+  return Config::with_one_phase(root, {}, {.eval = {.max_sequences = std::numeric_limits<int64_t>::max()}});
 }
 
 NamedValues evaluate_model(const World& world, const Config& config) {
-  PhaseConfig phase = config.phases[0];
-  if (!require_token_head(world, config)) phase.sentence_task = false;
-  const Dataset data = open_shards(world, config, phase, phase.eval_data);
+  const PhaseConfig& phase = config.phases[0];
+  const bool has_sentence_head = require_token_head(world, config);
+  const Dataset data =
+      open_shards(world, config, phase, phase.eval_data, has_sentence_head ? phase.sentence_task : SentenceTask::none);
   const int64_t sequences = std::min(config.eval.max_sequences, data.rows());
   LoadedModel model(world, config,
                     {std::min(sequences, phase.micro_batch_size.value_or(0)), data.max_length(), data.max_predictions(),
-                     phase.sentence_task});
-  LossTotals totals;
+                     data.sentence_task() != SentenceTask::none});
+  LossSums sums;
   WorkCounts counts{.sequences = static_cast<double>(sequences)};
   std::optional<ShareReader> reader;
   for (int64_t first = 0; first < sequences; first += kSequencesPerExchange) {
@@ -137,10 +138,12 @@ NamedValues evaluate_model(const World& world, const Config& config) {
                                        .ranks = world.size()});
     }
     const StepBatch batch(world, [&] { return reader->next(); }, size, {model.micro_batch_size()});
-    totals += model.evaluator().evaluate(batch).value();
+    const LossSums more = model.evaluator().evaluate(batch).value();
+    sums.resize(more.size());
+    for (size_t i = 0; i < more.size(); ++i) sums[i] = {sums[i].loss + more[i].loss, sums[i].correct + more[i].correct};
     counts.masked_tokens += batch.counts().masked_tokens;
   }
-  NamedValues scores = mean_scores(totals, counts).named(phase.sentence_task);
+  NamedValues scores = model.evaluator().mean_of(sums, counts).named();
   scores.insert(scores.end(), {{"sequences", counts.sequences}, {"masked_tokens", counts.masked_tokens}});
   if (std::isfinite(scores[0].second)) return scores;
   throw SharedError(ExitStatus::diverged, "the loss is not finite. Try precision=bf16 or precision=fp32");

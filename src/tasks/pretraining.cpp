@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <memory>
 #include <ranges>
-#include <sstream>
 
 #include "core/log.h"
 #include "core/progress.h"
@@ -11,37 +10,29 @@
 #include "data/share_reader.h"
 
 namespace bert {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlockCounts, rows, sequences, tokens, one_sentence_documents)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TokenizerStamp, fingerprint, rules)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardHeader, layout, width, predictions, file_bytes, blocks, stamp)
+
 namespace {
 
-// Rank 0 lists the files, so that all ranks agree on them and a folder is walked once.
-std::vector<Shard> list_shards(const World& world, const DataSource& source) {
-  std::istringstream listing(world.from_root([&] {
-    std::string paths;
-    for (const Path& path : find_shards(source)) paths += path.string() + '\0';
-    return paths;
-  }));
-  std::vector<Shard> shards;
-  for (std::string path; std::getline(listing, path, '\0');) shards.push_back({path});
-  return shards;
-}
-
-// Each rank reads a share of the headers.
+// Rank 0 lists the files, so that all ranks agree on them and a folder is walked once. Each reads a share of the
+// headers.
 std::vector<Shard> read_headers(const World& world, const DataSource& source, const RowLimits& limits) {
-  std::vector<Shard> shards = list_shards(world, source);
-  std::string mine;
+  const std::vector<Path> paths = world.from_root([&] { return find_shards(source); });
+  std::vector<ShardHeader> mine;
   world.together([&] {
-    for (size_t i = world.rank(); i < shards.size(); i += world.size()) {
-      mine += read_shard_header(shards[i].path, limits).serialize() + '\0';
+    for (size_t i = world.rank(); i < paths.size(); i += world.size()) {
+      mine.push_back(read_shard_header(paths[i], limits));
       progress::tick();
     }
   });
-  const std::vector<std::string> all = world.gather(mine);
-  for (size_t rank = 0; rank < all.size(); ++rank) {
-    std::istringstream headers(all[rank]);
-    std::string text;
-    for (size_t i = rank; std::getline(headers, text, '\0'); i += all.size())
-      shards[i].header = ShardHeader::parse(text);
-  }
+  const std::vector<std::vector<ShardHeader>> by_rank = world.gather(mine);
+  std::vector<Shard> shards;
+  shards.reserve(paths.size());
+  for (size_t i = 0; i < paths.size(); ++i)
+    shards.push_back({paths[i], by_rank[i % by_rank.size()][i / by_rank.size()]});
   for (const Shard& shard : shards) {
     if (shard.header.blocks.empty()) log::warn("{} has no rows", shard.path.string());
   }
@@ -76,9 +67,11 @@ bool lacks_labels(const Shard& shard) { return shard.header.layout == ShardLayou
 
 class Pretraining final : public Task {
  public:
-  Pretraining(const World& world, const Config& config, PhaseConfig phase)
-      : train_(open_shards(world, config, phase, phase.train_data)), max_evaluated_(config.eval.max_sequences) {
-    if (!phase.eval_data.paths.empty()) held_out_ = open_shards(world, config, phase, phase.eval_data);
+  Pretraining(const World& world, const Config& config, const PhaseConfig& phase)
+      : train_(open_shards(world, config, phase, phase.train_data, phase.sentence_task)),
+        max_evaluated_(config.eval.max_sequences) {
+    if (!phase.eval_data.paths.empty())
+      held_out_ = open_shards(world, config, phase, phase.eval_data, train_.sentence_task());
     const Dataset& other = held_out_ ? *held_out_ : train_;
     summary_ = {
         .samples = train_.rows(),
@@ -86,27 +79,34 @@ class Pretraining final : public Task {
         .fingerprint = train_.fingerprint(),
         .limits = {.length = std::max(train_.max_length(), other.max_length()),
                    .predictions = std::max(train_.max_predictions(), other.max_predictions()),
-                   .sentence_task = phase.sentence_task}};
+                   .sentence_task = train_.sentence_task() != SentenceTask::none},
+        .ranking_loss = "mlm_loss"};
     warn_of_likely_mistakes(phase);
+    if (train_.is_drawn_afresh() && !config.tokenizer->vocabulary.obstacle.empty()) {
+      log::warn(
+          "{} cannot encode text here: {}. The shards' ids are used as they are, so check that they are this "
+          "tokenizer's",
+          config.tokenizer->path.string(), config.tokenizer->vocabulary.obstacle);
+    }
   }
 
   const Summary& summary() const override { return summary_; }
-  const BlockSource& training_data() const override { return train_; }
+  const SampleSource& training_data() const override { return train_; }
 
-  void prepare_evaluation(const World& world, const MicroBatchRules& passes) override {
+  void prepare_evaluation(const World& world, const MicroBatchRules& rules) override {
     if (!held_out_) return;
     // A fixed key: runs with different seeds are scored on the same sequences.
     const int64_t size = std::min(max_evaluated_, held_out_->rows());
     ShareReader reader(*held_out_, {.batch_size = size, .batches = 1, .rank = world.rank(), .ranks = world.size()});
     evaluation_set_.emplace(
-        world, [&] { return reader.next(); }, size, passes);
+        world, [&] { return reader.next(); }, size, rules);
   }
 
   std::optional<NamedValues> evaluate(Evaluator& evaluator, bool /*is_last*/) override {
     if (!evaluation_set_) return NamedValues();
-    const std::optional<LossTotals> totals = evaluator.evaluate(*evaluation_set_);
-    if (!totals) return std::nullopt;
-    return mean_scores(*totals, evaluation_set_->counts()).named(summary_.limits.sentence_task);
+    const std::optional<LossSums> sums = evaluator.evaluate(*evaluation_set_);
+    if (!sums) return std::nullopt;
+    return evaluator.mean_of(*sums, evaluation_set_->counts()).named();
   }
 
  private:
@@ -132,16 +132,19 @@ class Pretraining final : public Task {
 
 }  // namespace
 
-Dataset open_shards(const World& world, const Config& config, PhaseConfig& phase, const DataSource& source) {
+Dataset open_shards(const World& world, const Config& config, const PhaseConfig& phase, const DataSource& source,
+                    std::optional<SentenceTask> task) {
   progress::enter("checking the data");
-  RowLimits limits{config.model.vocab_size, config.model.type_vocab_size, phase.sequence_length, phase.sentence_task};
+  const ModelSpec spec = config.model.spec();
+  RowLimits limits{spec.vocab_size, spec.embeddings.type_rows, phase.sequence_length, task != SentenceTask::none};
   std::vector<Shard> shards = read_headers(world, source, limits);
-  if (!phase.pairing && std::ranges::all_of(shards, lacks_labels)) {
+  if (!task && std::ranges::all_of(shards, lacks_labels)) {
     log::info("phase {} has no sentence task, since its shards hold single segments", phase.number);
-    phase.sentence_task = limits.sentence_task = false;
+    task = SentenceTask::none;
   }
-  if (!phase.pairing) phase.pairing = config.model.is_albert() ? SentenceTask::sop : SentenceTask::nsp;
-  const Sampling sampling{config.tokenizer ? &*config.tokenizer : nullptr, *phase.pairing, phase.masking};
+  const Sampling sampling{config.tokenizer ? &*config.tokenizer : nullptr, task.value_or(spec.heads.sentence_task),
+                          phase.masking};
+  limits.sentence_task = sampling.task != SentenceTask::none;
   return open_dataset(world, source, std::move(shards), limits, sampling);
 }
 

@@ -4,13 +4,15 @@
 #include <memory>
 
 #include "config/config.h"
+#include "data/dataset.h"
 #include "train/task.h"
 
 namespace bert {
 
 std::shared_ptr<Task> open_pretraining(const World& world, const Config& config, const PhaseConfig& phase);
 
-// Also settles the phase's `sentence_task: auto`, from the model and these shards.
-Dataset open_shards(const World& world, const Config& config, PhaseConfig& phase, const DataSource& source);
+// Without a `task`, the model's family and these shards settle it.
+Dataset open_shards(const World& world, const Config& config, const PhaseConfig& phase, const DataSource& source,
+                    std::optional<SentenceTask> task);
 
 }  // namespace bert

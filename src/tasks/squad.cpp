@@ -7,7 +7,9 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
+#include "model/heads/heads.h"
 #include "tasks/squad_scores.h"
+#include "tasks/squad_windows.h"
 
 namespace bert {
 namespace {
@@ -36,7 +38,7 @@ std::optional<TokenRange> locate(const Answer& answer, std::string_view context,
 class Squad final : public FinetuningTask {
  public:
   Squad(const Config& config, const SquadOptions& options)
-      : FinetuningTask(config),
+      : FinetuningTask(config, span_head()),
         model_(config.model),
         phase_(config.phases[0]),
         options_(options),
@@ -150,11 +152,29 @@ class Squad final : public FinetuningTask {
   std::vector<Layout> layouts_;   // by its questions
 };
 
+KeyTable<SquadOptions> squad_keys() {
+  const KeyType<int64_t> tokens = key_type::integer(1, 1 << 20);
+  return {
+      {"doc_stride", &SquadOptions::doc_stride, tokens, KeyRole::local, "Tokens from one window's start to the next."},
+      {"max_query_length", &SquadOptions::max_query_length, tokens, KeyRole::local,
+       "A question is cut to this many tokens."},
+      {"max_answer_length", &SquadOptions::max_answer_length, tokens, KeyRole::local,
+       "The most tokens in a predicted answer."},
+      {"n_best_size", &SquadOptions::n_best_size, tokens, KeyRole::local,
+       "The starts and the ends that are tried in a window."},
+      {"null_threshold", &SquadOptions::null_threshold, key_type::number({.low = -kNonNegative.high}), KeyRole::local,
+       "No answer is given if that scores more than this above the best span."},
+  };
+}
+
 }  // namespace
 
-std::shared_ptr<Task> open_squad(Config& config, const SquadOptions& options) {
-  config.model.head = {HeadConfig::Kind::spans};
-  return std::make_shared<Squad>(config, options);
+FinetuningKind squad_kind() {
+  return {"squad", 384, values_of(squad_keys(), SquadOptions()), [](const Section& top, const Config& /*config*/) {
+            SquadOptions options;
+            read_keys(top, squad_keys(), options);
+            return [options](const Config& config) { return std::make_shared<Squad>(config, options); };
+          }};
 }
 
 }  // namespace bert

@@ -1,13 +1,10 @@
+// Question answering in SQuAD's format: the answer is a span of the context, or in version 2.0 perhaps nothing.
 #pragma once
 
-#include <memory>
-
 #include "tasks/finetuning_task.h"
-#include "tasks/squad_windows.h"
 
 namespace bert {
 
-// Reads the data, and gives the config's model a span head.
-std::shared_ptr<Task> open_squad(Config& config, const SquadOptions& options);
+FinetuningKind squad_kind();
 
 }  // namespace bert

@@ -26,7 +26,7 @@ struct MicroBatchRequest {
 MicroBatchRequest request_micro_batch(const DeviceTraits& traits, const PhasePlan& plan, bool reproducible, int ranks,
                                       std::optional<int64_t> resumed_size) {
   const PhaseConfig& phase = plan.config;
-  const int64_t full_speed = ceil_div(traits.full_speed_tokens, plan.model.limits.length);
+  const int64_t full_speed = ceil_div(traits.full_speed_tokens, plan.options.limits.length);
   const int64_t size = phase.micro_batch_size.value_or(resumed_size.value_or(full_speed));
   // A reproducible run's bits depend on the size, so that must not follow the rank count, as a host's share does.
   return {std::min(size, ceil_div(phase.global_batch_size, reproducible ? 1 : ranks)),
@@ -37,8 +37,8 @@ MicroBatchRequest request_micro_batch(const DeviceTraits& traits, const PhasePla
 int64_t fit(Backend& backend, const ParameterStore& parameters, MicroBatchRequest request, int64_t bytes_left,
             PhasePlan& plan) {
   const auto bytes_at = [&](int64_t sequences) {
-    plan.model.limits.sequences = sequences;
-    return Planned<Model>::bytes(backend, parameters, plan.model);
+    plan.options.limits.sequences = sequences;
+    return Planned<Model>::bytes(backend, parameters, plan.options);
   };
   int64_t fitting = 0;
   for (int64_t too_large = request.sequences + 1; fitting + 1 < too_large;) {
@@ -62,7 +62,12 @@ MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::v
   const DeviceTraits& traits = backend.traits();
   const int64_t budget = budget_of(traits);
   Arena dry;
-  const Replica replica(dry, backend, config);
+  const Replica replica(dry, backend, config, plans.front().model);
+  // First, since neither more memory nor a smaller micro-batch would help a model that the device cannot run.
+  for (PhasePlan& plan : plans) {
+    plan.options.limits.sequences = 1;
+    validate_ops(backend, replica.parameters, plan.options);
+  }
   MemoryPlan memory{.replica_bytes = dry.used()};
   if (dry.used() > budget) {
     reject("the weights, gradients and moments need {}, and a rank may use {}. {}, or choose a smaller model",
@@ -73,14 +78,16 @@ MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::v
     const MicroBatchRequest request =
         request_micro_batch(traits, plan, config.device.reproducible, ranks, std::exchange(resumed_size, {}));
     memory.micro_batch_bytes.push_back(fit(backend, replica.parameters, request, budget - dry.used(), plan));
+    validate_ops(backend, replica.parameters, plan.options);
   }
   memory.unused_bytes = budget - dry.used() - std::ranges::max(memory.micro_batch_bytes);
   return memory;
 }
 
-std::optional<int64_t> bytes_if_it_fits(Backend& backend, const Config& config, const ModelOptions& options) {
+std::optional<int64_t> bytes_if_it_fits(Backend& backend, const Config& config, const ModelDefinition& model,
+                                        const ModelOptions& options) {
   Arena dry;
-  const Replica replica(dry, backend, config);
+  const Replica replica(dry, backend, config, model);
   const int64_t bytes = dry.used() + Planned<Model>::bytes(backend, replica.parameters, options);
   return bytes <= budget_of(backend.traits()) ? std::optional(bytes) : std::nullopt;
 }

@@ -1,3 +1,4 @@
+// The numbers that a step or an evaluation yields. src/report shows and stores them.
 #pragma once
 
 #include <cstdint>
@@ -9,22 +10,32 @@ namespace bert {
 
 using NamedValues = std::vector<std::pair<std::string, double>>;
 
-// A batch with no masked token has an MLM loss of 0.
-inline double share_of_one(double count) { return count > 1 ? 1 / count : 1; }
+// One of the head's losses, as a mean over a global batch or an evaluation set.
+struct MeanLoss {
+  std::string name;
+  double loss = 0;
+  double accuracy = 0;
+  bool is_computed = true;  // false if the phase has none of the rows that it reads
+};
 
-// Means over a global batch or an evaluation set.
 struct Scores {
-  double mlm_loss = 0;
-  double mlm_accuracy = 0;
-  double nsp_loss = 0;
-  double nsp_accuracy = 0;
-
-  double loss() const { return mlm_loss + nsp_loss; }
-  NamedValues named(bool sentence_task) const {
-    NamedValues values = {{"loss", loss()}, {"mlm_loss", mlm_loss}, {"mlm_accuracy", mlm_accuracy}};
-    if (sentence_task) values.insert(values.end(), {{"nsp_loss", nsp_loss}, {"nsp_accuracy", nsp_accuracy}});
+  // What training minimises.
+  double loss() const {
+    double sum = 0;
+    for (const MeanLoss& part : parts) sum += part.loss;
+    return sum;
+  }
+  // "loss", and then NAME_loss and NAME_accuracy for each part that was computed.
+  NamedValues named() const {
+    NamedValues values = {{"loss", loss()}};
+    for (const MeanLoss& part : parts) {
+      if (part.is_computed)
+        values.insert(values.end(), {{part.name + "_loss", part.loss}, {part.name + "_accuracy", part.accuracy}});
+    }
     return values;
   }
+
+  std::vector<MeanLoss> parts;
 };
 
 // Where one rank's seconds went.

@@ -7,13 +7,13 @@
 
 namespace bert {
 
-PhasePlan PhasePlan::open(const Config& config, const PhaseConfig& phase, const OpenTask& open_task) {
-  PhasePlan plan{phase, open_task(phase)};
+PhasePlan PhasePlan::open(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
+                          const OpenTask& open_task) {
+  PhasePlan plan{phase, model, open_task(phase), phase.schedule};
   const Task::Summary& task = plan.task->summary();
-  plan.config.sentence_task = task.limits.sentence_task;
-  plan.model = {task.limits, config.gradient_checkpointing};
+  plan.options = {task.limits, config.gradient_checkpointing};
   if (!phase.trains()) return plan;
-  Schedule& schedule = plan.config.schedule;
+  Schedule& schedule = plan.schedule;
   if (phase.epochs) {
     const int64_t samples = std::llround(*phase.epochs * static_cast<double>(task.samples));
     schedule.steps = std::max<int64_t>(1, ceil_div(samples, phase.global_batch_size));

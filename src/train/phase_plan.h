@@ -1,3 +1,4 @@
+// What a phase will do: its config, together with all that depends on its data and on the device.
 #pragma once
 
 #include <functional>
@@ -12,13 +13,23 @@ namespace bert {
 // Called on all ranks.
 using OpenTask = std::function<std::shared_ptr<Task>(const PhaseConfig&)>;
 
-// A phase whose data has been checked, so that its length in steps is known.
-struct PhasePlan {
-  static PhasePlan open(const Config& config, const PhaseConfig& phase, const OpenTask& open_task);
+// What a program trains. It is all that bert_pretrain and bert_finetune tell a job, beside the config.
+struct Workload {
+  ModelDefinition model;
+  OpenTask open_task;
+  OpenTask open_generated;  // stands in for a phase's data, or is empty if the task cannot do without
+};
 
-  PhaseConfig config;
+struct PhasePlan {
+  // The arguments must outlive the plan.
+  static PhasePlan open(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
+                        const OpenTask& open_task);
+
+  const PhaseConfig& config;
+  const ModelDefinition& model;
   std::shared_ptr<Task> task;
-  ModelOptions model;  // limits.sequences is the micro-batch size
+  Schedule schedule;     // the config's, with its steps counted if that gives epochs
+  ModelOptions options;  // limits.sequences is the micro-batch size, which plan_memory() settles
   Tactics tactics;
 };
 

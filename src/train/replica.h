@@ -1,3 +1,4 @@
+// In data-parallel training every rank holds a whole copy of the model and its optimizer: a replica.
 #pragma once
 
 #include <vector>
@@ -12,16 +13,16 @@ namespace bert {
 inline std::vector<OptimizedTensor> trained_tensors(const ParameterTable& table, bool sentence_task) {
   std::vector<OptimizedTensor> tensors;
   for (const ParameterEntry& entry : table.entries()) {
-    const bool is_sentence_head = entry.part == ModelPart::pooler || entry.part == ModelPart::nsp_head;
-    if (sentence_task || !is_sentence_head) tensors.push_back({entry.offset, entry.size(), entry.decays()});
+    if (sentence_task || !needs_sentence_rows(entry.part))
+      tensors.push_back({entry.offset, entry.size(), entry.decays()});
   }
   return tensors;
 }
 
 // What lasts from phase to phase, and what a checkpoint holds.
 struct Replica {
-  Replica(Arena& arena, Backend& backend, const Config& config)
-      : parameters(arena, backend, config.model),
+  Replica(Arena& arena, Backend& backend, const Config& config, const ModelDefinition& model)
+      : parameters(arena, backend, model),
         optimizer(arena, backend, config.optimizer, parameters.flat(), trained_tensors(parameters.table(), true)),
         exact_sums(config.device.reproducible ? arena.take(DType::u64, parameters.table().flat_size() + 1, 1)
                                               : Tensor()) {}

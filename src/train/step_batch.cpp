@@ -56,9 +56,9 @@ StepBatch::StepBatch(const World& world, const std::function<Samples()>& read_sh
   if (world.size() > 1) samples_ = deliver(world, samples_, plan, batch_size);
   const std::vector<int64_t> index = index_by_slot(samples_, batch_size);
   for (const Slots& slots : plan.micro_batches_of(world.rank())) {
-    std::vector<Sample>& round = rounds_.emplace_back();
-    round.reserve(slots.size());
-    for (const int32_t slot : slots) round.push_back(samples_[index[slot]]);
+    std::vector<Sample>& micro_batch = micro_batches_.emplace_back();
+    micro_batch.reserve(slots.size());
+    for (const int32_t slot : slots) micro_batch.push_back(samples_[index[slot]]);
   }
 }
 

@@ -1,3 +1,4 @@
+// Deals a global batch out to the ranks so that each has about as many tokens, and cuts a share into micro-batches.
 #pragma once
 
 #include <cstdint>
@@ -21,13 +22,14 @@ class StepBatch {
   StepBatch(const StepBatch&) = delete;
   StepBatch& operator=(const StepBatch&) = delete;
 
-  const std::vector<std::vector<Sample>>& rounds() const { return rounds_; }
+  // Every rank has the same number of them, so some may be empty.
+  const std::vector<std::vector<Sample>>& micro_batches() const { return micro_batches_; }
   const WorkCounts& counts() const { return counts_; }
   int64_t own_tokens() const { return own_tokens_; }
 
  private:
   Samples samples_;
-  std::vector<std::vector<Sample>> rounds_;  // views of samples_
+  std::vector<std::vector<Sample>> micro_batches_;  // views of samples_
   WorkCounts counts_;
   int64_t own_tokens_ = 0;
 };

@@ -1,11 +1,11 @@
 #include "train/stepper.h"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "backend/tunable.h"
 #include "core/progress.h"
+#include "data/packing.h"
+#include "train/losses.h"
 
 namespace bert {
 
@@ -16,8 +16,9 @@ Stepper::Stepper(const World& world, const Device& device, Replica& replica, con
       communicator_(*device.communicator),
       replica_(replica),
       votes_to_stop_(std::move(votes_to_stop)),
-      limits_(plan.model.limits),
-      model_(backend_, replica.parameters, plan.model),
+      limits_(plan.options.limits),
+      losses_(plan.model.head->losses()),
+      model_(backend_, replica.parameters, plan.options),
       reducer_(communicator_, replica.exact_sums.present() ? replica.exact_sums : replica.parameters.flat().grad),
       evaluator_(world, replica.parameters, *model_, limits_, votes_to_stop_) {
   if (Tunable* gpu = backend_.tunable()) gpu->use_tactics(plan.tactics);
@@ -31,8 +32,7 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
   const WorkCounts& counts = batch.counts();
   const bool is_scaled = backend_.traits().dtype == DType::f16;
   LossScale tried = scale;
-  const bool is_pretraining = replica_.parameters.config().head.kind == HeadConfig::Kind::pretraining;
-  const double loss_terms = is_pretraining ? counts.masked_tokens : counts.sequences;
+  const double loss_terms = term_count(losses_.front(), counts);
   if (is_scaled) tried.start_if_unset(loss_terms);
   while (true) {
     const double factor = is_scaled ? tried.value : 1;
@@ -47,56 +47,45 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
   }
   scale = tried;
   if (is_scaled) metrics.loss_scale = scale.value;
-  const LossTotals own_totals = model_->totals();
-  metrics.scores = mean_scores(clock.time_exchange([&] { return evaluator_.sum_over_ranks(own_totals); }), counts);
+  const LossSums own_sums = model_->loss_sums();
+  const LossSums sums = clock.time_exchange([&] { return sum_over_ranks(world_, own_sums); });
+  metrics.scores = mean_scores(losses_, sums, counts, limits_.sentence_task);
   metrics.sequences = counts.sequences;
   metrics.tokens = counts.tokens;
-  metrics.flops = training_flops(replica_.parameters.config(), counts);
+  metrics.flops = training_flops(replica_.parameters.model(), counts);
   RankTimes times = clock.finish();
   times.data = data_seconds;
   times.tokens = static_cast<double>(batch.own_tokens());
-  metrics.ranks = gather(times);
+  metrics.ranks = world_.gather(times);
   return true;
 }
 
 bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale, StepClock& clock) {
   progress::enter("computing gradients");
-  // Dividing by the global counts makes the ranks' and rounds' gradients simply add up.
   const WorkCounts& counts = batch.counts();
-  const ForwardOptions pass{.dropout = true,
-                            .token_scale = static_cast<float>(loss_scale * share_of_one(counts.masked_tokens)),
-                            .sentence_scale = static_cast<float>(loss_scale * share_of_one(counts.sequences))};
-  const double passes = std::ceil(counts.sequences / static_cast<double>(limits_.sequences));
+  const ForwardOptions options{.dropout = true, .loss_weights = loss_weights(losses_, counts, loss_scale)};
+  const double micro_batches = std::ceil(counts.sequences / static_cast<double>(limits_.sequences));
   const ExactSum exact{replica_.parameters.flat().grad, replica_.exact_sums, static_cast<float>(loss_scale),
-                       static_cast<float>(0x1p62 / passes)};
+                       static_cast<float>(0x1p62 / micro_batches)};
   const bool is_exact = exact.sums.present();
   const Model::GradientListener send_buckets = [&](int64_t offset) { reducer_.complete_from(offset); };
 
   backend_.zero(exact.gradient);
   if (is_exact) backend_.zero(exact.sums);
-  model_->reset_totals();
-  for (const std::vector<Sample>& round : batch.rounds()) {
+  model_->reset_loss_sums();
+  for (const std::vector<Sample>& micro_batch : batch.micro_batches()) {
     if (clock.time_exchange(votes_to_stop_)) return false;
-    if (round.empty()) continue;
-    evaluator_.forward(round, dropout_key, pass);
-    model_->backward(!is_exact && &round == &batch.rounds().back() ? send_buckets : nullptr);
+    if (micro_batch.empty()) continue;
+    pack(micro_batch, {dropout_key, limits_.sentence_task, backend_.traits().row_multiple}, packed_);
+    model_->forward(packed_, options);
+    // The gradient is complete only in the last micro-batch, so only then can it be sent while backward goes on.
+    model_->backward(!is_exact && &micro_batch == &batch.micro_batches().back() ? send_buckets : nullptr);
     if (is_exact) backend_.add_exactly(exact);
   }
   progress::enter("summing gradients");
   reducer_.finish();
   if (is_exact) backend_.round_sums(exact);
   return true;
-}
-
-std::vector<RankTimes> Stepper::gather(const RankTimes& mine) const {
-  const std::array own = {mine.compute, mine.data, mine.communication, mine.tokens, mine.update};
-  std::vector<double> fields(own.size() * world_.size());
-  std::ranges::copy(own, &fields[own.size() * world_.rank()]);
-  world_.sum(fields);
-  std::vector<RankTimes> ranks;
-  for (size_t i = 0; i < fields.size(); i += own.size())
-    ranks.push_back({fields[i], fields[i + 1], fields[i + 2], fields[i + 3], fields[i + 4]});
-  return ranks;
 }
 
 }  // namespace bert

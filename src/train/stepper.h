@@ -1,3 +1,4 @@
+// One training step: forward and backward over each micro-batch, the sum of the gradients over ranks, and the update.
 #pragma once
 
 #include "device/device.h"
@@ -10,7 +11,7 @@
 
 namespace bert {
 
-// Runs a global batch through the model on all ranks together. Before each pass they vote on stopping.
+// All ranks make every call. Before each micro-batch they vote on stopping.
 class Stepper {
  public:
   Stepper(const World& world, const Device& device, Replica& replica, const PhasePlan& plan, StopVote votes_to_stop);
@@ -22,7 +23,6 @@ class Stepper {
 
  private:
   bool sum_gradients(const StepBatch& batch, uint64_t dropout_key, double loss_scale, StepClock& clock);
-  std::vector<RankTimes> gather(const RankTimes& mine) const;
 
   const World& world_;
   Backend& backend_;
@@ -30,6 +30,8 @@ class Stepper {
   const Replica& replica_;
   StopVote votes_to_stop_;
   BatchLimits limits_;
+  std::vector<LossSpec> losses_;
+  PackedBatch packed_;
   Planned<Model> model_;
   GradientReducer reducer_;
   Evaluator evaluator_;

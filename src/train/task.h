@@ -1,9 +1,10 @@
+// The interface between the training loop and whatever is being learned.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "data/dataset.h"
+#include "data/sample_stream.h"
 #include "train/evaluator.h"
 
 namespace bert {
@@ -12,19 +13,20 @@ namespace bert {
 class Task {
  public:
   struct Summary {
-    int64_t samples = 0;      // in one epoch
-    std::string description;  // such as "14135 sequences in 2 shards"
-    std::string fingerprint;  // a resume with another needs --accept-changes
-    BatchLimits limits;       // but for the micro-batch size
+    int64_t samples = 0;       // in one epoch
+    std::string description;   // such as "14135 sequences in 2 shards"
+    std::string fingerprint;   // a resume with another needs --accept-changes
+    BatchLimits limits;        // but for the micro-batch size
+    std::string ranking_loss;  // the score by which the best checkpoint is kept, the lowest winning; or empty
   };
 
   virtual ~Task() = default;
 
   virtual const Summary& summary() const = 0;
-  virtual const BlockSource& training_data() const = 0;
+  virtual const SampleSource& training_data() const = 0;
 
   // All ranks call these two. The first comes before the phase's first step.
-  virtual void prepare_evaluation(const World& /*world*/, const MicroBatchRules& /*passes*/) {}
+  virtual void prepare_evaluation(const World& /*world*/, const MicroBatchRules& /*rules*/) {}
   // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that
   // the weights are the phase's last; its checkpoint is completed only after this.
   virtual std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) = 0;

@@ -79,7 +79,7 @@ def measure_peer(arguments: argparse.Namespace, is_eager: bool, seconds: float) 
     if result.returncode != 0:
         raise RuntimeError("\n".join(result.stderr.splitlines()[-15:]))
     lines = result.stdout.splitlines()[-arguments.steps :]
-    print(f"PyTorch takes {json.loads(lines[0])['micro_batch']} sequences a pass", flush=True)
+    print(f"PyTorch takes {json.loads(lines[0])['micro_batch']} sequences at once", flush=True)
     return speed_of(lines)
 
 

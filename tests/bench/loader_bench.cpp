@@ -3,6 +3,7 @@
 
 #include <cstdio>
 
+#include "data/dataset.h"
 #include "data/packing.h"
 #include "data/shard_paths.h"
 #include "data/share_reader.h"

@@ -6,6 +6,7 @@
 
 #include "config/recipe.h"
 #include "core/text.h"
+#include "model/heads/heads.h"
 #include "tests/support/scratch_folder.h"
 
 namespace bert::testing {
@@ -33,6 +34,14 @@ phases:
 
 std::string changed(const std::string& from, const std::string& to) {
   return std::regex_replace(kClean, std::regex(from), to);
+}
+
+Recipe recipe_of(const Config& config, const std::shared_ptr<const Head>& head = pretraining_head()) {
+  return phase_recipe(config, {config.model, head}, config.phases[0], {});
+}
+
+std::vector<std::string> changes(const Recipe& saved, const Recipe& current) {
+  return changes_since(saved, current, default_family(), RecipePart::all);
 }
 
 class ConfigTest : public ::testing::Test {
@@ -79,7 +88,7 @@ TEST_F(ConfigTest, ReadsFilesAsPeopleSaveThem) {
   const Config clean = load(kClean);
   for (const std::string& variant : variants) {
     const Config config = load(variant);
-    EXPECT_EQ(phase_recipe(config, config.phases[0], ""), phase_recipe(clean, clean.phases[0], "")) << variant;
+    EXPECT_EQ(recipe_of(config), recipe_of(clean)) << variant;
     EXPECT_EQ(config.output_dir, "runs/x");
     EXPECT_THAT(config.phases[0].train_data.paths, ElementsAre("data/a"));
     EXPECT_TRUE(config.gradient_checkpointing);
@@ -178,6 +187,49 @@ TEST_F(ConfigTest, TheTokenizerGivesTheVocabularyAndPadding) {
   EXPECT_THAT(with_vocabulary("[MASK]\nThe").tokenizer->contents.at("tokenizer_config.json"), HasSubstr("false"));
   EXPECT_THAT(refusal_of([&] { with_vocabulary("[MASK]\ncaf\xE9\n"); }), HasSubstr("line 2 is not UTF-8"));
   EXPECT_THAT(refusal_of([&] { with_vocabulary("[MASK]\t0\n"); }), HasSubstr("one token a line"));
+}
+
+TEST_F(ConfigTest, TheResumeGuardNoticesAChangedListOrObject) {
+  const Config config = load(kClean);
+  EXPECT_THAT(changes(recipe_of(config), recipe_of(config)), ElementsAre());
+  EXPECT_THAT(changes(recipe_of(config), recipe_of(config, span_head())),
+              ElementsAre(R"(model.architectures: ["BertForPreTraining"] -> ["BertForQuestionAnswering"])"));
+  EXPECT_THAT(
+      changes(recipe_of(config, classification_head({"a", "b"})), recipe_of(config, classification_head({"b", "a"}))),
+      ElementsAre(HasSubstr("model.id2label"), HasSubstr("model.label2id")));
+}
+
+TEST_F(ConfigTest, TheResumeGuardNoticesAKeyOnOneSideOnly) {
+  const Recipe without = recipe_of(load(kClean));
+  const Recipe with = recipe_of(load(kClean, {"model.classifier_dropout=0.2"}));
+  EXPECT_THAT(changes(without, with), ElementsAre("model.classifier_dropout: not set -> 0.2"));
+  EXPECT_THAT(changes(with, without), ElementsAre("model.classifier_dropout: 0.2 -> not set"));
+}
+
+TEST_F(ConfigTest, AKeyThatIsNewerThanTheCheckpointHadItsDefault) {
+  Recipe older = recipe_of(load(kClean));
+  ASSERT_EQ(older.erase("optimizer.beta1"), 1U);
+  EXPECT_THAT(changes(older, recipe_of(load(kClean))), ElementsAre());
+  EXPECT_THAT(changes(older, recipe_of(load(kClean, {"optimizer.beta1=0.8"}))),
+              ElementsAre("optimizer.beta1: 0.9 -> 0.8"));
+}
+
+TEST_F(ConfigTest, RanksMustShareAllButTheirLocalKeys) {
+  const auto differing = [&](const std::vector<std::string>& overrides) {
+    return differences(shared_settings(load(kClean)), shared_settings(load(kClean, overrides)));
+  };
+  EXPECT_THAT(differing({"threads=3", "output_dir=elsewhere", "phases.1.train_data=moved"}), ElementsAre());
+  EXPECT_THAT(differing({"phases.1.masking=ngram", "eval.every_steps=3"}),
+              ElementsAre("eval.every_steps: 500 -> 3", "phases.1.masking: token -> ngram"));
+}
+
+TEST(JsonSettings, KeepNestedValues) {
+  const ScratchFolder folder;
+  const Setting settings =
+      read_json_settings(folder.write("config.json", R"({"rope": {"full": {"theta": 1e4}}, "kinds": ["a", "b"]})"));
+  const Section top(settings, "");
+  EXPECT_EQ(top.section("rope").section("full").number("theta", kPositive), 1e4);
+  EXPECT_THAT(top.texts("kinds"), ElementsAre("a", "b"));
 }
 
 TEST(ShippedConfigs, HoldThePublishedRecipes) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "corpus/text_quality.h"
+#include "data/dataset.h"
 #include "data/pairing.h"
 #include "data/share_reader.h"
 #include "data/token_shard.h"

@@ -23,9 +23,9 @@ RC_GTEST_PROP(StepPlan, GivesEachSampleToOneRoundAndBalancesTokens, ()) {
   std::vector<int64_t> tokens(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     RC_ASSERT(plan.micro_batches_of(rank).size() == plan.micro_batches_of(0).size());
-    for (const Slots& round : plan.micro_batches_of(rank)) {
-      RC_ASSERT(std::ssize(round) <= micro_batch);
-      for (const int32_t slot : round) {
+    for (const Slots& slots_in_one : plan.micro_batches_of(rank)) {
+      RC_ASSERT(std::ssize(slots_in_one) <= micro_batch);
+      for (const int32_t slot : slots_in_one) {
         ++times_served[slot];
         tokens[rank] += lengths[slot];
       }
@@ -40,11 +40,12 @@ RC_GTEST_PROP(StepPlan, CanCutTheSamePassesForAnyRankCount, ()) {
   const MicroBatchRules rules{*rc::gen::inRange<int64_t>(1, 12), true};
   const auto passes_on = [&](int ranks) {
     const StepPlan plan(lengths, ranks, rules);
-    std::vector<Slots> passes;
-    for (int rank = 0; rank < ranks; ++rank) std::ranges::copy(plan.micro_batches_of(rank), std::back_inserter(passes));
-    std::erase(passes, Slots{});
-    std::ranges::sort(passes);
-    return passes;
+    std::vector<Slots> micro_batches;
+    for (int rank = 0; rank < ranks; ++rank)
+      std::ranges::copy(plan.micro_batches_of(rank), std::back_inserter(micro_batches));
+    std::erase(micro_batches, Slots{});
+    std::ranges::sort(micro_batches);
+    return micro_batches;
   };
   RC_ASSERT(passes_on(*rc::gen::inRange(2, 9)) == passes_on(1));
 }

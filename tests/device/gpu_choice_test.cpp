@@ -18,7 +18,7 @@ GpuReport rank_on(int host, const std::string& visible, int generation = 80) {
   for (const char letter : visible) {
     report.gpus.push_back({fmt::format("GPU-{}{}", host, letter), "card", generation, generation * 1000});
   }
-  return GpuReport::parse(report.serialize());
+  return report;
 }
 
 TEST(GpuChoice, ServesLaunchersThatShowARankAllGpusOrOne) {

@@ -9,6 +9,7 @@
 #include "device/tuning/product_contest.h"
 #include "device/tuning/record.h"
 #include "kernels/cuda/cublaslt_faults.h"
+#include "model/heads/heads.h"
 #include "model/model.h"
 
 namespace bert {
@@ -17,7 +18,7 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
-TEST(RepeatedBatch, HasThePassSizeAndOneSequenceOfFullLength) {
+TEST(RepeatedBatch, HasTheMicroBatchSizeAndOneSequenceOfFullLength) {
   EXPECT_TRUE(rc::check([] {
     const int64_t length = *rc::gen::inRange(1, 600);
     const int64_t sequences = *rc::gen::inRange(1, 200);
@@ -38,11 +39,12 @@ std::vector<TunedProduct> products_of_bert_large(Activation activation) {
   CpuBackend backend(2, traits);
   Arena dry;
   const ParameterStore parameters(dry, backend,
-                                  {.hidden_size = 1024,
-                                   .num_hidden_layers = 24,
-                                   .num_attention_heads = 16,
-                                   .intermediate_size = 4096,
-                                   .hidden_act = activation});
+                                  {{.hidden_size = 1024,
+                                    .num_hidden_layers = 24,
+                                    .num_attention_heads = 16,
+                                    .intermediate_size = 4096,
+                                    .hidden_act = activation},
+                                   pretraining_head()});
   Model model(dry, backend, parameters, {{.sequences = 128, .length = 128, .predictions = 20}});
   return list_products(model.list_ops({128, 15800, 2300}), model.list_ops({128, 16384, 2560}), traits.row_multiple);
 }

@@ -5,13 +5,15 @@
 #include <numeric>
 
 #include "data/packing.h"
+#include "model/family_parts.h"
+#include "model/heads/heads.h"
 #include "tests/reference/reference_backend.h"
 #include "tests/support/rig.h"
 
 namespace bert::testing {
 namespace {
 
-constexpr ForwardOptions kTraining{.dropout = true, .token_scale = 0.125, .sentence_scale = 0.25};
+const ForwardOptions kTraining{.dropout = true, .loss_weights = {0.125, 0.25}};
 constexpr BatchLimits kLimits{.sequences = 4, .length = 19, .predictions = 3};
 
 ModelConfig awkward_config(Activation activation = Activation::gelu_tanh) {
@@ -26,10 +28,36 @@ ModelConfig awkward_config(Activation activation = Activation::gelu_tanh) {
           .attention_probs_dropout_prob = 0.2};
 }
 
+const Family& family_named(const char* model_type) {
+  Setting settings;
+  settings.put_default("model_type", model_type);
+  return family_named_in(Section(settings, ""), default_family());
+}
+
+ModelDefinition for_pretraining(const ModelConfig& config) { return {config, pretraining_head()}; }
+
+// A family that the product has never heard of: it has no biases, its positions start at row 1, and its layers differ
+// in their heads and share their weights in pairs.
+ModelConfig awkward_stranger() {
+  static const Family family{
+      .model_type = "stranger", .keys = usual_keys(), .make_spec = [](const ModelConfig& config) {
+        ModelSpec spec = default_family().make_spec(config);
+        spec.biases = {.attention = false, .feed_forward = false, .norm = false};
+        spec.embeddings.first_position_row = 1;
+        spec.layers[1].names = spec.layers[0].names;
+        spec.layers[3].names = spec.layers[2].names;
+        spec.layers[2].attention.heads = 6;
+        return spec;
+      }};
+  ModelConfig config = awkward_config();
+  config.family = &family;
+  return config;
+}
+
 ModelConfig awkward_albert() {
   ModelConfig config = awkward_config();
-  config.architecture = Architecture::albert;
-  config.embedding_size = 7;
+  config.family = &family_named("albert");
+  config.family_values["embedding_size"] = 7;
   config.classifier_dropout = 0.3;
   return config;
 }
@@ -56,7 +84,11 @@ Samples make_samples() {
 // A model with the same weights on any back end. They are large, so that no gradient is negligible.
 struct Subject {
   Subject(Backend& backend, const ModelConfig& config, bool checkpointing = false)
-      : backend(backend), options{kLimits, checkpointing}, store(backend, config), model(backend, *store, options) {
+      : backend(backend),
+        definition(for_pretraining(config)),
+        options{kLimits, checkpointing},
+        store(backend, definition),
+        model(backend, *store, options) {
     Values weights = Rig(backend).draw(store->table().flat_size(), 0.3);
     for (const ParameterEntry& entry : store->table().entries()) {
       for (int64_t i = 0; entry.role == ParameterEntry::Role::gain && i < entry.size(); ++i)
@@ -67,20 +99,21 @@ struct Subject {
     backend.zero(store->flat().grad);
   }
 
-  double loss(const std::vector<int>& slots = {0, 1, 2, 3}, uint64_t key = 99, const ForwardOptions& pass = kTraining) {
+  double loss(const std::vector<int>& slots = {0, 1, 2, 3}, uint64_t key = 99,
+              const ForwardOptions& forward = kTraining) {
     std::vector<Sample> chosen;
     chosen.reserve(slots.size());
     for (const int slot : slots) chosen.push_back(samples[slot]);
     PackedBatch batch;
     pack(chosen, {key, true, backend.traits().row_multiple}, batch);
-    model->reset_totals();
-    model->forward(batch, pass);
-    const LossTotals totals = model->totals();
-    return totals.token_loss * pass.token_scale + totals.sentence_loss * pass.sentence_scale;
+    model->reset_loss_sums();
+    model->forward(batch, forward);
+    const LossSums sums = model->loss_sums();
+    return sums[0].loss * forward.loss_weights[0] + sums[1].loss * forward.loss_weights[1];
   }
 
-  Values gradient(const std::vector<std::vector<int>>& passes = {{0, 1, 2, 3}}) {
-    for (const std::vector<int>& slots : passes) {
+  Values gradient(const std::vector<std::vector<int>>& micro_batches = {{0, 1, 2, 3}}) {
+    for (const std::vector<int>& slots : micro_batches) {
       loss(slots);
       model->backward();
     }
@@ -88,6 +121,7 @@ struct Subject {
   }
 
   Backend& backend;
+  ModelDefinition definition;
   ModelOptions options;
   Planned<ParameterStore> store;
   Planned<Model> model;
@@ -105,7 +139,8 @@ BERT_TEST_ON_EVERY_DEVICE(ModelGradients);
 
 // The differences are taken of the fp64 forward pass, so they are exact to many more digits than the gradients.
 TEST_P(ModelGradients, MatchFiniteDifferencesWithDropoutOn) {
-  for (const ModelConfig& config : {awkward_config(), awkward_config(Activation::gelu_erf), awkward_albert()}) {
+  for (const ModelConfig& config :
+       {awkward_config(), awkward_config(Activation::gelu_erf), awkward_albert(), awkward_stranger()}) {
     const std::unique_ptr<Backend> backend = GetParam().open();
     const Values gradient = Subject(*backend, config).gradient();
     ReferenceBackend exact_backend;
@@ -149,7 +184,7 @@ TEST(Model, CheckpointingKeepsOnlyEachLayersOutput) {
   const auto bytes_at = [&](int64_t layers, bool checkpointing) {
     const ModelConfig config{.num_hidden_layers = layers};
     Arena dry;
-    const ParameterStore store(dry, *backend, config);
+    const ParameterStore store(dry, *backend, for_pretraining(config));
     const ModelOptions options{{16, 128, 20}, checkpointing};
     return Planned<Model>::bytes(*backend, store, options);
   };
@@ -165,7 +200,7 @@ TEST(Model, FillerRowsChangeNoBit) {
   EXPECT_EQ(Subject(padded, awkward_config()).gradient(), Subject(plain, awkward_config()).gradient());
 }
 
-TEST(Model, PassesAddUpToTheWholeBatchInAnyOrder) {
+TEST(Model, MicroBatchesAddUpToTheWholeBatchInAnyOrder) {
   const std::unique_ptr<Backend> backend = open_cpu();
   EXPECT_LT(relative_distance(Subject(*backend, awkward_config()).gradient({{3, 0}, {2}, {1}}),
                               Subject(*backend, awkward_config()).gradient()),
@@ -175,7 +210,7 @@ TEST(Model, PassesAddUpToTheWholeBatchInAnyOrder) {
 TEST(Model, DropoutFollowsTheKeyAndIsOffInEvaluation) {
   const std::unique_ptr<Backend> backend = open_cpu();
   Subject subject(*backend, awkward_config());
-  const ForwardOptions evaluation{.token_scale = 1, .sentence_scale = 1};
+  const ForwardOptions evaluation{.loss_weights = {1, 1}};
   EXPECT_EQ(subject.loss({0, 1}, 1), subject.loss({0, 1}, 1));
   EXPECT_NE(subject.loss({0, 1}, 1), subject.loss({0, 1}, 2));
   EXPECT_EQ(subject.loss({0, 1}, 1, evaluation), subject.loss({0, 1}, 2, evaluation));
@@ -183,13 +218,14 @@ TEST(Model, DropoutFollowsTheKeyAndIsOffInEvaluation) {
 
 TEST(Model, AGradientReportedCompleteNoLongerChanges) {
   const std::unique_ptr<Backend> backend = open_cpu();
-  for (const ModelConfig& config : {awkward_config(), awkward_albert()}) {
+  for (const auto& [config, reports] :
+       {std::pair{awkward_config(), 5U}, {awkward_albert(), 2U}, {awkward_stranger(), 3U}}) {
     Subject subject(*backend, config);
     std::vector<std::pair<int64_t, Values>> reported;
     subject.loss();
     subject.model->backward(
         [&](int64_t offset) { reported.emplace_back(offset, download(*backend, subject.store->flat().grad)); });
-    ASSERT_EQ(reported.size(), config.is_albert() ? 2U : 5U);
+    ASSERT_EQ(reported.size(), reports);
     for (const auto& [offset, then] : reported) {
       EXPECT_TRUE(std::equal(then.begin() + offset, then.end(), reported.back().second.begin() + offset)) << offset;
     }
@@ -197,22 +233,49 @@ TEST(Model, AGradientReportedCompleteNoLongerChanges) {
 }
 
 TEST(ParameterTable, HasThePublishedCounts) {
-  const ParameterTable large(
-      {.hidden_size = 1024, .num_hidden_layers = 24, .num_attention_heads = 16, .intermediate_size = 4096});
+  const ParameterTable large(for_pretraining(
+      {.hidden_size = 1024, .num_hidden_layers = 24, .num_attention_heads = 16, .intermediate_size = 4096}));
   EXPECT_EQ(large.parameter_count(), 336'226'108);
   EXPECT_EQ(large.entries().size(), 398U);
   EXPECT_EQ(std::ranges::count_if(large.entries(), &ParameterEntry::decays), 150);
-  EXPECT_EQ(ParameterTable(ModelConfig()).parameter_count(), 110'106'428);
-  EXPECT_EQ(ParameterTable({.vocab_size = 30000, .architecture = Architecture::albert}).parameter_count(), 11'813'810);
+  EXPECT_EQ(ParameterTable(for_pretraining({})).parameter_count(), 110'106'428);
+  const ModelConfig albert{
+      .vocab_size = 30000, .family = &family_named("albert"), .family_values = {{"embedding_size", 128}}};
+  EXPECT_EQ(ParameterTable(for_pretraining(albert)).parameter_count(), 11'813'810);
+}
+
+TEST(ParameterTable, HasOnlyTheTensorsThatTheSpecNames) {
+  const ParameterTable table(for_pretraining(awkward_stranger()));
+  std::vector<std::string> of_encoder;
+  for (const ParameterEntry& entry : table.entries()) {
+    if (entry.part == ModelPart::encoder) of_encoder.push_back(entry.name);
+  }
+  EXPECT_EQ(of_encoder.size(), 4U + 2 * 8);
+  EXPECT_TRUE(std::ranges::all_of(of_encoder, [](const std::string& name) { return name.ends_with(".weight"); }));
+}
+
+TEST(Model, PositionsStartAtTheRowThatTheSpecNames) {
+  const std::unique_ptr<Backend> backend = open_cpu();
+  Subject subject(*backend, awkward_stranger());
+  const Values gradient = subject.gradient();
+  const ParameterEntry& table = subject.store->table().at(subject.definition.spec.embeddings.position_table);
+  const auto row = [&](int64_t index) {
+    const auto first = gradient.begin() + table.offset + index * table.cols;
+    return Values(first, first + table.cols);
+  };
+  EXPECT_EQ(row(0), Values(table.cols, 0));
+  EXPECT_NE(row(1), Values(table.cols, 0));
+  EXPECT_NE(row(kLimits.length), Values(table.cols, 0));
 }
 
 TEST(ParameterStore, InitialisesAsHuggingFaceDoes) {
   const std::unique_ptr<Backend> backend = open_cpu();
-  const ModelConfig config{.vocab_size = 999, .hidden_size = 101, .num_hidden_layers = 1, .num_attention_heads = 1};
-  Planned<ParameterStore> store(*backend, config);
+  const ModelDefinition model =
+      for_pretraining({.vocab_size = 999, .hidden_size = 101, .num_hidden_layers = 1, .num_attention_heads = 1});
+  Planned<ParameterStore> store(*backend, model);
   store->initialize_all(1);
   const auto values_of = [&](const std::string& name) { return download(*backend, store->get(name).master); };
-  const Values words = values_of(store->names().word_table);
+  const Values words = values_of(model.spec.embeddings.word_table);
   EXPECT_EQ(Values(words.begin(), words.begin() + 101), Values(101, 0));
   EXPECT_NEAR(std::accumulate(words.begin(), words.end(), 0.0) / words.size(), 0, 3e-4);
   EXPECT_NEAR(std::sqrt(std::inner_product(words.begin(), words.end(), words.begin(), 0.0) / words.size()), 0.02, 2e-4);

@@ -96,7 +96,7 @@ def make_tunable_job(folder):
 
 @pytest.fixture(scope="module")
 def tuning_record(tmp_path_factory):
-    """With the choices for both sizes of a pass."""
+    """With the choices for both sizes of a micro-batch."""
     job, *_ = make_tunable_job(tmp_path_factory.mktemp("tuned"))
     job.run("--stop-after", 1, gpus=planted())
     job.run("--stop-after", 1, "phases.1.micro_batch_size=6", gpus=planted())

@@ -45,7 +45,7 @@ def bytes_per_parameter(pattern: str) -> float:
 
 def whole_model(length: int, card: str = "sm_80") -> Profile:
     """At a real micro-batch, with sizes but no counts."""
-    return profile_workload("pass", micro_batch(length), only=NOTHING, card=card)
+    return profile_workload("whole", micro_batch(length), only=NOTHING, card=card)
 
 
 def in_hiddens(byte_count: int, tokens: int) -> float:

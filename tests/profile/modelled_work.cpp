@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "job/estimate/gpu_work.h"
+#include "model/heads/heads.h"
 #include "tests/profile/recipe_batch.h"
 
 namespace bert {
@@ -21,7 +22,7 @@ void print_work(const std::vector<std::string>& arguments) {
   const auto masked = static_cast<double>(masked_count(std::stoi(arguments[1])));
   const double sequences = std::stoi(arguments[2]);
   MicroBatchWork work =
-      micro_batch_work(model, {.dtype = DType::bf16, .row_multiple = std::stoi(arguments[3])},
+      micro_batch_work({model, pretraining_head()}, {.dtype = DType::bf16, .row_multiple = std::stoi(arguments[3])},
                        {.counts = {sequences, sequences * length, sequences * length * length, sequences * masked},
                         .gradient_checkpointing = arguments.back() == "checkpointing"});
   work.forward.insert(work.forward.end(), work.backward.begin(), work.backward.end());

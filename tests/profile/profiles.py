@@ -109,6 +109,6 @@ def profile_workload(
 ) -> Profile:
     """`part` and `tactics` are workload.cpp's. By default all of our kernels run, and products are only recorded."""
     records, printed = run_profiled("--card", card, "--only", only, WORKLOAD, part, dropout, *lengths, *tactics)
-    records = records[records.index(events(records, "wait")[0]) :] if part != "pass" else records
+    records = records[records.index(events(records, "wait")[0]) :] if part != "whole" else records
     cleared = sum(record["bytes"] for record in events(records, "memset"))
     return Profile(Launches(events(records, "kernel")), events(records, "matmul"), cleared, sum(lengths), int(printed))

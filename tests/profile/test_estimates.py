@@ -39,4 +39,4 @@ def test_bf16_reduction_is_like_a_network_twice_as_fast():
 
 @pytest.mark.parametrize("card", ["T4", "V100 SXM 32GB", A100])
 def test_attention_has_tensor_cores_only_for_the_heads_that_the_kernels_take(card):
-    assert assumed_rates(card)[1] > 5 * assumed_rates(card, "model.num_attention_heads=4")[1]
+    assert assumed_rates(card)[1] > 5 * assumed_rates(card, "model.hidden_size=768")[1]

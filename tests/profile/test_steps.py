@@ -7,7 +7,7 @@ STEPS = 3
 
 
 def split_into_steps(records):
-    """Each goes from the last kernel of the step before, or from the run's first pass, to its own last kernel."""
+    """Each goes from the last kernel of the step before, or from the run's first launch, to its own last kernel."""
     names = [short_name(record.get("name", "host")) for record in records]
     ends = [index + 1 for index, name in enumerate(names) if name == "take_step"]
     return [records[begin:end] for begin, end in zip([names.index("embed"), *ends], ends, strict=False)]
@@ -19,7 +19,7 @@ def split_into_steps(records):
 def test_a_step_allocates_nothing_and_keeps_the_queue_full(job, ranks, precision, reproducible):
     job.config |= {"precision": precision, "reproducible": reproducible, "self_check": False}
     job.config["model"]["num_hidden_layers"] = 2
-    # Passes enough for the host to run out of upload slots, and so to wait within the step.
+    # Micro-batches enough for the host to run out of upload slots, and so to wait within the step.
     phase = {"steps": STEPS, "global_batch_size": 8 * ranks, "micro_batch_size": 1, "eval_data": None}
     job.config["phases"] = [job.config["phases"][0] | phase]
     path = job.folder / "profile.jsonl"

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/cuda_backend.h"
+#include "model/heads/heads.h"
 #include "model/model.h"
 #include "tests/profile/recipe_batch.h"
 #include "train/replica.h"
@@ -17,20 +18,20 @@ namespace {
 
 constexpr const char* kUsage = R"(Usage: profile_workload PART DROPOUT [LENGTH]... [TACTIC]...
   layer   an unpruned layer, forward and backward, on sequences of these lengths
-  ends    the rest of a pass: the embeddings, the pruned last layer and the heads, with no filler rows
-  pass    all 24 layers. Its memory is left unwritten, so its launches can be recorded but not run
+  ends    the rest of a micro-batch: the embeddings, the pruned last layer and the heads, with no filler rows
+  whole   all 24 layers. Its memory is left unwritten, so its launches can be recorded but not run
   update  the optimizer and a reproducible run's sums, for one layer and a small vocabulary
 Tactics: --one-kernel-attention, --gelu-epilogues
 Prints the number of parameters.
 )";
 
 constexpr int64_t kArenaBytes = int64_t{32} << 30;  // only what is touched costs memory
-constexpr ForwardOptions kTraining{.dropout = true, .token_scale = 1, .sentence_scale = 1};
+const ForwardOptions kTraining{.dropout = true, .loss_weights = {1, 1}};
 
 ModelConfig config_for(const std::string& part, double dropout) {
-  return {.vocab_size = part == "ends" || part == "pass" ? 30522 : 1002,
+  return {.vocab_size = part == "ends" || part == "whole" ? 30522 : 1002,
           .hidden_size = 1024,
-          .num_hidden_layers = part == "pass" ? 24 : 1,
+          .num_hidden_layers = part == "whole" ? 24 : 1,
           .num_attention_heads = 16,
           .intermediate_size = 4096,
           .hidden_act = Activation::gelu_tanh,
@@ -38,7 +39,7 @@ ModelConfig config_for(const std::string& part, double dropout) {
           .attention_probs_dropout_prob = dropout};
 }
 
-// With the library's first algorithm, for passes of any size.
+// With the library's first algorithm, for micro-batches of any size.
 std::vector<ProductTactic> gelu_epilogues(const ModelConfig& config) {
   const RowCounts rows{.least = 1, .usual = 16384, .most = INT32_MAX};
   return {{{ProductKind::output_with_gelu, config.hidden_size, config.intermediate_size, true}, rows},
@@ -48,7 +49,7 @@ std::vector<ProductTactic> gelu_epilogues(const ModelConfig& config) {
 class Workload {
  public:
   Workload(const ModelConfig& config, const std::vector<int32_t>& lengths, Tactics tactics)
-      : parameters_(arena_, backend_, config), lengths_(lengths), tactics_(std::move(tactics)) {
+      : parameters_(arena_, backend_, {config, pretraining_head()}), lengths_(lengths), tactics_(std::move(tactics)) {
     const int32_t longest = lengths.empty() ? 0 : std::ranges::max(lengths);
     limits_ = {.sequences = std::ssize(lengths), .length = longest, .predictions = masked_count(longest)};
   }
@@ -56,13 +57,13 @@ class Workload {
   int64_t parameter_count() const { return parameters_.table().flat_size(); }
 
   void run_layer() {
-    const ModelConfig& config = parameters_.config();
+    const ModelSpec& spec = parameters_.spec();
     const DeviceBatch room = DeviceBatch::reserve(arena_, backend_.traits(), limits_);
-    const auto gradients = LayerGradients::reserve(arena_, DType::bf16, config, room);
-    const auto saved = LayerActivations::reserve(arena_, DType::bf16, config, room.rows(), room.rows(), {});
-    const Variable input{arena_.take(DType::bf16, room.rows(), config.hidden_size), gradients.stream};
+    const auto gradients = LayerGradients::reserve(arena_, DType::bf16, spec, room);
+    const auto saved = LayerActivations::reserve(arena_, DType::bf16, spec, room.rows(), room.rows(), {});
+    const Variable input{arena_.take(DType::bf16, room.rows(), spec.hidden_size), gradients.stream};
     const EncoderLayer layer(arena_, parameters_, 0, EncoderLayer::Rows::all, input, saved, gradients);
-    const ScratchShape shape{room.rows(), config.hidden_size, config.intermediate_size, config.num_attention_heads};
+    const ScratchShape shape{room.rows(), spec.hidden_size, spec.intermediate_size, spec.most_attention_heads()};
     backend_.use_scratch(arena_.take(DType::u8, backend_.scratch_bytes(shape), 1));
     clear_memory();
     backend_.use_tactics(tactics_);
@@ -97,7 +98,7 @@ class Workload {
 
  private:
   PackedBatch batch(int64_t row_multiple) const {
-    return recipe_batch(lengths_, parameters_.config().vocab_size, row_multiple);
+    return recipe_batch(lengths_, parameters_.spec().vocab_size, row_multiple);
   }
 
   void clear_memory() {
@@ -116,7 +117,7 @@ class Workload {
 
 int run(const std::vector<std::string>& arguments) {
   const std::string part = arguments.size() >= 2 ? arguments[0] : "";
-  if (part != "layer" && part != "ends" && part != "pass" && part != "update") {
+  if (part != "layer" && part != "ends" && part != "whole" && part != "update") {
     fmt::print(stderr, "{}", kUsage);
     return 2;
   }
@@ -134,7 +135,7 @@ int run(const std::vector<std::string>& arguments) {
   }
   Workload workload(config, lengths, tactics);
   if (part == "layer") workload.run_layer();
-  if (part == "ends" || part == "pass") workload.run_model(part == "pass");
+  if (part == "ends" || part == "whole") workload.run_model(part == "whole");
   if (part == "update") workload.run_update();
   fmt::print("{}\n", workload.parameter_count());
   return 0;

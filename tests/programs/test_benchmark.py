@@ -40,7 +40,7 @@ def test_each_phase_gets_an_object(bare, ranks):
 
 
 def test_a_shortened_batch_predicts_a_real_run(job):
-    """Every launch takes a second, and summing the gradients 50. The real steps have 20 passes, and those timed 8."""
+    """Every launch takes a second, and summing the gradients 50. A real step has 20 micro-batches, a timed one 8."""
     job.config["model"]["num_hidden_layers"] = 1
     phase = {"steps": 1, "global_batch_size": 40, "micro_batch_size": 1, "eval_data": None}
     job.config["phases"] = [job.config["phases"][0] | phase]

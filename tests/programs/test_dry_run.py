@@ -24,6 +24,14 @@ def seconds(clock):
     return sum(int(part) * unit for part, unit in zip(clock.split(":"), (3600, 60, 1), strict=True))
 
 
+def test_it_refuses_a_width_that_a_gpu_cannot_run_even_if_it_would_fit(plan):
+    wide = ("model.num_hidden_layers=1", "model.num_attention_heads=64")
+    assert "dry run for" in plan(*wide, "model.hidden_size=4096")
+    for layers in (1, 240):
+        message = plan(*wide, "model.hidden_size=8192", f"model.num_hidden_layers={layers}", status=2)
+        assert "hidden_size" in message and "8192" in message and "4096" in message
+
+
 def test_without_data_it_plans_from_full_rows_and_says_so(plan):
     log = plan("--ranks", 64)
     assert re.search(r"warning.*phase 1 finds nothing at /.*data/wikibooks/seq128", log, re.IGNORECASE)

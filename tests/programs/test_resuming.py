@@ -114,6 +114,13 @@ def test_it_never_starts_again_over_damaged_checkpoints(job):
     assert contents(job.output) == before
 
 
+def test_a_key_that_only_one_side_sets_is_a_change_too(job):
+    job.run("--stop-after", 1)
+    assert "model.classifier_dropout: not set -> 0.2" in job.error("model.classifier_dropout=0.2")
+    job.run("model.classifier_dropout=0.2", "--accept-changes", "--stop-after", 1)
+    assert "model.classifier_dropout: 0.2 -> not set" in job.error()
+
+
 def test_changed_settings_are_shown_and_need_consent(job, tmp_path):
     job.run("--stop-after", 2)
     message = job.error("phases.1.global_batch_size=12", "seed=1")

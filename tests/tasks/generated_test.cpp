@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <functional>
 
+#include "data/block_source.h"
 #include "data/share_reader.h"
 
 namespace bert::testing {
 namespace {
 
+const BlockSource& blocks_of(const Task& task) { return dynamic_cast<const BlockSource&>(task.training_data()); }
+
 Samples block_of(const Config& config, const PhaseConfig& phase, int64_t block = 0) {
-  return open_generated(config, phase)->training_data().read_block(block, 0);
+  return blocks_of(*open_generated(config, phase)).read_block(block, 0);
 }
 
 TEST(GeneratedRows, AreFullAndMaskedAsTheRecipesAre) {
@@ -19,8 +22,8 @@ TEST(GeneratedRows, AreFullAndMaskedAsTheRecipesAre) {
   for (const auto& [length, masked] : {std::pair{128, 20}, {512, 80}, {1, 1}, {2, 1}, {13, 2}, {10000, 1562}}) {
     const auto task = open_generated(config, {.sequence_length = length});
     EXPECT_EQ(task->summary().limits.predictions, masked);
-    const Samples samples = task->training_data().read_block(3, 0);
-    ASSERT_EQ(samples.size(), task->training_data().block_sizes()[3]);
+    const Samples samples = blocks_of(*task).read_block(3, 0);
+    ASSERT_EQ(samples.size(), blocks_of(*task).block_sizes()[3]);
     for (int64_t i = 0; i < samples.size(); ++i) {
       const auto positions = samples[i].masked_positions();
       ASSERT_EQ(samples[i].length(), length);
@@ -42,14 +45,14 @@ TEST(GeneratedRows, HideFourFifthsOfThePredictionsBehindOneToken) {
 }
 
 TEST(GeneratedRows, HaveASecondSegmentOnlyWhereTaskAndModelDo) {
-  const auto last_type = [](int64_t types, bool sentence_task) {
+  const auto last_type = [](int64_t types, SentenceTask sentence_task) {
     const Samples samples =
         block_of({.model = {.type_vocab_size = types}}, {.sequence_length = 8, .sentence_task = sentence_task});
     return samples[0].types().back();
   };
-  EXPECT_EQ(last_type(2, true), 1);
-  EXPECT_EQ(last_type(2, false), 0);
-  EXPECT_EQ(last_type(1, true), 0);
+  EXPECT_EQ(last_type(2, SentenceTask::nsp), 1);
+  EXPECT_EQ(last_type(2, SentenceTask::none), 0);
+  EXPECT_EQ(last_type(1, SentenceTask::nsp), 0);
 }
 
 TEST(GeneratedRows, DependOnTheSeedAndTheBlock) {

@@ -1,7 +1,6 @@
 #include "corpus/text/input_report.h"
 
 #include <algorithm>
-#include <sstream>
 
 #include "core/log.h"
 #include "core/text.h"
@@ -15,23 +14,6 @@ void InputReport::note_invalid(const Path& file, int64_t bytes) {
 void InputReport::add(const InputReport& other) {
   for (const auto& [form, count] : other.files_by_form) files_by_form[form] += count;
   for (const auto& [file, count] : other.invalid_bytes_by_file) invalid_bytes_by_file[file] += count;
-}
-
-std::string InputReport::serialize() const {
-  std::string text;
-  for (const auto& [form, count] : files_by_form) text += fmt::format("f{} {}{}", count, form, '\0');
-  for (const auto& [file, count] : invalid_bytes_by_file) text += fmt::format("i{} {}{}", count, file, '\0');
-  return text;
-}
-
-InputReport InputReport::parse(const std::string& text) {
-  InputReport report;
-  std::istringstream stream(text);
-  for (std::string item; std::getline(stream, item, '\0');) {
-    auto& counts = item[0] == 'f' ? report.files_by_form : report.invalid_bytes_by_file;
-    counts[item.substr(item.find(' ') + 1)] = std::stoll(item.substr(1));
-  }
-  return report;
 }
 
 void InputReport::log() const {

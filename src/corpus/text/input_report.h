@@ -13,8 +13,6 @@ namespace bert {
 struct InputReport {
   void note_invalid(const Path& file, int64_t bytes);
   void add(const InputReport& other);
-  std::string serialize() const;
-  static InputReport parse(const std::string& text);
   void log() const;
 
   std::map<std::string, int64_t> files_by_form;

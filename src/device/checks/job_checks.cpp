@@ -127,10 +127,9 @@ void check_gpu_ops(const World& world, const Device& device, const ModelConfig& 
 
 std::vector<double> measure_products(const World& world, const Device& device) {
   progress::enter("timing a product");
-  std::vector<double> rates(world.size());
-  world.together([&] { rates[world.rank()] = measure_product(*device.backend); });
-  world.sum(rates);
-  return rates;
+  double rate = 0;
+  world.together([&] { rate = measure_product(*device.backend); });
+  return world.gather(rate);
 }
 
 }  // namespace bert

@@ -15,7 +15,7 @@
 namespace bert {
 namespace {
 
-// The CPU's results, for one copy of each original sequence but with the whole pass's parameter gradients.
+// The CPU's results, for one copy of each original sequence but with the whole micro-batch's parameter gradients.
 struct Wanted {
   std::vector<std::vector<Values>> by_original;  // for each of token_results()
   std::vector<Values> parameter_gradients;
@@ -122,7 +122,7 @@ std::optional<std::string> find_layer_fault(const World& world, const Device& de
   const int threads = std::clamp(narrow<int>(host::bound_cores().size()) / world.local_size(), 1, 8);
 
   std::optional<Planned<LayerTrial>> trial;  // out here, since a GPU's memory is not freed while an error unwinds
-  std::vector<double> errors(world.size());
+  double own_error = 0;
   try {
     world.together([&] {
       const Wanted wanted =
@@ -131,7 +131,7 @@ std::optional<std::string> find_layer_fault(const World& world, const Device& de
       (*trial)->draw_weights();
       (*trial)->load(batch);
       const Finding finding = run_and_compare(gpu, **trial, batch, wanted);
-      errors[world.rank()] = finding.error;
+      own_error = finding.error;
       if (finding.error > allowed_error(gpu.traits())) {
         fail("{} disagrees with the CPU on {}, at {}: the relative error is {:.2g}, and {} is allowed",
              gpu.traits().description, layer, finding.place, finding.error, allowed_error(gpu.traits()));
@@ -144,7 +144,7 @@ std::optional<std::string> find_layer_fault(const World& world, const Device& de
     if (error.status() != ExitStatus::failure) throw;
     return error.what();
   }
-  world.sum(errors);
+  const std::vector<double> errors = world.gather(own_error);
   log::info("on every GPU, {} agrees with the CPU{}: the worst row's relative error is {:.2g}", layer,
             device.draws_own_masks ? "" : " and repeats its bits", std::ranges::max(errors));
   return std::nullopt;

@@ -9,6 +9,7 @@
 #include "core/random.h"
 #include "core/shuffle.h"
 #include "data/packing.h"
+#include "model/heads/heads.h"
 
 namespace bert {
 namespace {
@@ -19,16 +20,16 @@ float random_value(uint64_t key, int64_t index) {
 }
 
 // The model's first layer, with as little around it as a parameter table allows.
-ModelConfig one_layer_of(ModelConfig model) {
+ModelDefinition one_layer_of(ModelConfig model) {
   model.num_hidden_layers = model.vocab_size = model.max_position_embeddings = 1;
-  model.head = {HeadConfig::Kind::spans};
-  return model;
+  return {model, span_head()};
 }
 
 }  // namespace
 
 RepeatedBatch RepeatedBatch::like(const MicroBatchCounts& size, int64_t full_length) {
-  // Sequences that are cut short make up the tokens missing from a full pass. An odd cut ends inside attention's tiles.
+  // Sequences that are cut short make up the tokens missing from a full micro-batch. An odd cut ends inside attention's
+  // tiles.
   const int64_t may_be_cut = size.sequences - 1;
   const int64_t missing =
       std::clamp<int64_t>(size.sequences * full_length - size.tokens, 0, may_be_cut * (full_length - 1));
@@ -66,12 +67,13 @@ LayerTrial::LayerTrial(Arena& arena, Backend& backend, const ModelConfig& model,
     : backend_(backend),
       parameters_(arena, backend, one_layer_of(model)),
       room_(DeviceBatch::reserve(arena, backend.traits(), {sequences, length, 0, false})),
-      gradients_(LayerGradients::reserve(arena, backend.traits().dtype, model, room_)),
+      gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters_.spec(), room_)),
       input_{arena.take(backend.traits().dtype, room_.rows(), model.hidden_size), gradients_.stream},
       sources_(arena.take_variable(backend.traits().dtype, RepeatedBatch::kMostOriginals * length, model.hidden_size)),
-      layer_(arena, parameters_, 0, EncoderLayer::Rows::all, input_,
-             LayerActivations::reserve(arena, backend.traits().dtype, model, room_.rows(), room_.rows(), {}),
-             gradients_),
+      layer_(
+          arena, parameters_, 0, EncoderLayer::Rows::all, input_,
+          LayerActivations::reserve(arena, backend.traits().dtype, parameters_.spec(), room_.rows(), room_.rows(), {}),
+          gradients_),
       scratch_(arena.take(DType::u8,
                           backend.scratch_bytes({.rows = room_.rows(),
                                                  .hidden = model.hidden_size,
@@ -114,11 +116,11 @@ void LayerTrial::load(const RepeatedBatch& batch, const std::vector<double>& wei
 
   Samples copies;
   for (const int32_t original : batch.originals) copies.add(originals[original], original);
-  std::vector<Sample> pass;
-  pass.reserve(copies.size());
-  for (int64_t i = 0; i < copies.size(); ++i) pass.push_back(copies[i]);
+  std::vector<Sample> micro_batch;
+  micro_batch.reserve(copies.size());
+  for (int64_t i = 0; i < copies.size(); ++i) micro_batch.push_back(copies[i]);
   PackedBatch packed;
-  pack(pass, {.step_key = 4, .sentence_task = false, .row_multiple = backend_.traits().row_multiple}, packed);
+  pack(micro_batch, {.step_key = 4, .sentence_task = false, .row_multiple = backend_.traits().row_multiple}, packed);
   batch_ = room_.upload(backend_, packed);
   ops_.clear();
   layer_.append_ops(ops_, batch_, {.dropout = true});

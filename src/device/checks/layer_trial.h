@@ -9,8 +9,8 @@
 
 namespace bert {
 
-// A pass made of copies of a few sequences, dropout included. A processor can then check a GPU's whole pass by
-// computing each of them once.
+// A micro-batch made of copies of a few sequences, dropout included. A processor can then check a GPU's whole
+// micro-batch by computing each of them once.
 struct RepeatedBatch {
   static constexpr int64_t kMostOriginals = 4;
 

@@ -7,6 +7,7 @@
 #include "core/random.h"
 #include "data/packing.h"
 #include "device/checks/cpu_reference.h"
+#include "model/heads/heads.h"
 #include "model/model.h"
 #include "optim/optimizer.h"
 
@@ -62,21 +63,21 @@ Values weight_change(Backend& backend, const ParameterStore& parameters) {
   return change;
 }
 
-std::vector<Result> take_step(Backend& backend, const ModelConfig& config) {
+std::vector<Result> take_step(Backend& backend, const ModelDefinition& definition) {
   std::vector<Result> results;
   const ModelOptions options{
       .limits = kLimits, .observer = [&](Backend&, const Tensor& result, const std::string& place) {
         // A classifier's second total counts correct guesses, which a rounding may tip.
         results.push_back({place, download(backend, result.dtype == DType::f64 ? result.view(0, 1, 1) : result)});
       }};
-  Planned<ParameterStore> parameters(backend, config);
+  Planned<ParameterStore> parameters(backend, definition);
   Planned<Model> model(backend, *parameters, options);
   backend.zero(parameters->flat().master);
   backend.zero(parameters->flat().grad);
   parameters->initialize_all(1);
   backend.refresh_weights(parameters->flat());
-  model->reset_totals();
-  model->forward(make_batch(backend.traits().row_multiple), {.dropout = true, .token_scale = 4, .sentence_scale = 4});
+  model->reset_loss_sums();
+  model->forward(make_batch(backend.traits().row_multiple), {.dropout = true, .loss_weights = {4, 4}});
   model->backward();
   for (const ParameterEntry& entry : parameters->table().entries()) {
     if (entry.name.ends_with("key.bias")) continue;  // always zero
@@ -110,10 +111,11 @@ int check_ops_against_cpu(Backend& backend, int64_t head_size, Activation activa
                            .hidden_act = activation,
                            .attention_probs_dropout_prob = attention_dropout ? 0.1 : 0,
                            .initializer_range = 1 / std::sqrt(hidden)};  // so that attention is far from uniform
-  const std::vector<Result> got = take_step(backend, config);
+  const ModelDefinition model(config, pretraining_head());
+  const std::vector<Result> got = take_step(backend, model);
   // One thread, since every rank of the host is here at once.
   const std::vector<Result> wanted =
-      on_the_cpu(1, backend.traits().row_multiple, [&](Backend& cpu) { return take_step(cpu, config); });
+      on_the_cpu(1, backend.traits().row_multiple, [&](Backend& cpu) { return take_step(cpu, model); });
 
   const double bound = allowed_error(backend.traits());
   for (size_t i = 0; i < wanted.size(); ++i) {

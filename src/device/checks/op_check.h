@@ -1,3 +1,4 @@
+// The self-check on a small model, which shows that each of a GPU's kernels computes what the CPU's does.
 #pragma once
 
 #include <cstdint>

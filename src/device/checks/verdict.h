@@ -1,3 +1,4 @@
+// Turns bert_doctor's measurements into advice.
 #pragma once
 
 #include <string>

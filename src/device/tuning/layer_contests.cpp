@@ -33,8 +33,8 @@ bool can_allocate(Backend& backend, int64_t bytes) {
 }  // namespace
 
 std::string LayerShape::describe() const {
-  return fmt::format("{} tokens in {} of up to {}, width {}, {}, inner width {}", pass.tokens,
-                     counted(pass.sequences, "sequence"), full_length, model.hidden_size,
+  return fmt::format("{} tokens in {} of up to {}, width {}, {}, inner width {}", micro_batch.tokens,
+                     counted(micro_batch.sequences, "sequence"), full_length, model.hidden_size,
                      counted(model.num_attention_heads, "head"), model.intermediate_size);
 }
 
@@ -48,9 +48,9 @@ TacticContest::TacticContest(Backend& backend, const std::string& op, const Laye
 
 std::vector<std::string> TacticContest::set_up() {
   backend_.tunable()->switch_to_cudnn(rival_.uses_cudnn);  // it needs more working space
-  LayerTrial& trial = *trial_.emplace(backend_, layer_.model, layer_.pass.sequences, layer_.full_length);
+  LayerTrial& trial = *trial_.emplace(backend_, layer_.model, layer_.micro_batch.sequences, layer_.full_length);
   trial.draw_weights();
-  trial.load(RepeatedBatch::like(layer_.pass, layer_.full_length));
+  trial.load(RepeatedBatch::like(layer_.micro_batch, layer_.full_length));
   results_ = {trial.output().tensor};
   append(results_, trial.token_gradients());
   append(results_, trial.parameter_gradients());
@@ -64,7 +64,7 @@ void TacticContest::prepare(size_t candidate, int /*size*/) {
 }
 
 MicroBatchContest::MicroBatchContest(Backend& backend, const LayerShape& step, std::vector<SizeOption> options)
-    : Contest("pass size",
+    : Contest("pass size",  // tuning.json's name for the micro-batch size
               fmt::format("{}, {}, plainly {} at a time", step.describe(),
                           counted(step.model.num_hidden_layers, "layer"), options.front().sequences),
               layer_tolerance(backend)),
@@ -91,7 +91,8 @@ void MicroBatchContest::prepare(size_t candidate, int /*size*/) {
   if (!has_room_[candidate])
     fail("the GPU does not have {} free", format_bytes(options_[candidate].bytes + kLibraryBytes));
   prepared_ = candidate;
-  const int64_t mean_length = std::clamp<int64_t>(step_.pass.tokens / step_.pass.sequences, 1, step_.full_length);
+  const int64_t mean_length =
+      std::clamp<int64_t>(step_.micro_batch.tokens / step_.micro_batch.sequences, 1, step_.full_length);
   (*trial_)->load(RepeatedBatch::of_one_original(options_[candidate].sequences, mean_length));
   (*trial_)->clear_gradients();
 }
@@ -101,7 +102,7 @@ double MicroBatchContest::result_scale() const {
 }
 
 double MicroBatchContest::runs_needed() const {
-  return static_cast<double>(step_.pass.sequences) / static_cast<double>(options_[prepared_].sequences);
+  return static_cast<double>(step_.micro_batch.sequences) / static_cast<double>(options_[prepared_].sequences);
 }
 
 }  // namespace bert

@@ -10,12 +10,12 @@
 
 namespace bert {
 
-// A layer and the pass that it usually gets.
+// A layer and the micro-batch that it usually gets.
 struct LayerShape {
   std::string describe() const;
 
   ModelConfig model;
-  MicroBatchCounts pass;
+  MicroBatchCounts micro_batch;
   int64_t full_length = 0;
 };
 
@@ -49,7 +49,8 @@ struct SizeOption {
   int64_t bytes = 0;  // that training would take
 };
 
-// How many sequences go into one pass. A size's time is that of all the passes that a rank then needs in a step.
+// How many sequences go into one micro-batch. A size's time is that of all the micro-batches that a rank then needs in
+// a step.
 class MicroBatchContest final : public Contest {
  public:
   // `step` is one rank's share of a step. The first option is the plain one.

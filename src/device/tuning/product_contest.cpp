@@ -10,8 +10,9 @@
 namespace bert {
 namespace {
 
-constexpr double kLeastShare = 0.0025;  // of a pass's products
-// Passes hold real tokens only, so their sizes differ. A tactic serves this many row counts on each side of the usual.
+constexpr double kLeastShare = 0.0025;  // of a micro-batch's products
+// Micro-batches hold real tokens only, so their sizes differ. A tactic serves this many row counts on each side of the
+// usual.
 constexpr int64_t kNeighbours = 4;
 
 std::optional<Linear> dense_layer_of(const Op& op) {

@@ -15,8 +15,8 @@ struct TunedProduct {
   RowCounts rows;
 };
 
-// The products of a pass that take long enough to matter. `usual` and `largest` are its ops at those two sizes. The
-// products with GELU come last, since they compete with the best of the others.
+// The products of a micro-batch that take long enough to matter. `usual` and `largest` are its ops at those two sizes.
+// The products with GELU come last, since they compete with the best of the others.
 std::vector<TunedProduct> list_products(const std::vector<Op>& usual, const std::vector<Op>& largest,
                                         int64_t row_multiple);
 

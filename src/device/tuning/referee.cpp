@@ -7,6 +7,9 @@
 #include "device/tuning/examiner.h"
 
 namespace bert {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Candidate, name, microseconds, error, flaw, detail)
+
 namespace {
 
 constexpr double kLeastGain = 0.01;  // a smaller one may be noise, and the plain path is the best tested
@@ -156,11 +159,7 @@ void Referee::check_sizes(int first_size, const Contest& contest, Examiner& exam
 }
 
 void Referee::share(Candidates& candidates) const {
-  const TuningRecord mine{.choices = {{.candidates = candidates}}};
-  std::vector<Candidates> by_rank;
-  for (const std::string& text : world_.gather(mine.to_json())) {
-    by_rank.push_back(TuningRecord::from_json(text, "a rank's measurements").choices.front().candidates);
-  }
+  const std::vector<Candidates> by_rank = world_.gather(candidates);
   for (size_t i = 0; i < candidates.size(); ++i) {
     Candidate& all = candidates[i] = by_rank.front()[i];
     std::vector<size_t> flawed_ranks;

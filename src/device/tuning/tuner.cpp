@@ -35,7 +35,7 @@ size_t Tuner::choose_micro_batch_size(const LayerShape& step, const std::vector<
   return referee_.decide(contest);
 }
 
-Tactics Tuner::choose_tactics(const LayerShape& layer, const ModelOptions& options) {
+Tactics Tuner::choose_tactics(const LayerShape& layer, const ModelDefinition& definition, const ModelOptions& options) {
   if (const auto withdrawn = store_.find(kAllTactics, layer.describe())) {
     log::warn(
         "the plain path is used, since {} says that the tuned one failed its self-check. To try again, remove '{}' "
@@ -46,7 +46,7 @@ Tactics Tuner::choose_tactics(const LayerShape& layer, const ModelOptions& optio
   }
   Tunable& gpu = *backend_.tunable();
   const WithoutCudnn own_attention(gpu);
-  Tactics tactics = choose_products(layer, options);
+  Tactics tactics = choose_products(layer, definition, options);
 
   // Every rank must hold the same contests, whatever its card and its libraries.
   const auto on_all_ranks = [&](bool holds) { return world_.minimum(holds ? 1 : 0) == 1; };
@@ -69,16 +69,15 @@ void Tuner::withdraw_tactics(const LayerShape& layer, const std::string& reason)
   store_.add({kAllTactics, layer.describe(), kPlainName, {{.name = kPlainName}, {.name = "tuned", .flaw = reason}}});
 }
 
-Tactics Tuner::choose_products(const LayerShape& layer, const ModelOptions& options) {
+Tactics Tuner::choose_products(const LayerShape& layer, const ModelDefinition& definition,
+                               const ModelOptions& options) {
   Arena dry;
-  const ParameterStore parameters(dry, backend_, layer.model);
+  const ParameterStore parameters(dry, backend_, definition);
   Model model(dry, backend_, parameters, options);
-  const BatchLimits& limits = options.limits;
-  const MicroBatchCounts largest{limits.sequences, limits.sequences * limits.length,
-                                 limits.sequences * limits.predictions};
   Tactics tactics;
   for (const TunedProduct& product :
-       list_products(model.list_ops(layer.pass), model.list_ops(largest), backend_.traits().row_multiple)) {
+       list_products(model.list_ops(layer.micro_batch), model.list_ops(options.limits.largest()),
+                     backend_.traits().row_multiple)) {
     ProductContest contest(backend_, product, tactics);
     const size_t winner = referee_.decide(contest);
     if (winner != Contest::kPlain) tactics.products.push_back(contest.tactic_of(winner));

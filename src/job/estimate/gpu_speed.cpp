@@ -23,8 +23,8 @@ struct Tile {
 };
 constexpr std::array<Tile, 4> kTiles = {{{128, 256, 1}, {256, 128, 1}, {128, 128, 0.9}, {64, 64, 0.6}}};
 
-bool has_tensor_core_attention(Precision precision, const ModelConfig& model) {
-  const int64_t head_size = model.hidden_size / model.num_attention_heads;
+bool has_tensor_core_attention(Precision precision, const AttentionShape& attention) {
+  const int64_t head_size = attention.hidden / attention.heads;
   return dtype_of(precision) != DType::f32 && (head_size == 32 || head_size == 64 || head_size == 128);
 }
 
@@ -57,9 +57,17 @@ double weight_gradient_seconds(const GpuRates& rates, const Launch& launch) {
 
 double arithmetic_seconds(const GpuRates& rates, const Launch& launch) {
   if (launch.flops == 0) return 0;
-  if (launch.kind == Launch::Kind::attention) return launch.flops / rates.attention_flops;
-  if (launch.kind == Launch::Kind::weight_gradient) return weight_gradient_seconds(rates, launch);
-  return product_seconds(rates, launch, 1);
+  switch (launch.kind) {
+    case Launch::Kind::product:
+      return product_seconds(rates, launch, 1);
+    case Launch::Kind::weight_gradient:
+      return weight_gradient_seconds(rates, launch);
+    case Launch::Kind::attention:
+      return launch.flops / rates.attention_flops;
+    case Launch::Kind::traffic:
+      return 0;
+  }
+  fail("a launch is of no known kind");
 }
 
 // Launches run one after another, and no byte stays in the cache from one to the next.
@@ -72,33 +80,34 @@ double seconds_of(const GpuRates& rates, const std::vector<Launch>& launches) {
 }
 
 // What the last backward pass does not hide of the all-reduce.
-double exposed_reduction_seconds(const GpuCluster& cluster, const Config& config, const ParameterTable& table,
-                                 double backward_seconds) {
-  const DeviceRequest& device = config.device;
+double exposed_reduction_seconds(const GpuCluster& cluster, const DeviceRequest& device, const ModelSpec& spec,
+                                 const ParameterTable& table, double backward_seconds) {
   const double bytes = device.reproducible ? 8 : device.reduction == DType::bf16 ? 2 : 4;
   const double per_parameter = bytes * 2 * (cluster.ranks - 1) / cluster.ranks / cluster.bus_bytes_per_second;
   const auto all = static_cast<double>(table.flat_size());
-  // Exact sums are sent after the last pass. ALBERT's one layer, like the embeddings, is complete only at its end.
-  if (device.reproducible || config.model.is_albert()) return all * per_parameter;
-  const auto embeddings = static_cast<double>(table.at(LayerNames(config.model, 0).query + ".weight").offset);
+  // Exact sums are sent after the last backward pass. Shared weights, like the embeddings, are complete only at its
+  // end.
+  if (device.reproducible || spec.shares_weights_with_previous(spec.layer_count() - 1)) return all * per_parameter;
+  const auto embeddings = static_cast<double>(table.at(spec.layers.front().names.query + ".weight").offset);
   return embeddings * per_parameter + std::max(0.0, (all - embeddings) * per_parameter - backward_seconds);
 }
 
-// For each parameter, besides the passes' own launches.
-double parameter_bytes(const GpuCluster& cluster, const DeviceRequest& device, double passes) {
+// For each parameter, besides the micro-batches' own launches.
+double parameter_bytes(const GpuCluster& cluster, const DeviceRequest& device, double micro_batches) {
   double bytes = optimizer_bytes(cluster.traits.dtype) + 4;  // and clearing the gradient
-  if (device.reproducible) bytes += passes * kExactSumBytesEachMicroBatch + kExactSumBytesEachStep + 8;  // and the sums
-  if (device.reduction == DType::bf16 && cluster.ranks > 1) bytes += 2 * (4 + 2);  // to bf16, and back
+  if (device.reproducible)
+    bytes += micro_batches * kExactSumBytesEachMicroBatch + kExactSumBytesEachStep + 8;  // and the sums
+  if (device.reduction == DType::bf16 && cluster.ranks > 1) bytes += 2 * (4 + 2);        // to bf16, and back
   return bytes;
 }
 
 }  // namespace
 
-GpuRates GpuRates::assumed(const Card& card, Precision precision, const ModelConfig& model) {
+GpuRates GpuRates::assumed(const Card& card, Precision precision, const AttentionShape& attention) {
   const double product_flops = card.product_share * card.peak_flops(precision);
   return {.multiprocessors = card.multiprocessors,
           .product_flops = product_flops,
-          .attention_flops = has_tensor_core_attention(precision, model)
+          .attention_flops = has_tensor_core_attention(precision, attention)
                                  ? attention_share(card.generation) * product_flops
                                  : kPortableAttentionShare * card.peak_flops(Precision::fp32),
           .memory_bytes = kMemoryShare * 1e9 * card.memory_gb_per_second};
@@ -106,23 +115,23 @@ GpuRates GpuRates::assumed(const Card& card, Precision precision, const ModelCon
 
 double step_seconds(const GpuCluster& cluster, const Config& config, const PhasePlan& plan, const WorkCounts& row) {
   const int64_t batch = plan.config.global_batch_size;
-  const int64_t micro_batch = plan.model.limits.sequences;
-  const int64_t rounds = ceil_div(batch, micro_batch * cluster.ranks);
-  // As in StepPlan, the passes are of even size, and a reproducible run's do not depend on the ranks.
-  const int64_t passes = config.device.reproducible ? ceil_div(batch, micro_batch) : rounds * cluster.ranks;
-  const auto sequences = static_cast<double>(ceil_div(batch, passes));
+  const int64_t micro_batch = plan.options.limits.sequences;
+  const int64_t on_each_rank = ceil_div(batch, micro_batch * cluster.ranks);
+  // As in StepPlan, the micro-batches are of even size, and a reproducible run's do not depend on the ranks.
+  const int64_t on_all_ranks = config.device.reproducible ? ceil_div(batch, micro_batch) : on_each_rank * cluster.ranks;
+  const auto sequences = static_cast<double>(ceil_div(batch, on_all_ranks));
   const MicroBatchWork work = micro_batch_work(
-      config.model, cluster.traits,
+      plan.model, cluster.traits,
       {.counts = {sequences, sequences * row.tokens, sequences * row.squared_lengths, sequences * row.masked_tokens},
-       .sentence_task = plan.model.limits.sentence_task,
+       .sentence_task = plan.options.limits.sentence_task,
        .gradient_checkpointing = config.gradient_checkpointing});
 
-  const ParameterTable table(config.model);
+  const ParameterTable table(plan.model);
   const double backward = seconds_of(cluster.rates, work.backward);
-  const double bytes = parameter_bytes(cluster, config.device, static_cast<double>(rounds));
-  return static_cast<double>(rounds) * (seconds_of(cluster.rates, work.forward) + backward) +
+  const double bytes = parameter_bytes(cluster, config.device, static_cast<double>(on_each_rank));
+  return static_cast<double>(on_each_rank) * (seconds_of(cluster.rates, work.forward) + backward) +
          bytes * static_cast<double>(table.flat_size()) / cluster.rates.memory_bytes +
-         exposed_reduction_seconds(cluster, config, table, backward);
+         exposed_reduction_seconds(cluster, config.device, plan.model.spec, table, backward);
 }
 
 }  // namespace bert

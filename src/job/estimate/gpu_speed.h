@@ -10,7 +10,7 @@ namespace bert {
 
 // What a card is assumed to sustain, each second.
 struct GpuRates {
-  static GpuRates assumed(const Card& card, Precision precision, const ModelConfig& model);
+  static GpuRates assumed(const Card& card, Precision precision, const AttentionShape& attention);
 
   int multiprocessors;
   double product_flops;  // in whole waves of the largest tile

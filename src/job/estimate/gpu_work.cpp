@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "model/parameter_table.h"
+
 namespace bert {
 namespace {
 
@@ -20,21 +22,22 @@ Launch traffic(int64_t bytes) { return {.bytes = static_cast<double>(bytes)}; }
 // Each method adds one op's launches, forward and backward.
 class Lister {
  public:
-  Lister(const ModelConfig& model, const DeviceTraits& traits, const MicroBatchShape& pass)
+  Lister(const ModelDefinition& model, const DeviceTraits& traits, const MicroBatchShape& shape)
       : model_(model),
-        pass_(pass),
+        spec_(model.spec),
+        shape_(shape),
         value_bytes_(Tensor{nullptr, traits.dtype, 1, 1}.bytes()),
-        token_rows_(round_up(std::llround(pass.counts.tokens), traits.row_multiple)),
-        masked_rows_(round_up(std::llround(pass.counts.masked_tokens), traits.row_multiple)),
-        sentence_rows_(pass.sentence_task ? round_up(std::llround(pass.counts.sequences), traits.row_multiple) : 0) {}
+        token_rows_(round_up(std::llround(shape.counts.tokens), traits.row_multiple)),
+        masked_rows_(round_up(std::llround(shape.counts.masked_tokens), traits.row_multiple)),
+        sentence_rows_(shape.sentence_task ? round_up(std::llround(shape.counts.sequences), traits.row_multiple) : 0) {}
 
   MicroBatchWork list() && {
     embeddings();
-    for (int64_t index = 0; index < model_.num_hidden_layers; ++index) {
+    for (int64_t index = 0; index < spec_.layer_count(); ++index) {
       const int64_t first = std::ssize(work_.forward);
-      layer(index + 1 == model_.num_hidden_layers);
+      layer(index + 1 == spec_.layer_count());
       // The last two layers still have their activations when backward reaches them.
-      if (pass_.gradient_checkpointing && index + 2 < model_.num_hidden_layers) {
+      if (shape_.gradient_checkpointing && index + 2 < spec_.layer_count()) {
         work_.backward.insert(work_.backward.end(), work_.forward.begin() + first, work_.forward.end());
       }
     }
@@ -44,26 +47,26 @@ class Lister {
 
  private:
   void embeddings() {
-    const int64_t width = model_.embedding_width();
+    const int64_t width = spec_.embeddings.width;
     const int64_t values = token_rows_ * width;
-    const int64_t positions = std::llround(pass_.counts.squared_lengths / pass_.counts.tokens);
+    const int64_t positions = std::llround(shape_.counts.squared_lengths / shape_.counts.tokens);
     const int64_t position_bytes = positions * width * kFloat;
     work_.forward.push_back(traffic(values * (kFloat + 2 * value_bytes_) + position_bytes));
     work_.backward.push_back(traffic(3 * values * value_bytes_));
     add_parts(token_rows_, kMostNormParts, 2 * width);
     work_.backward.push_back(traffic(values * (value_bytes_ + 2 * kFloat)));        // to the word table
     work_.backward.push_back(traffic(values * value_bytes_ + 2 * position_bytes));  // to the position table
-    for (int64_t type = 0; type < model_.type_vocab_size; ++type) {
-      column_sums(token_rows_ / model_.type_vocab_size, width);
+    for (int64_t type = 0; type < spec_.embeddings.type_rows; ++type) {
+      column_sums(token_rows_ / spec_.embeddings.type_rows, width);
     }
-    if (!model_.is_albert()) return;
-    dense(token_rows_, width, model_.hidden_size);
-    column_sums(token_rows_, model_.hidden_size);
+    if (spec_.embeddings.projection.empty()) return;
+    dense(token_rows_, width, spec_.hidden_size);
+    column_sums(token_rows_, spec_.hidden_size);
   }
 
   void layer(bool is_last) {
-    const int64_t hidden = model_.hidden_size;
-    const int64_t inner = model_.intermediate_size;
+    const int64_t hidden = spec_.hidden_size;
+    const int64_t inner = spec_.intermediate_size;
     dense(token_rows_, hidden, 3 * hidden, Write::accumulate);
     attention();
     const int64_t rows = is_last ? sentence_rows_ + masked_rows_ : token_rows_;
@@ -77,20 +80,21 @@ class Lister {
   }
 
   void heads() {
-    const int64_t hidden = model_.hidden_size;
-    const bool is_pretraining = model_.head.kind == HeadConfig::Kind::pretraining;
-    if (model_.head.kind == HeadConfig::Kind::spans) return classify(masked_rows_, hidden, model_.scores_per_row());
-    if (is_pretraining) {
-      const int64_t width = model_.embedding_width();
+    const int64_t hidden = spec_.hidden_size;
+    const ParameterTable table(model_);
+    const int64_t scores = model_.head->scores_per_row(spec_);
+    if (!table.has_part(ModelPart::pooler)) return classify(masked_rows_, hidden, scores);
+    if (table.has_part(ModelPart::mlm_head)) {
+      const int64_t width = spec_.embeddings.width;
       dense(masked_rows_, hidden, width);
       activate(masked_rows_, width);
       add_norm(masked_rows_, width, 3);  // it has no residual
-      classify(masked_rows_, width, round_up(model_.vocab_size, Classify::kLogitAlignment));
+      classify(masked_rows_, width, round_up(spec_.vocab_size, Classify::kLogitAlignment));
     }
     if (sentence_rows_ == 0) return;
     dense(sentence_rows_, hidden, hidden);
     activate(sentence_rows_, hidden);
-    classify(sentence_rows_, hidden, is_pretraining ? 2 : model_.scores_per_row());
+    classify(sentence_rows_, hidden, table.has_part(ModelPart::nsp_head) ? 2 : scores);
   }
 
   void dense(int64_t rows, int64_t inputs, int64_t outputs, Write input_grad = Write::overwrite) {
@@ -107,18 +111,18 @@ class Lister {
   }
 
   void attention() {
-    const auto hidden = static_cast<double>(model_.hidden_size);
-    const auto statistics = static_cast<double>(model_.num_attention_heads * kFloat);
+    const auto hidden = static_cast<double>(spec_.hidden_size);
+    const auto statistics = static_cast<double>(spec_.most_attention_heads() * kFloat);
     // By its products of the scores' size, its tensors of the hidden size, and its numbers for each token and head.
     const auto kernel = [&](int products, int tensors, int numbers) {
       return Launch{
-          Kind::attention, 2 * products * hidden * pass_.counts.squared_lengths,
-          pass_.counts.tokens * (tensors * hidden * static_cast<double>(value_bytes_) + numbers * statistics)};
+          Kind::attention, 2 * products * hidden * shape_.counts.squared_lengths,
+          shape_.counts.tokens * (tensors * hidden * static_cast<double>(value_bytes_) + numbers * statistics)};
     };
     work_.forward.push_back(kernel(2, 4, 1));
     work_.backward.push_back(kernel(3, 6, 2));  // for the queries
     work_.backward.push_back(kernel(4, 6, 2));  // for the keys and values
-    column_sums(token_rows_, 3 * model_.hidden_size);
+    column_sums(token_rows_, 3 * spec_.hidden_size);
   }
 
   void add_norm(int64_t rows, int64_t width, int64_t tensors = 4) {
@@ -133,7 +137,7 @@ class Lister {
   }
 
   void gather_rows(int64_t rows) {
-    const int64_t row_bytes = model_.hidden_size * value_bytes_;
+    const int64_t row_bytes = spec_.hidden_size * value_bytes_;
     work_.forward.push_back(traffic(2 * rows * row_bytes));
     work_.backward.push_back(traffic((token_rows_ + 2 * rows) * row_bytes));  // it first clears all the rows
   }
@@ -156,8 +160,9 @@ class Lister {
     work_.backward.push_back(traffic(2 * (std::min(most_parts, ceil_div(rows, kRowsPerPart)) + 1) * width * kFloat));
   }
 
-  const ModelConfig& model_;
-  const MicroBatchShape& pass_;
+  const ModelDefinition& model_;
+  const ModelSpec& spec_;
+  const MicroBatchShape& shape_;
   int64_t value_bytes_;
   int64_t token_rows_;
   int64_t masked_rows_;
@@ -167,8 +172,9 @@ class Lister {
 
 }  // namespace
 
-MicroBatchWork micro_batch_work(const ModelConfig& model, const DeviceTraits& traits, const MicroBatchShape& pass) {
-  return Lister(model, traits, pass).list();
+MicroBatchWork micro_batch_work(const ModelDefinition& model, const DeviceTraits& traits,
+                                const MicroBatchShape& shape) {
+  return Lister(model, traits, shape).list();
 }
 
 }  // namespace bert

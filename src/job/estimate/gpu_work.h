@@ -31,7 +31,7 @@ struct MicroBatchWork {
   std::vector<Launch> backward;  // with what checkpointing computes again
 };
 
-MicroBatchWork micro_batch_work(const ModelConfig& model, const DeviceTraits& traits, const MicroBatchShape& pass);
+MicroBatchWork micro_batch_work(const ModelDefinition& model, const DeviceTraits& traits, const MicroBatchShape& shape);
 
 // Bytes that are moved for each parameter.
 constexpr double kExactSumBytesEachMicroBatch = 2 * (4 + 8);

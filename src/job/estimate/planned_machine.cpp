@@ -83,7 +83,7 @@ PlannedMachine PlannedMachine::choose(const Config& config, const MachineRequest
       gpu_traits(gpu.name, gpu.generation, precision, request.gpu_memory_bytes.value_or(gpu.memory_bytes));
   traits.uses_cudnn = device.cudnn_attention;
   const Card& card = card_for_rates(gpu);
-  const GpuCluster cluster{.rates = GpuRates::assumed(card, precision, config.model),
+  const GpuCluster cluster{.rates = GpuRates::assumed(card, precision, config.attention_shape()),
                            .traits = traits,
                            .ranks = request.ranks.value_or(std::max(1, narrow<int>(here.gpus.size()))),
                            .bus_bytes_per_second = 1e9 * request.bus_gb_per_second.value_or(kDefaultBusGbPerSecond)};
@@ -94,7 +94,7 @@ PlannedMachine PlannedMachine::choose(const Config& config, const MachineRequest
 double PlannedMachine::step_seconds(const Config& config, const PhasePlan& plan, const WorkCounts& row) const {
   if (gpus) return bert::step_seconds(*gpus, config, plan, row);
   const double repeats = config.gradient_checkpointing ? 4.0 / 3 : 1;  // forward is a third of the work
-  return static_cast<double>(plan.config.global_batch_size) * repeats * training_flops(config.model, row) / cpu_flops;
+  return static_cast<double>(plan.config.global_batch_size) * repeats * training_flops(plan.model, row) / cpu_flops;
 }
 
 }  // namespace bert

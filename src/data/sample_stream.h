@@ -1,0 +1,44 @@
+// The endless sequence of samples that a phase trains on. The loop knows a phase's data only as this: it seeks to the
+// number of samples that a checkpoint has seen, and reads on. Several sources can be mixed by a stream that reads
+// from their streams.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "data/samples.h"
+
+namespace bert {
+
+struct StreamOptions {
+  uint64_t order_key = 0;    // the sample at a position depends on this alone, and never on the number of ranks
+  int64_t end_position = 0;  // nothing from here on will be asked for, so it need not be read ahead
+  int rank = 0;
+  int ranks = 1;
+};
+
+// One rank's view of the sequence. Each sample is read by exactly one rank, which need not be the one that computes it.
+class SampleStream {
+ public:
+  virtual ~SampleStream() = default;
+
+  // It takes no longer for a late position than for an early one.
+  virtual void seek(int64_t position) = 0;
+  // Moves on by `count` samples, which take the global batch's slots from `first_slot` on. Adds this rank's to `share`.
+  virtual void read(int32_t count, int32_t first_slot, Samples& share) = 0;
+  // Does a little of the reading that a later call will need. Returns false if there is none. A fault waits for that
+  // call.
+  virtual bool read_ahead() = 0;
+};
+
+class SampleSource {
+ public:
+  virtual ~SampleSource() = default;
+
+  // The stream starts at position 0. The source must outlive it, and any thread may use it.
+  virtual std::unique_ptr<SampleStream> open_stream(const StreamOptions& options) const = 0;
+  // Samples from up to this many places, to judge their lengths by. They are the same on every call.
+  virtual Samples typical_samples(int64_t places) const = 0;
+};
+
+}  // namespace bert

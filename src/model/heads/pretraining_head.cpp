@@ -1,0 +1,94 @@
+// The head for pretraining. It predicts the masked tokens (MLM), and a label for each pair of texts (NSP or SOP).
+
+#include "model/heads/heads.h"
+#include "model/heads/sentence_layers.h"
+
+namespace bert {
+
+namespace {
+
+// A dense layer, the activation and a norm, and then a score for every token from the word table. Only the masked rows
+// go through it, which are about 15% of all.
+class MaskedTokenLayers final : public HeadLayers {
+ public:
+  MaskedTokenLayers(Arena& arena, const ParameterStore& parameters, const ModelSpec& spec, int64_t rows)
+      : transform_(arena, parameters.dense(spec.heads.token_transform), spec.activation, rows),
+        norm_(
+            parameters.layer_norm(spec.heads.token_norm, transform_.output_buffer(), arena.take(DType::f32, rows, 1))),
+        features_(arena.take_variable(transform_.output_buffer().dtype, rows, spec.embeddings.width)),
+        words_(parameters.get(spec.embeddings.word_table)),
+        decoder_{parameters.padded_word_table(), parameters.get(spec.heads.token_bias)},
+        logits_(arena.take(features_.value.dtype, rows, decoder_.weight.master.rows)) {}
+
+  void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch, const ForwardOptions& options,
+                  float gradient_scale, const Tensor& sum) const override {
+    const int64_t rows = batch.masked_rows();
+    const Variable transformed = transform_.append(ops, kept.row_range(batch.sentence_rows, rows));
+    const Variable features = features_.first_rows(rows);
+    ops.emplace_back(AddNorm{.input = transformed, .norm = first_rows(norm_, rows), .output = features});
+    if (options.predicts) {
+      ops.emplace_back(Linear{features, words_, decoder_.bias, {logits_.view(0, rows, words_.master.rows)}});
+      return;
+    }
+    ops.emplace_back(Classify{.input = features,
+                              .weight = decoder_.weight,
+                              .bias = decoder_.bias,
+                              .labels = batch.labels.row_range(batch.sentence_rows, rows),
+                              .gradient_scale = gradient_scale,
+                              .logits = logits_.first_rows(rows),
+                              .totals = sum});
+  }
+
+ private:
+  Projection transform_;
+  LayerNorm norm_;
+  Variable features_;  // [masked rows, the tables' width]
+  Parameter words_;    // [V, the tables' width]
+  Dense decoder_;      // the same table, with V rounded up
+  Tensor logits_;      // [masked rows, V rounded up]
+};
+
+class PretrainingHead final : public Head {
+ public:
+  void declare_parameters(const ModelSpec& spec, ParameterTable& table) const override {
+    const HeadLayout& heads = spec.heads;
+    SentenceLayers::declare_parameters(spec, heads.sentence_task_classifier, 2, ModelPart::nsp_head, table);
+    table.add_dense({heads.token_transform}, ModelPart::mlm_head, spec.embeddings.width, spec.hidden_size);
+    table.add_norm(heads.token_norm, ModelPart::mlm_head, spec.embeddings.width, spec.biases.norm);
+    table.add({heads.token_bias}, ParameterEntry::Role::bias, ModelPart::mlm_head, 1, spec.vocab_size);
+  }
+
+  // The metrics call the sentence task nsp in every family.
+  std::vector<LossSpec> losses() const override {
+    return {{"mlm", HeadRows::masked, LossDenominator::masked_tokens},
+            {"nsp", HeadRows::sentence, LossDenominator::sequences}};
+  }
+
+  std::vector<std::unique_ptr<HeadLayers>> make_layers(Arena& arena, const ParameterStore& parameters,
+                                                       const DeviceBatch& buffers) const override {
+    std::vector<std::unique_ptr<HeadLayers>> layers;
+    const ModelSpec& spec = parameters.spec();
+    layers.push_back(std::make_unique<MaskedTokenLayers>(arena, parameters, spec, buffers.masked_rows()));
+    layers.push_back(std::make_unique<SentenceLayers>(arena, parameters, spec.heads.sentence_task_classifier,
+                                                      buffers.sentence_rows));
+    return layers;
+  }
+
+  int64_t scores_per_row(const ModelSpec& spec) const override { return spec.vocab_size; }
+
+  double multiplies_per_masked_token(const ModelSpec& spec) const override {
+    return static_cast<double>(spec.embeddings.width * (spec.hidden_size + spec.vocab_size));
+  }
+
+  std::string class_suffix() const override { return kPretrainingSuffix; }
+
+  bool claims_tensor(const ModelSpec& spec, const std::string& name) const override {
+    return name.starts_with(spec.heads.pretraining_prefix);
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const Head> pretraining_head() { return std::make_shared<PretrainingHead>(); }
+
+}  // namespace bert

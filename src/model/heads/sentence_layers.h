@@ -1,0 +1,31 @@
+// The layers that give each sequence a class or a number: the pooler (a dense layer and tanh on the first token),
+// dropout, and a classifier. The sentence task of pretraining uses them, and so do classification and regression.
+#pragma once
+
+#include "model/head.h"
+#include "model/heads/projection.h"
+
+namespace bert {
+
+class SentenceLayers final : public HeadLayers {
+ public:
+  // A classifier with one output does regression.
+  static void declare_parameters(const ModelSpec& spec, const ClassifierSpec& classifier, int64_t outputs,
+                                 ModelPart part, ParameterTable& table);
+
+  SentenceLayers(Arena& arena, const ParameterStore& parameters, const ClassifierSpec& classifier, int64_t rows);
+
+  void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch, const ForwardOptions& options,
+                  float gradient_scale, const Tensor& sum) const override;
+
+ private:
+  int64_t dropout_stage_;
+  double dropout_probability_;
+  Projection pooler_;
+  Variable dropped_;  // [sentence rows, H]
+  Dense classifier_;
+  Projection scorer_;  // the classifier again, for when its scores are wanted and not only its loss
+  Tensor logits_;      // [sentence rows, classes rounded up]
+};
+
+}  // namespace bert

@@ -1,0 +1,28 @@
+// A whole model, before it has weights: an encoder and the head on it. The encoder comes from the config, and the head
+// from the task, which may have to read its data to know its labels.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "model/head.h"
+#include "model/model_config.h"
+
+namespace bert {
+
+struct ModelDefinition {
+  ModelDefinition(ModelConfig encoder, std::shared_ptr<const Head> task_head)
+      : config(std::move(encoder)), spec(config.spec()), head(std::move(task_head)) {}
+
+  // The class that Hugging Face loads it as, such as BertForPreTraining.
+  std::string class_name() const;
+  // The contents of its config.json.
+  Json to_json() const;
+
+  ModelConfig config;
+  ModelSpec spec;
+  std::shared_ptr<const Head> head;
+};
+
+}  // namespace bert

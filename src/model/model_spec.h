@@ -1,0 +1,104 @@
+// An encoder, described as plain data: its sizes, where its norms and biases are, and what its tensors are called.
+// A family (model/families) makes one from a config.json. The layers, the heads and the loop read only this, and so
+// never ask which family they are running.
+//
+// Names are Hugging Face's. That of a dense layer or a norm is a prefix, which ".weight" and ".bias" complete.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/sampling.h"
+#include "kernels/ops.h"
+
+namespace bert {
+
+// A token's input is norm(word row + position row + type row).
+struct EmbeddingSpec {
+  // The longest sequence that has a row for each position.
+  int64_t max_length() const { return position_rows - first_position_row; }
+
+  int64_t width = 0;  // of the three tables
+  int64_t position_rows = 0;
+  int64_t first_position_row = 0;  // the row of a sequence's first token
+  int64_t type_rows = 0;
+  int64_t padding_token = -1;  // its row starts at zero, and the lookup gives it no gradient. -1: there is none
+  double dropout = 0;
+  std::string word_table, position_table, type_table, norm;
+  std::string projection;  // a dense layer from `width` to the hidden size, or empty
+};
+
+enum class NormPlacement {
+  after_residual,  // post-norm: x = norm(x + f(x))
+};
+
+// Which parts of the encoder have a bias.
+struct BiasSpec {
+  bool attention = true;
+  bool feed_forward = true;
+  bool norm = true;
+};
+
+struct AttentionSpec {
+  int64_t heads = 0;
+  double dropout = 0;  // of the probabilities
+};
+
+// Neighbouring layers that have the same names share their weights.
+struct LayerNames {
+  std::string query, key, value, attention_output, attention_norm, intermediate, output, output_norm;
+};
+
+struct LayerSpec {
+  AttentionSpec attention;
+  double attention_output_dropout = 0;  // these two come just before a residual is added
+  double feed_forward_dropout = 0;
+  LayerNames names;
+};
+
+// A dense layer on the pooled first token, with the dropout before it.
+struct ClassifierSpec {
+  std::string name;
+  double dropout = 0;
+};
+
+// What the heads are made of in this family. A model has only those parts that its own head declares.
+struct HeadLayout {
+  std::string pooler;
+  SentenceTask sentence_task = SentenceTask::nsp;  // what `sentence_task: auto` means
+  ClassifierSpec sentence_task_classifier;
+  ClassifierSpec label_classifier;
+  std::string span_classifier;
+  // The masked-token head: a dense layer, a norm, and then the word table with a bias for each token.
+  std::string token_transform, token_norm, token_bias;
+  std::string tied_decoder;        // under which files may store the word table and that bias again
+  std::string pretraining_prefix;  // of the masked-token head's tensors
+};
+
+struct ModelSpec {
+  int64_t layer_count() const { return std::ssize(layers); }
+  bool shares_weights_with_previous(int64_t layer) const {
+    return layer > 0 && layers[layer].names.query == layers[layer - 1].names.query;
+  }
+  // For buffers that any layer may use.
+  int64_t most_attention_heads() const {
+    return std::ranges::max(layers, {}, [](const LayerSpec& layer) { return layer.attention.heads; }).attention.heads;
+  }
+
+  int64_t vocab_size = 0;
+  int64_t hidden_size = 0;
+  int64_t intermediate_size = 0;
+  Activation activation = Activation::gelu_erf;
+  NormPlacement norm_placement = NormPlacement::after_residual;
+  double norm_epsilon = 0;
+  BiasSpec biases;
+  double initializer_range = 0;  // the deviation of a new matrix's values
+  std::string encoder_prefix;    // of every tensor but the heads'. A model saved without a head leaves it out
+  EmbeddingSpec embeddings;
+  std::vector<LayerSpec> layers;
+  HeadLayout heads;
+};
+
+}  // namespace bert

@@ -1,0 +1,26 @@
+// From the sums that a head's layers add up on each rank, to the means that are reported and minimised.
+#pragma once
+
+#include <vector>
+
+#include "cluster/world.h"
+#include "model/flops.h"
+#include "model/head.h"
+#include "train/metrics.h"
+
+namespace bert {
+
+// How many terms the loss has in a batch of this size.
+double term_count(const LossSpec& loss, const WorkCounts& counts);
+
+// For ForwardOptions. Each term is divided by the count of the global batch, so that the gradients of all ranks and
+// micro-batches simply add up.
+std::vector<float> loss_weights(const std::vector<LossSpec>& losses, const WorkCounts& counts, double loss_scale);
+
+// All ranks call it.
+LossSums sum_over_ranks(const World& world, const LossSums& mine);
+
+Scores mean_scores(const std::vector<LossSpec>& losses, const LossSums& sums, const WorkCounts& counts,
+                   bool has_sentence_rows);
+
+}  // namespace bert
