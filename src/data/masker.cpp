@@ -7,7 +7,7 @@
 namespace bert {
 
 MaskRules::MaskRules(const TokenizerFiles& tokenizer, Masking masking) : masking(masking), roles(tokenizer.vocab_size) {
-  tokenizer.require_complete();
+  tokenizer.require_special_tokens();
   const Vocabulary& vocabulary = tokenizer.vocabulary;
   sequence_template = vocabulary.sequence_template;
   mask = vocabulary.special.mask.value_or(0);

@@ -24,9 +24,9 @@ std::vector<const json*> steps_of(const json& file, const char* stage, const cha
 
 // Keeps the first complaint, since later ones may only follow from it.
 void note_step(const char* stage, const json& step, const char* detail, Vocabulary& vocabulary) {
-  if (!vocabulary.obstacle.empty()) return;
-  vocabulary.obstacle = fmt::format("its {} has the step {}{}, which is not supported", stage,
-                                    printable(step.at("type").get<std::string>()), detail);
+  if (!vocabulary.unknown_step.empty()) return;
+  vocabulary.unknown_step = fmt::format("its {} has the step {}{}, which is not supported", stage,
+                                        printable(step.at("type").get<std::string>()), detail);
 }
 
 std::u32string codes_of(std::string_view text) {
@@ -221,13 +221,13 @@ void read_stages(const json& file, Vocabulary& vocabulary) {
   const std::vector<const json*> splitters = steps_of(file, "pre_tokenizer", "pretokenizers");
   for (const json* step : splitters) read_pre_tokenizer(*step, step == splitters.back(), vocabulary);
   for (const json* step : steps_of(file, "post_processor", "processors")) read_post_processor(*step, vocabulary);
-  if (!vocabulary.obstacle.empty()) return;
+  if (!vocabulary.unknown_step.empty()) return;
   // Blank lines must give no tokens, and whole-word masking must be able to tell where a word starts.
   if (splitters.empty()) {
-    vocabulary.obstacle = "it has no pre_tokenizer";
+    vocabulary.unknown_step = "it has no pre_tokenizer";
   } else if (vocabulary.rules.kind == TokenizerKind::sentencepiece &&
              vocabulary.pipeline.pre_tokenizers.back() != PreTokenizerStep::metaspace) {
-    vocabulary.obstacle = "its model is Unigram, but its pre_tokenizer has no Metaspace step";
+    vocabulary.unknown_step = "its model is Unigram, but its pre_tokenizer has no Metaspace step";
   }
 }
 

@@ -7,7 +7,7 @@
 
 namespace bert {
 
-// Sets the vocabulary's pipeline and template. A step that we cannot run becomes its obstacle, which names the step.
+// Sets the vocabulary's pipeline and template. A step that we cannot run is noted in its unknown_step.
 // The vocabulary must already have its kind and its tokens.
 void read_stages(const nlohmann::json& file, Vocabulary& vocabulary);
 

@@ -36,7 +36,7 @@ Token Tokenizer::AddedTokens::find(std::string_view text) const {
 
 Tokenizer::Tokenizer(TokenizerFiles files)
     : files_(std::move(files)), literal_(vocabulary(), false), normalized_(vocabulary(), true) {
-  files_.require_complete();
+  files_.require_runnable();
   model_ = WordModel::make(vocabulary());
 }
 

@@ -113,7 +113,7 @@ class Loader {
   // A tokenizer.json with steps of its own is run as it stands. For any other, the settings choose the steps.
   void settle_pipeline(const CaseOptions& options) {
     const TextRules& rules = vocabulary_.rules;
-    has_own_steps_ = kind_ == kJson && vocabulary_.obstacle.empty() && vocabulary_.pipeline != rules.pipeline();
+    has_own_steps_ = kind_ == kJson && (!vocabulary_.unknown_step.empty() || vocabulary_.pipeline != rules.pipeline());
     if (has_own_steps_ && !is_bert() && config_.value("tokenizer_class", json()).dump().starts_with("\"Albert")) {
       has_own_steps_ = false;
       files_.warnings.push_back(fmt::format(
@@ -121,6 +121,8 @@ class Loader {
           "To run the file's own, set tokenizer_class to PreTrainedTokenizerFast",
           file_.string(), kConfig));
     }
+    if (has_own_steps_ && vocabulary_.obstacle.empty()) vocabulary_.obstacle = vocabulary_.unknown_step;
+    if (!vocabulary_.obstacle.empty()) has_own_steps_ = false;
     if (!has_own_steps_) {
       settle_rules(options);
       vocabulary_.pipeline = rules.pipeline();
@@ -318,11 +320,15 @@ bool TokenizerFiles::owns(const Path& file) const {
          (is_file_name(file.filename()) && is((is_folder(path) ? path : path.parent_path()) / file.filename()));
 }
 
-void TokenizerFiles::require_complete() const {
+void TokenizerFiles::require_runnable() const {
   if (!vocabulary.obstacle.empty()) {
     reject("{} cannot be used on text: {}. Give its vocab.txt or spiece.model alone, if plain BERT or ALBERT will do",
            path.string(), vocabulary.obstacle);
   }
+  require_special_tokens();
+}
+
+void TokenizerFiles::require_special_tokens() const {
   for (const Role& role : kRoles) {
     if (role.id == &SpecialIds::pad || vocabulary.special.*role.id) continue;
     reject("{} has no {} token. Add it on a line of its own, at the end", path.string(), role.bert_name);

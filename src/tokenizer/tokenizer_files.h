@@ -29,8 +29,10 @@ struct TokenizerFiles {
 
   // Whether this is one of the files at `path`, or beside it, that store a tokenizer.
   bool owns(const Path& file) const;
-  // Refuses a tokenizer that has an obstacle, or lacks a special token that encoding or masking needs.
-  void require_complete() const;
+  // Refuses a tokenizer that lacks a special token that masking needs.
+  void require_special_tokens() const;
+  // The same, and also one that cannot encode text because of an obstacle.
+  void require_runnable() const;
 
   Path path;
   Vocabulary vocabulary;

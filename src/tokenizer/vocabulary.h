@@ -32,9 +32,12 @@ struct Vocabulary {
   SpecialIds special;
   SequenceTemplate sequence_template;
   size_t max_word_letters = 100;  // WordPiece: a longer word is unknown
-  // If not empty, why we cannot give Hugging Face's ids. It is refused only where those are needed, so that training on
-  // pre-masked shards can still copy such a tokenizer into its checkpoints.
+  // If not empty, why we cannot give Hugging Face's ids. It is refused only where text is encoded, so that a run can
+  // still train on shards that hold ids, and copy such a tokenizer into its checkpoints.
   std::string obstacle;
+  // The first of tokenizer.json's steps that we cannot run. It is an obstacle unless the folder's settings replace
+  // them.
+  std::string unknown_step;
 
   std::optional<int32_t> find(std::string_view token) const;
   bool is_added(int32_t id) const;

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 import sentencepiece
+from jobs import Job
 from texts import SCRIPTS, as_sentences, bert_data, make_documents, refusal, tokenize
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 from transformers import AlbertTokenizer, AutoTokenizer, BertTokenizer
@@ -127,6 +128,25 @@ def pipelines(tmp_path_factory, corpus):
 def test_an_unknown_step_is_refused_by_name(tmp_path, corpus, pipelines, kind, stage, step):
     (tmp_path / "tokenizer.json").write_text(json.dumps(pipelines[kind] | {stage: {"type": step}}))
     assert f"its {stage} has the step {step}," in refusal("tokenize", "--tokenizer", tmp_path, corpus)
+
+
+def test_an_unknown_step_does_not_lock_a_run_out_of_its_shards(tmp_path, corpus, pipelines):
+    steps = {
+        "type": "Sequence",
+        "normalizers": [{"type": "Nmt"}, *pipelines["sentencepiece"]["normalizer"]["normalizers"]],
+    }
+    for name, stages in {"plain": {}, "odd": {"normalizer": steps}}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "tokenizer.json").write_text(json.dumps(pipelines["sentencepiece"] | stages))
+    bert_data("encode", corpus, "--tokenizer", tmp_path / "plain", "--output", tmp_path / "shards")
+    job = Job(tmp_path)
+    job.config["tokenizer"] = str(tmp_path / "odd")
+    job.config["phases"] = [job.config["phases"][0] | {"train_data": str(tmp_path / "shards"), "eval_data": None}]
+    assert "has the step Nmt" in job.run()
+
+    # transformers ignores the file's steps in a folder that names ALBERT's class.
+    (tmp_path / "odd" / "tokenizer_config.json").write_text('{"tokenizer_class": "AlbertTokenizer"}')
+    assert_same_ids(tmp_path, AutoTokenizer.from_pretrained(tmp_path / "odd"), "--tokenizer", tmp_path / "odd")
 
 
 def replace(pattern, content):

@@ -82,7 +82,7 @@ TEST(Pipelines, TheTemplateComesFromTheFileAndIsWrittenBack) {
       load_stages(R"({"post_processor": {"type": "RobertaProcessing", "cls": ["<s>", 10], "sep": ["</s>", 11]}})");
   EXPECT_THAT(roberta.sequence_template().build(text, text).tokens, ElementsAre(10, 5, 11, 11, 5, 11));
   const Vocabulary again = parse_tokenizer_json(tokenizer_json(roberta.vocabulary()), "again");
-  EXPECT_EQ(again.obstacle, "");
+  EXPECT_EQ(again.unknown_step, "");
   EXPECT_TRUE(again.pipeline == roberta.vocabulary().pipeline);
   EXPECT_TRUE(again.sequence_template == roberta.sequence_template());
 }
