@@ -42,6 +42,49 @@ def test_and_exactly_those_of_fine_tuning(tmp_path):
     }
 
 
+def listed_keys(program):
+    return yaml.safe_load(run_command([PROGRAM.with_name(program), "--list-keys"]))
+
+
+def test_the_reference_has_the_defaults_of_the_tables_of_keys():
+    """Where a row has a plain value for each of its keys."""
+    listed = listed_keys("bert_finetune") | listed_keys("bert_pretrain")
+    prefixes = {"Top level": "", "Fine-tuning": "", "`phases`": "phases.N."}
+    prefixes |= {f"`{name}`": f"{name}." for name in ("model", "optimizer", "checkpoint", "eval")}
+    compared = 0
+    for heading, prefix in prefixes.items():
+        for row in re.findall(r"^\| `.*", REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0], re.MULTILINE):
+            keys, defaults = (re.split(", | or ", cell.strip().replace("`", "")) for cell in row.split("|")[1:3])
+            if len(keys) != len(defaults) or not all(re.fullmatch(r"[a-z0-9./-]+", text) for text in defaults):
+                continue
+            for key, text in zip(keys, defaults, strict=True):
+                is_number = text[0].isdigit()
+                default = listed[prefix + key]
+                assert (float(default) if is_number else default) == (
+                    float(text) if is_number else yaml.safe_load(text)
+                ), key
+                compared += 1
+    assert compared > 35
+
+
+def test_no_family_is_named_outside_its_own_file():
+    families = [path.stem for path in (ROOT / "src/model/families").glob("*.cpp")]
+    assert {"bert", "albert"} <= set(families)
+    # "bert" alone is also the namespace, so it counts only as text or as a part of a name.
+    names = "|".join(name for name in families if name != "bert")
+    pattern = re.compile(rf'{names}|"bert[."]|is_bert|"bert[a-z]', re.IGNORECASE)
+    for folder in ("model", "train", "job", "report", "checkpoint", "device"):
+        for path in (ROOT / "src" / folder).rglob("*.*"):
+            code = re.sub(r"//.*", "", path.read_text())
+            assert path.parent.name == "families" or not pattern.search(code), path
+
+
+def test_the_recipes_name_files_that_exist():
+    paths = re.findall(r"`((?:src|kernels|tests|docs)/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(paths) > 40
+    assert [path for path in paths if "NAME" not in path and not (ROOT / path).exists()] == []
+
+
 def test_the_reference_has_every_flag():
     flags = set(re.findall(r"--[a-z-]+", run_command([PROGRAM, "--help"])))
     assert {flag for flag in flags if flag not in REFERENCE} <= {"--help"}
