@@ -2,12 +2,9 @@
 
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
-#include <unicode/unistr.h>
-#include <unicode/utf8.h>
+#include <unicode/ustring.h>
 
-#include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "core/errors.h"
 #include "core/text.h"
@@ -15,24 +12,29 @@
 namespace bert {
 namespace {
 
-// How many bytes at the start are whole characters of UTF-8. It skips ASCII 32 bytes at a time.
-size_t count_utf8(std::string_view bytes) {
-  size_t at = 0;
-  for (std::array<uint64_t, 4> words{}; at < bytes.size();) {
-    const size_t end = std::min(at + sizeof(words), bytes.size());
-    if (end - at == sizeof(words)) std::memcpy(words.data(), &bytes[at], sizeof(words));
-    if (end < bytes.size() && ((words[0] | words[1] | words[2] | words[3]) & 0x8080808080808080) == 0) at = end;
-    for (size_t next = at; at < end; at = next) {
-      UChar32 code = 0;
-      U8_NEXT(bytes.data(), next, bytes.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro
-      if (code < 0) return at;
-    }
+// ICU calls this at each invalid sequence. Clearing the status makes it go on with the next byte.
+void skip_and_count(const void* context, UConverterToUnicodeArgs* arguments, const char* /*bytes*/, int32_t /*length*/,
+                    UConverterCallbackReason reason, UErrorCode* status) {
+  if (reason > UCNV_IRREGULAR) return;  // the converter is being reset or closed
+  auto& invalid = *static_cast<InvalidSequences*>(const_cast<void*>(context));
+  if (invalid.count++ == 0) invalid.end_of_first = arguments->source;
+  *status = U_ZERO_ERROR;
+}
+
+// ICU takes less than 2 GiB in one call, and a table may be larger.
+std::string decode_all(TextDecoder& decoder, std::string_view bytes) {
+  constexpr size_t kPieceBytes = 1 << 20;
+  std::string text;
+  text.reserve(bytes.size() + kPieceBytes);
+  for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
+    decoder.decode(bytes.substr(at, kPieceBytes), at + kPieceBytes >= bytes.size(), text);
   }
-  return at;
+  return text;
 }
 
 // CRLF becomes LF. So does a bare CR, in a file that has no other line ends.
 std::string with_line_feeds(std::string_view rest) {
+  if (rest.find('\r') == std::string_view::npos) return std::string(rest);
   // A line feed at the very end does not count: an editor may have added it to a file of bare returns.
   const bool has_line_feeds = rest.substr(0, rest.size() - 1).find('\n') != std::string_view::npos;
   if (!has_line_feeds && rest.ends_with("\r\n")) rest.remove_suffix(1);
@@ -59,43 +61,41 @@ TextDecoder::TextDecoder(std::string_view start) {
       match != nullptr && ucsdet_getConfidence(match, &status) >= 50 ? ucsdet_getName(match, &status) : "";
   if (name.starts_with("UTF-")) encoding = name;
   status = U_ZERO_ERROR;  // finding no match is no failure
-  converter_.reset(ucnv_open(encoding.c_str(), &status), ucnv_close);
-  ucnv_setToUCallBack(converter_.get(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  from_.reset(ucnv_open(encoding.c_str(), &status), ucnv_close);
+  to_.reset(ucnv_open("UTF-8", &status), ucnv_close);
+  ucnv_setToUCallBack(from_.get(), skip_and_count, &invalid, nullptr, nullptr, &status);
   if (U_FAILURE(status) != 0) fail("ICU cannot read {}: {}. Check its installation", encoding, u_errorName(status));
 }
 
 void TextDecoder::decode(std::string_view bytes, bool is_last, std::string& text) {
-  constexpr size_t kSliceBytes = 256;
-  std::array<UChar, 2 * kSliceBytes> units;  // ICU converts by way of UTF-16
-  for (bool has_stopped = true; has_stopped || !bytes.empty();) {
-    UErrorCode status = U_ZERO_ERROR;
-    // Valid UTF-8 is only copied: converting it to UTF-16 and back would slow bert_data encode.
-    const bool can_copy = encoding == "UTF-8" && ucnv_toUCountPending(converter_.get(), &status) == 0;
-    const size_t copied = can_copy ? count_utf8(bytes) : 0;
-    text.append(bytes.substr(0, copied));
-    const char* source = bytes.data() + copied;
-    const size_t end = std::min(copied + kSliceBytes, bytes.size());
-    UChar* target = units.data();
-    ucnv_toUnicode(converter_.get(), &target, units.data() + units.size(), &source, bytes.data() + end, nullptr,
-                   /*flush=*/is_last && end == bytes.size() ? 1 : 0, &status);
-    icu::UnicodeString(0, units.data(), static_cast<int32_t>(target - units.data())).toUTF8String(text);
-    bytes.remove_prefix(source - bytes.data());
-    has_stopped = U_FAILURE(status) != 0;  // just after something invalid
-    if (has_stopped && invalid_sequences++ == 0) first_invalid = text.size();
-  }
+  // Only UTF-16 grows, by at most a half. The previous piece may have left part of a character.
+  const size_t start = text.size();
+  text.resize(start + bytes.size() + (encoding.starts_with("UTF-16") ? bytes.size() / 2 : 0) + 8);
+  char* target = &text[start];
+  const char* source = bytes.empty() ? "" : bytes.data();
+  std::array<UChar, 1024> pivot;  // ICU converts by way of UTF-16
+  UChar* pivot_source = pivot.data();
+  UChar* pivot_target = pivot.data();
+  UErrorCode status = U_ZERO_ERROR;
+  ucnv_convertEx(to_.get(), from_.get(), &target, text.data() + text.size(), &source, source + bytes.size(),
+                 pivot.data(), &pivot_source, &pivot_target, pivot.data() + pivot.size(), /*reset=*/0,
+                 /*flush=*/is_last ? 1 : 0, &status);
+  if (U_FAILURE(status) != 0) fail("ICU could not convert {}: {}", encoding, u_errorName(status));
+  text.resize(target - text.data());
 }
 
 std::string read_text(const Path& path, int64_t max_bytes) {
   const std::string bytes = read_file(path, max_bytes);
   TextDecoder decoder(bytes);
-  std::string text;
-  decoder.decode(bytes, true, text);
+  const std::string text = decode_all(decoder, bytes);
   if (text.find('\0') != std::string::npos) {
     reject("{} is not a text file: it holds zero bytes. Check the path, unpack it, or save it as UTF-8", path.string());
   }
-  if (decoder.invalid_sequences > 0) {
+  if (decoder.invalid.count > 0) {
+    TextDecoder again(bytes);
+    const std::string before = decode_all(again, {bytes.data(), decoder.invalid.end_of_first});
     reject("{} line {} is not {}. Save the file as UTF-8, which a spreadsheet calls 'CSV UTF-8'", path.string(),
-           split_lines(with_line_feeds(text.substr(0, decoder.first_invalid) + "?")).size(), decoder.encoding);
+           split_lines(with_line_feeds(before + "?")).size(), decoder.encoding);
   }
   std::string_view rest = text;
   while (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
@@ -103,6 +103,10 @@ std::string read_text(const Path& path, int64_t max_bytes) {
   return with_line_feeds(rest);
 }
 
-bool is_utf8(std::string_view bytes) { return count_utf8(bytes) == bytes.size(); }
+bool is_utf8(std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), narrow<int32_t>(bytes.size()), &status);
+  return status != U_INVALID_CHAR_FOUND;
+}
 
 }  // namespace bert

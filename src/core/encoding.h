@@ -12,21 +12,29 @@ struct UConverter;
 
 namespace bert {
 
+// What a decoder left out. Each sequence is a stray byte, or the start of a character that lacks its end.
+struct InvalidSequences {
+  int64_t count = 0;
+  const char* end_of_first = nullptr;  // points into the bytes that were being decoded
+};
+
 // Decodes UTF-8, UTF-16 or UTF-32 with ICU, a piece at a time. What is invalid is left out and counted.
 class TextDecoder {
  public:
   // ICU tells the three apart by `start`, the file's first bytes. With none, the text is UTF-8.
   explicit TextDecoder(std::string_view start);
+  TextDecoder(const TextDecoder&) = delete;  // ICU holds the address of `invalid`
+  TextDecoder& operator=(const TextDecoder&) = delete;
 
   // Appends the text of the file's next bytes, which may end inside a character unless they are the last.
   void decode(std::string_view bytes, bool is_last, std::string& text);
 
   std::string encoding = "UTF-8";
-  int64_t invalid_sequences = 0;  // each is a stray byte, or the start of a character that lacks its end
-  size_t first_invalid = 0;       // where in `text` the first of them was left out
+  InvalidSequences invalid;
 
  private:
-  std::shared_ptr<UConverter> converter_;
+  std::shared_ptr<UConverter> from_;
+  std::shared_ptr<UConverter> to_;
 };
 
 // U+FEFF. At the start of a file it only marks the encoding, and is no part of the text.

@@ -106,7 +106,7 @@ bool LineReader::next(TextChunk& chunk) {
   rest_.assign(text, size);
   text.resize(size);
   chunk.lines_before = lines_;
-  chunk.invalid_bytes = std::exchange(decoder_->invalid_sequences, 0);
+  chunk.invalid_bytes = std::exchange(decoder_->invalid.count, 0);
   lines_ += count_line_feeds(text);
   return true;
 }

@@ -70,7 +70,7 @@ TEST(Decoding, PiecesOfAnySizeGiveTheSameTextAndCount) {
         decoder.decode(bytes.substr(at, size), at + size >= bytes.size(), text);
       }
       EXPECT_EQ(text, "\uFEFF東😀z") << size;
-      EXPECT_EQ(decoder.invalid_sequences, bytes == wide ? 2 : 10) << size;
+      EXPECT_EQ(decoder.invalid.count, bytes == wide ? 2 : 10) << size;
     }
   }
 }
@@ -84,6 +84,21 @@ TEST(Decoding, AWholeFileIsRefusedAtItsFirstInvalidLine) {
                 ::testing::HasSubstr("a.txt line 3 is not UTF-8"))
         << text;
   }
+}
+
+TEST(Decoding, AFileOfSeveralPiecesIsReadWhole) {
+  const ScratchFolder folder;
+  // Characters lie across the pieces' edges in UTF-8, and the text grows by a half from UTF-16.
+  std::string narrow;
+  std::string wide = "\xFF\xFE";
+  for (int i = 0; i < 1'200'000; ++i) {
+    narrow += "東";
+    wide += "qg";
+  }
+  EXPECT_TRUE(read_text(folder.write("a.txt", narrow), 9 << 20) == narrow);
+  EXPECT_TRUE(read_text(folder.write("a.txt", wide), 9 << 20) == narrow);
+  EXPECT_THAT(refusal_of([&] { read_text(folder.write("a.txt", "a\n" + narrow + "\n\xE9\nb\n"), 9 << 20); }),
+              ::testing::HasSubstr("a.txt line 3 is not UTF-8"));
 }
 
 TEST(LineReading, PartsAndChunksOfAnySizeJoinUpToTheFile) {
