@@ -43,15 +43,15 @@ void SpoolReader::read(const SpoolEntry& entry, int64_t skipped_bytes, void* des
   file_->read(entry.offset + skipped_bytes, destination, bytes);
 }
 
-int64_t SpoolReader::peek_line_end() {
+bool SpoolReader::load_line_ends() {
   while (line_ == line_ends_.size()) {
-    if (next_entry_ == spool_.entries.size()) return -1;
+    if (next_entry_ == spool_.entries.size()) return false;
     const SpoolEntry& entry = spool_.entries[next_entry_++];
     line_ends_.resize(entry.lines);
     read(entry, 0, line_ends_.data(), 4 * entry.lines);
     line_ = 0;
   }
-  return spool_.entries[next_entry_ - 1].first_token + line_ends_[line_];
+  return true;
 }
 
 bool SpoolReader::next(SpooledDocument& document) {

@@ -70,8 +70,13 @@ class SpoolReader {
  private:
   size_t entry_holding(int64_t token) const;
   void read(const SpoolEntry& entry, int64_t skipped_bytes, void* destination, int64_t bytes);
+  // Moves on to the next entry that has lines. Returns false if there is none.
+  bool load_line_ends();
   // The next line's end, or -1 after the last.
-  int64_t peek_line_end();
+  int64_t peek_line_end() {
+    if (line_ == line_ends_.size() && !load_line_ends()) return -1;
+    return spool_.entries[next_entry_ - 1].first_token + line_ends_[line_];
+  }
 
   const Spool& spool_;
   int64_t position_;

@@ -53,8 +53,8 @@ bool are_equal(const Key<Words>& a, const Key<Words>& b) {
 template <size_t Words>
 size_t set_of(const Key<Words>& key, int bits) {
   uint64_t hash = 0;
-  for (const uint64_t word : key) hash = (std::rotl(hash, 29) ^ word) * 0x9E3779B97F4A7C15;
-  return hash >> (64 - bits) << 1;
+  for (const uint64_t word : key) hash = std::rotl(hash, 29) ^ word;
+  return hash * 0x9E3779B97F4A7C15 >> (64 - bits) << 1;
 }
 
 // An added token that is sought in the normalised text must not be cut apart before it is found.

@@ -41,7 +41,7 @@ class BulkEncoder {
   };
   using ShortEntry = Entry<2>;
   using LongEntry = Entry<4>;
-  static constexpr int kShortSetBits = 16;
+  static constexpr int kShortSetBits = 17;
   static constexpr int kLongSetBits = 14;
   struct Cache {
     std::array<ShortEntry, 2 << kShortSetBits> short_words;

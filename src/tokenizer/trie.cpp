@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "core/errors.h"
 
@@ -9,6 +10,24 @@ namespace bert {
 namespace {
 
 constexpr size_t kFanOut = 256;
+
+// By text, and then by id. Comparing the first eight bytes as one number settles most pairs, and is much faster.
+std::vector<Trie::Item> sorted(const std::vector<Trie::Item>& items) {
+  std::vector<std::pair<uint64_t, const Trie::Item*>> order;
+  order.reserve(items.size());
+  for (const Trie::Item& item : items) {
+    uint64_t start = 0;
+    for (size_t i = 0; i < 8; ++i) start = start << 8 | (i < item.text.size() ? static_cast<uint8_t>(item.text[i]) : 0);
+    order.emplace_back(start, &item);
+  }
+  std::ranges::sort(order, [](const auto& a, const auto& b) {
+    if (a.first != b.first) return a.first < b.first;
+    return std::tie(a.second->text, a.second->id) < std::tie(b.second->text, b.second->id);
+  });
+  std::vector<Trie::Item> result(items.size());
+  std::ranges::transform(order, result.begin(), [](const auto& entry) { return *entry.second; });
+  return result;
+}
 
 }  // namespace
 
@@ -26,10 +45,7 @@ Trie::Node Trie::find_base(const std::vector<unsigned char>& bytes, Node& first_
 
 // Depth first, so that the nodes of a word's end share a cache line.
 Trie::Trie(std::vector<Item> items) : slots_(kFanOut + 1) {
-  std::ranges::sort(items, [](const Item& a, const Item& b) {
-    const int order = a.text.compare(b.text);
-    return order != 0 ? order < 0 : a.id < b.id;
-  });
+  items = sorted(items);
   struct Branch {
     Node node;
     size_t depth;

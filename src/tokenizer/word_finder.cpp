@@ -21,14 +21,17 @@ struct ByteClasses {
   uint64_t alone;    // a word by itself
 };
 
-HWY_INLINE ByteClasses classify(const uint8_t* bytes, bool isolates_punctuation) {
-  const hn::CappedTag<uint8_t, 64> d;
+template <bool IsolatesPunctuation>
+HWY_INLINE ByteClasses classify(const int8_t* bytes) {
+  const hn::CappedTag<int8_t, 64> d;  // signed, since AVX2 has no comparison of unsigned bytes
   ByteClasses classes{};
   for (size_t first = 0; first < 64; first += hn::Lanes(d)) {
     const auto values = hn::LoadU(d, bytes + first);
-    const auto is = [&](uint8_t byte) { return hn::Eq(values, hn::Set(d, byte)); };
-    const auto within = [&](uint8_t low, uint8_t high) {
-      return hn::Lt(hn::Sub(values, hn::Set(d, low)), hn::Set(d, static_cast<uint8_t>(high - low + 1)));
+    const auto is = [&](int8_t byte) { return hn::Eq(values, hn::Set(d, byte)); };
+    const auto within = [&](int8_t low, int8_t high) {
+      // The sum moves `low` to the least value that a byte has, so one comparison checks both bounds.
+      return hn::Lt(hn::Add(values, hn::Set(d, static_cast<int8_t>(128 - low))),
+                    hn::Set(d, static_cast<int8_t>(high - low - 127)));
     };
     const auto bits_of = [&](auto mask) {
       uint64_t bits = 0;
@@ -36,7 +39,7 @@ HWY_INLINE ByteClasses classify(const uint8_t* bytes, bool isolates_punctuation)
       return bits << first;
     };
     auto alone = is('\n');
-    if (isolates_punctuation) {
+    if constexpr (IsolatesPunctuation) {
       alone =
           hn::Or(hn::Or(hn::Or(alone, within('!', '/')), within(':', '@')), hn::Or(within('[', '`'), within('{', '~')));
     }
@@ -48,25 +51,27 @@ HWY_INLINE ByteClasses classify(const uint8_t* bytes, bool isolates_punctuation)
 
 // Eight at a time, whether or not there are so many: a loop of the exact length would be mispredicted.
 HWY_INLINE uint32_t* put_positions(uint64_t bits, uint32_t base, uint32_t* HWY_RESTRICT positions) {
+  constexpr uint64_t kLastBit = uint64_t{1} << 63;  // without it, the compiler branches on whether any bit is left
   uint32_t* const end = positions + hwy::PopCount(bits);
   do {
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; ++i, bits &= bits - 1) *positions++ = base + std::countr_zero(bits);
+    for (int i = 0; i < 8; ++i, bits &= bits - 1) *positions++ = base + std::countr_zero(bits | kLastBit);
   } while (positions < end);
   return end;
 }
 
-size_t find_words(std::string_view text, bool isolates_punctuation, uint32_t* begins, uint32_t* ends) {
+template <bool IsolatesPunctuation>
+size_t find_words_by_rule(std::string_view text, uint32_t* begins, uint32_t* ends) {
   uint32_t* next_begin = begins;
   ByteClasses before{};
-  std::array<uint8_t, 64> last{};
+  std::array<int8_t, 64> last{};
   for (size_t base = 0; base <= text.size(); base += 64) {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(text.data()) + base;
+    const auto* bytes = reinterpret_cast<const int8_t*>(text.data()) + base;
     if (base + 64 > text.size()) {
       last.fill(' ');
-      bytes = static_cast<const uint8_t*>(std::memcpy(last.data(), bytes, text.size() - base));
+      bytes = static_cast<const int8_t*>(std::memcpy(last.data(), bytes, text.size() - base));
     }
-    const ByteClasses here = classify(bytes, isolates_punctuation);
+    const ByteClasses here = classify<IsolatesPunctuation>(bytes);
     const uint64_t after_word = here.in_word << 1 | before.in_word >> 63;
     const uint64_t after_lone = here.alone << 1 | before.alone >> 63;
     next_begin = put_positions((here.in_word & ~after_word) | here.alone, base, next_begin);
@@ -74,6 +79,11 @@ size_t find_words(std::string_view text, bool isolates_punctuation, uint32_t* be
     before = here;
   }
   return next_begin - begins;
+}
+
+// With the rule fixed, the compiler keeps its constants in registers.
+size_t find_words(std::string_view text, bool isolates_punctuation, uint32_t* begins, uint32_t* ends) {
+  return (isolates_punctuation ? find_words_by_rule<true> : find_words_by_rule<false>)(text, begins, ends);
 }
 
 }  // namespace bert::HWY_NAMESPACE

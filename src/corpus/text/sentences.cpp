@@ -178,7 +178,8 @@ bool is_blank(std::string_view text) {
   return skip_while(text, 0, [](char32_t code) { return has_trait(code, kLeavesNoToken); }) == text.size();
 }
 
-void append_sentences(std::string_view line, std::string& text) {
+// This and looks_wrapped run for every line. Flattening them keeps the scanner in registers.
+[[gnu::flatten]] void append_sentences(std::string_view line, std::string& text) {
   size_t start = 0;
   SentenceEnds ends(line);
   for (size_t end = 0; (end = ends.next()) < line.size() && !is_blank(line.substr(end)); start = end) {
@@ -187,7 +188,7 @@ void append_sentences(std::string_view line, std::string& text) {
   text += line.substr(start);
 }
 
-bool looks_wrapped(std::string_view line) {
+[[gnu::flatten]] bool looks_wrapped(std::string_view line) {
   constexpr size_t kLongestWrapped = 200;
   constexpr size_t kEndingBytes = 9;  // a stop and two closing quotes
   while (!line.empty() && static_cast<unsigned char>(line.back()) <= ' ') line.remove_suffix(1);
