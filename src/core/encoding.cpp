@@ -105,6 +105,7 @@ std::string read_text(const Path& path, int64_t max_bytes) {
 
 bool is_utf8(std::string_view bytes) {
   UErrorCode status = U_ZERO_ERROR;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed too
   u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), narrow<int32_t>(bytes.size()), &status);
   return status != U_INVALID_CHAR_FOUND;
 }
