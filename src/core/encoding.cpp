@@ -21,7 +21,7 @@ void skip_and_count(const void* context, UConverterToUnicodeArgs* arguments, con
   *status = U_ZERO_ERROR;
 }
 
-// ICU takes less than 2 GiB in one call, and a table may be larger.
+// ICU writes less than 2 GiB in one call, and a table's text may be larger.
 std::string decode_all(TextDecoder& decoder, std::string_view bytes) {
   constexpr size_t kPieceBytes = 1 << 20;
   std::string text;

@@ -18,7 +18,7 @@ Tokenizer::AddedTokens::AddedTokens(const Vocabulary& vocabulary, bool normalize
   }
   std::vector<Trie::Item> items(ids.size());
   for (size_t i = 0; i < items.size(); ++i) items[i] = {spellings_[i], ids[i]};
-  trie_ = Trie(std::move(items));
+  trie_ = Trie(items);
 }
 
 Token Tokenizer::AddedTokens::find(std::string_view text) const {

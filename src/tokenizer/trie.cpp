@@ -44,8 +44,8 @@ Trie::Node Trie::find_base(const std::vector<unsigned char>& bytes, Node& first_
 }
 
 // Depth first, so that the nodes of a word's end share a cache line.
-Trie::Trie(std::vector<Item> items) : slots_(kFanOut + 1) {
-  items = sorted(items);
+Trie::Trie(const std::vector<Item>& unsorted) : slots_(kFanOut + 1) {
+  const std::vector<Item> items = sorted(unsorted);
   struct Branch {
     Node node;
     size_t depth;

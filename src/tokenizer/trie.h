@@ -25,7 +25,7 @@ class Trie {
   };
 
   // Of equal strings, the highest id holds.
-  explicit Trie(std::vector<Item> items = {});
+  explicit Trie(const std::vector<Item>& unsorted = {});
 
   Node walk(std::string_view text, Node node = kRoot) const {
     for (size_t i = 0; i < text.size() && node != kNowhere; ++i) node = child(node, text[i]);

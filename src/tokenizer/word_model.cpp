@@ -11,7 +11,7 @@ namespace {
 Trie trie_of_pieces(const Vocabulary& vocabulary) {
   std::vector<Trie::Item> items(vocabulary.piece_count);
   for (size_t id = 0; id < items.size(); ++id) items[id] = {vocabulary.tokens[id], narrow<int32_t>(id)};
-  return Trie(std::move(items));
+  return Trie(items);
 }
 
 size_t count_letters(std::string_view text) {
