@@ -1,6 +1,7 @@
 // Properties of the tokenizers and of vocabulary training. tests/parity compares their ids with Hugging Face's.
 #include "tokenizer/tokenizer.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <rapidcheck/gtest.h>
 
@@ -90,6 +91,24 @@ RC_GTEST_PROP(Tokenizers, TheBulkEncoderGivesTheSameIdsWhateverItHasCached, ()) 
     RC_ASSERT(std::ranges::equal(lines.ids, ids));
     RC_ASSERT(std::ranges::equal(lines.line_ends, line_ends));
   }
+}
+
+TEST(Tokenizers, TheBulkEncoderGivesTheSameIdsWhenItsCacheOverflows) {
+  // Each word is two of these pieces: 360,000 words, which is more than the cache holds.
+  constexpr int kPieces = 600;
+  std::string vocabulary;
+  for (int piece = 0; piece < kPieces; ++piece) vocabulary += fmt::format("{0:03}\n##{0:03}\n", piece);
+  std::string text;
+  std::vector<int32_t> ids;
+  for (int first = 0; first < kPieces; ++first) {
+    for (int second = 0; second < kPieces; ++second) {
+      text += fmt::format("{:03}{:03} ", first, second);
+      ids.insert(ids.end(), {2 * first, 2 * second + 1});
+    }
+  }
+  const Tokenizer tokenizer = load("vocab.txt", vocabulary + "[SEP]\n[MASK]\n[CLS]\n[UNK]\n");
+  BulkEncoder encoder(tokenizer);
+  for (int round = 0; round < 3; ++round) EXPECT_TRUE(std::ranges::equal(encoder.encode(text).ids, ids)) << round;
 }
 
 RC_GTEST_PROP(Tokenizers, ASpaceSeparatesTwoTextsWholly, ()) {
