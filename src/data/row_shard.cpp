@@ -104,6 +104,8 @@ void add_packed_sequences(Row row, Values lengths, Values masked_counts, const R
 
 }  // namespace
 
+bool is_row_shard(const Hdf5File& file) { return file.has(kTokens) || file.has(kMaskedPositions); }
+
 int64_t rows_per_block(int64_t rows, int64_t width) {
   // h5py chooses its chunks by halving too, so blocks end where chunks do and little is inflated twice.
   const int64_t most = std::clamp<int64_t>((3 << 20) / width, 1, 16384);

@@ -9,6 +9,8 @@
 
 namespace bert {
 
+bool is_row_shard(const Hdf5File& file);
+
 // It depends on the shape alone, so that the same rows give the same order however the file is compressed.
 int64_t rows_per_block(int64_t rows, int64_t width);
 

@@ -71,6 +71,9 @@ struct RowLimits {
 // While a folder holds this, bert_data has not finished moving its files into place.
 constexpr const char* kUnfinishedMark = ".moving";
 
+// Whether this is a sound HDF5 file with none of any layout's tokens, such as Keras's weights.
+bool holds_other_data(const Path& path);
+
 // Tells the layout by the file's content, and checks the shapes.
 ShardHeader read_shard_header(const Path& path, const RowLimits& limits);
 

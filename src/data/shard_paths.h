@@ -17,8 +17,8 @@ struct DataSource {
   std::string place;  // where the config says so
 };
 
-// The shard files, each once, in an order that does not depend on the file system. Where a folder or glob mixes
-// NVIDIA's _training_ and _test_ files, only the kind that suits the use is taken.
+// The shard files, each once, in an order that does not depend on the file system. In a folder or a glob they are found
+// by content. Where their names say that some are held out, only the kind that suits the use is taken.
 std::vector<Path> find_shards(const DataSource& source);
 
 }  // namespace bert

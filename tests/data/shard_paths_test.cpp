@@ -35,6 +35,25 @@ TEST_F(ShardPaths, AMixedFolderGivesEachKeyItsOwnKind) {
   EXPECT_THAT(find({"d/a_test_0.hdf5"}), ElementsAre("d/a_test_0.hdf5"));
 }
 
+TEST_F(ShardPaths, KnowsThePeersNamesForHeldOutShards) {
+  const std::vector<std::pair<std::string, std::string>> pairs = {{"train_shard_0.hdf5", "test_shard_0.hdf5"},
+                                                                  {"part_00000_of_00002.hdf5", "part_eval_10k.hdf5"},
+                                                                  {"training/part-0.hdf5", "eval/part-0.hdf5"},
+                                                                  {"Wiki-Train-0.h5", "Wiki-Validation0.h5"},
+                                                                  {"latest_medieval_devices.h5", "dev.h5"}};
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    // What the user wrote is no marker.
+    const std::string above = fmt::format("test_{}/", i);
+    const auto& [training, held_out] = pairs[i];
+    folder.write(above + training);
+    folder.write(above + held_out);
+    for (const std::string& path : {above, above + "*"}) {
+      EXPECT_THAT(find({path}), ElementsAre(above + training));
+      EXPECT_THAT(find({path}, Use::evaluation), ElementsAre(above + held_out));
+    }
+  }
+}
+
 TEST_F(ShardPaths, SearchesSubfoldersAndSkipsWhatIsNoShard) {
   for (const char* name : {"d [1]/b.H5", "d [1]/._b.h5", "d [1]/README.txt", "d [1]/a/x.hdf5"}) folder.write(name);
   std::filesystem::create_directory_symlink(folder.path / "d [1]", folder.path / "d [1]/loop");

@@ -56,8 +56,36 @@ def test_it_takes_no_lock_and_writes_nothing_beside_the_shards(tmp_path):
     before = contents(tmp_path / "data")
     with shard.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        job_on(tmp_path, tmp_path / "data").run()
+        # Some sites' modules set this.
+        job_on(tmp_path, tmp_path / "data").run(environment={"HDF5_USE_FILE_LOCKING": "TRUE"})
     assert contents(tmp_path / "data") == before
+
+
+@pytest.mark.parametrize("pattern", ["", "*"])
+def test_shards_are_found_by_content(tmp_path, pattern):
+    data = tmp_path / "data"
+    for index, name in enumerate(["part-00000-of-00003", "part-00001-of-00003.hdf", "part_2.hdf5"]):
+        write_shard(tmp_path / "clean" / f"{index}.hdf5", random_rows(9, seed=index))
+        write_shard(data / name, random_rows(9, seed=index))
+    write_shard(data / "part_eval_10k.hdf5", random_rows(5, seed=9))
+    write_shard(data / "tf_model.h5", {"weights": np.zeros(3)})
+    for copy in ("part_2.hdf5.1", "part_3.hdf5.part"):
+        (data / copy).write_bytes((data / "part_2.hdf5").read_bytes()[:500])
+    for beside in ("shards.chk", "part_2.hdf5.md5", "part_2.hdf5.lock", "vocab.txt"):
+        (data / beside).write_text("" if beside.endswith("lock") else "not a shard\n")
+    clean, job = job_on(tmp_path / "a", tmp_path / "clean"), job_on(tmp_path / "b", data / pattern)
+    assert "left out" not in clean.run()
+    log = job.run()
+    assert job.results() == clean.results() and "27 sequences in 3 shards" in log
+    for name in ("tf_model.h5", "part_2.hdf5.1", "part_eval_10k.hdf5"):
+        assert f"first {data / name}" in log
+
+
+@pytest.mark.parametrize("name", ["part-1.hdf5", "part-1", "other.h5"])
+def test_a_broken_shard_is_never_left_out(tmp_path, name):
+    whole = write_shard(tmp_path / "data" / "part-0.hdf5", random_rows(9)).read_bytes()
+    (tmp_path / "data" / name).write_bytes(whole[:500])
+    assert f"{name} is truncated" in job_on(tmp_path, tmp_path / "data").error()
 
 
 def test_rows_with_nothing_masked_train(tmp_path):
