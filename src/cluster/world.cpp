@@ -8,6 +8,7 @@
 
 #include "cluster/host.h"
 #include "core/progress.h"
+#include "core/storage_faults.h"
 
 // No return codes are checked here: MPI's default error handler ends the job.
 
@@ -19,8 +20,9 @@ struct Failure {
 
   ExitStatus status = ExitStatus::failure;
   std::string message;
+  bool is_storage_fault = false;
 };
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, status, message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, status, message, is_storage_fault)
 
 // Where each run starts, and last their total.
 std::vector<int> starts_of(const std::vector<int>& counts) {
@@ -36,6 +38,11 @@ void reduce_in_place(int ranks, std::span<T> values, MPI_Datatype type, MPI_Op o
 }
 
 }  // namespace
+
+bool is_storage_fault(const std::exception& error) {
+  const auto* shared = dynamic_cast<const SharedError*>(&error);
+  return shared != nullptr ? shared->is_storage_fault() : dynamic_cast<const StorageFault*>(&error) != nullptr;
+}
 
 World::World(Mpi mpi) : has_mpi_(mpi == Mpi::start), host_(host::name()) {
   if (!has_mpi_) return;
@@ -74,7 +81,7 @@ void World::share_failure(const std::function<void()>& work, Blame blame) const 
   try {
     work();
   } catch (const std::exception& error) {
-    failure = {status_of(error), error.what()};
+    failure = {status_of(error), error.what(), is_storage_fault(error)};
   }
   const int64_t first = minimum(failure ? rank_ : size_);
   if (first == size_) return;
@@ -84,7 +91,7 @@ void World::share_failure(const std::function<void()>& work, Blame blame) const 
   if (blame == Blame::rank && std::ranges::count(failures, failures[first]) != size_) {
     message += fmt::format(" (rank {} on {})", first, hosts[first]);
   }
-  throw SharedError(failures[first]->status, message);
+  throw SharedError(failures[first]->status, message, failures[first]->is_storage_fault);
 }
 
 void World::together(const std::function<void()>& work) const { share_failure(work, Blame::rank); }

@@ -16,8 +16,16 @@ namespace bert {
 // An error that every rank is throwing, so the job can end in good order and print it once.
 class SharedError : public Error {
  public:
-  using Error::Error;
+  SharedError(ExitStatus status, const std::string& message, bool is_storage_fault = false)
+      : Error(status, message), is_storage_fault_(is_storage_fault) {}
+  bool is_storage_fault() const { return is_storage_fault_; }
+
+ private:
+  bool is_storage_fault_;
 };
+
+// Whether this is a StorageFault, or was one on the rank that met it.
+bool is_storage_fault(const std::exception& error);
 
 // It lives from MPI_Init to MPI_Finalize. Only the main thread may use it, and MPI sees only host memory.
 // Every member but the getters and abort() must be called by all ranks.

@@ -9,26 +9,39 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <system_error>
-#include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/errors.h"
-#include "core/log.h"
 #include "core/progress.h"
 
 namespace bert {
 namespace {
 
-std::string last_error() { return std::generic_category().message(errno); }
-
-[[noreturn]] void cannot_read(const Path& path, const std::string& reason) {
-  reject("cannot read {}: {}. Check the path and its permissions; relative paths start at the working directory",
-         path.string(), reason);
+// Returns the descriptor.
+int open_to_read(const Path& path, struct stat& status) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) cannot_read(path, errno);
+  if (::fstat(descriptor, &status) == 0) return descriptor;
+  const int reason = errno;
+  ::close(descriptor);
+  cannot_read(path, reason);
 }
 
-[[noreturn]] void cannot_write(const Path& path) {
-  fail("cannot write {}: {}. Check the folder's permissions, free space and quota", path.string(), last_error());
+std::string read_to_end(const Path& path, int64_t max_bytes) {
+  struct stat status = {};
+  int descriptor = open_to_read(path, status);
+  const std::unique_ptr<int, void (*)(const int*)> closer(&descriptor, [](const int* open) { ::close(*open); });
+  std::string content;
+  std::array<char, 1 << 16> buffer{};
+  while (std::max<int64_t>(status.st_size, std::ssize(content)) <= max_bytes) {
+    const ssize_t got = ::read(descriptor, buffer.data(), buffer.size());
+    if (got == 0) return content;
+    if (got > 0) content.append(buffer.data(), got);
+    if (got < 0 && errno != EINTR) cannot_read(path, errno);
+  }
+  reject("{} is over {} MiB, the limit for this kind of file. Check that it is the right one", path.string(),
+         max_bytes >> 20);
 }
 
 }  // namespace
@@ -62,42 +75,38 @@ std::string checksum_of_file(const Path& path) {
   return checksum.hex();
 }
 
-InputFile::InputFile(const Path& path) : path_(path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ < 0) cannot_read(path, last_error());
-  struct stat status = {};
-  if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    ::close(descriptor_);
-    cannot_read(path, "it is not a regular file");
-  }
-  size_ = status.st_size;
+InputFile::InputFile(const Path& path) : path_(path) {
+  with_retries([&] { descriptor_ = open_to_read(path, status_); });
+  if (S_ISREG(status_.st_mode)) return;
+  ::close(descriptor_);
+  reject("cannot read {}: it is not a regular file. Check the path", path.string());
 }
 
 InputFile::~InputFile() { ::close(descriptor_); }
 
-void InputFile::read(int64_t offset, void* destination, int64_t bytes) const {
-  for (int64_t done = 0; done < bytes;) {
-    const ssize_t got = ::pread(descriptor_, static_cast<char*>(destination) + done, bytes - done, offset + done);
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) cannot_read(path_, last_error());
-    if (got == 0) reject("{} is truncated: it ends at byte {}. Copy it again", path_.string(), offset + done);
-    done += got;
-  }
-  progress::tick();
+// NFS and Lustre go on failing a descriptor that was open during a fault.
+void InputFile::reopen() const {
+  struct stat now = {};
+  const int fresh = open_to_read(path_, now);
+  const bool is_same = now.st_size == status_.st_size && now.st_mtime == status_.st_mtime;
+  if (is_same) ::dup3(fresh, descriptor_, O_CLOEXEC);
+  ::close(fresh);
+  if (!is_same) fail("{} changed while it was read. Run the same command again", path_.string());
 }
 
-void with_retries(const std::function<void()>& write) {
-  for (const int seconds : {1, 2, 4}) {
-    try {
-      return write();
-    } catch (const std::exception& error) {
-      if (status_of(error) != ExitStatus::failure) throw;
-      log::warn("{}. Trying again in {} s", error.what(), seconds);
+void InputFile::read(int64_t offset, void* destination, int64_t bytes) const {
+  bool is_retry = false;
+  with_retries([&] {
+    if (std::exchange(is_retry, true)) reopen();
+    for (int64_t done = 0; done < bytes;) {
+      const ssize_t got = ::pread(descriptor_, static_cast<char*>(destination) + done, bytes - done, offset + done);
+      if (got < 0 && errno == EINTR) continue;
+      if (got < 0) cannot_read(path_, errno);
+      if (got == 0) reject("{} is truncated: it ends at byte {}. Copy it again", path_.string(), offset + done);
+      done += got;
     }
-    for (int tenth = 0; tenth < 10 * seconds; ++tenth, progress::tick()) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    }
-  }
-  write();
+  });
+  progress::tick();
 }
 
 struct OutputFile::Staging {
@@ -110,7 +119,7 @@ OutputFile::OutputFile(const Path& path, Mode mode)
       mode_(mode),
       descriptor_(
           ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (mode == Mode::append ? O_APPEND : O_TRUNC), 0666)) {
-  if (descriptor_ < 0) cannot_write(path);
+  if (descriptor_ < 0) cannot_write(path, errno);
   if (mode != Mode::bulk) return;
   staging_ = std::make_unique_for_overwrite<Staging>();
   ::fcntl(descriptor_, F_SETFL, O_DIRECT);  // a file system without it refuses, and that is fine
@@ -142,7 +151,7 @@ void OutputFile::put(const char* data, size_t bytes) {
       } else if (errno == EINVAL && (::fcntl(descriptor_, F_GETFL) & O_DIRECT) != 0) {
         ::fcntl(descriptor_, F_SETFL, 0);  // direct writes must be whole blocks, and a file's end is not
       } else if (errno != EINTR) {
-        cannot_write(path_);
+        cannot_write(path_, errno);
       }
     }
   };
@@ -150,61 +159,66 @@ void OutputFile::put(const char* data, size_t bytes) {
 }
 
 void OutputFile::sync() {
-  if (::fsync(descriptor_) != 0) cannot_write(path_);
+  if (::fsync(descriptor_) != 0) cannot_write(path_, errno);
 }
 
 std::string OutputFile::finish() {
   if (staging_) put(staging_->bytes.data(), staging_->used);
   sync();
-  if (::close(std::exchange(descriptor_, -1)) != 0) cannot_write(path_);
+  if (::close(std::exchange(descriptor_, -1)) != 0) cannot_write(path_, errno);
   return checksum_.hex();
 }
 
 std::string read_file(const Path& path, int64_t max_bytes) {
-  const auto close = [](FILE* open_file) { std::fclose(open_file); };
-  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"), close);
-  if (!file) cannot_read(path, last_error());
+  if (!is_file(path)) return read_to_end(path, max_bytes);  // a pipe cannot be read twice
   std::string content;
-  std::array<char, 1 << 16> buffer{};
-  while (const size_t got = std::fread(buffer.data(), 1, buffer.size(), file.get())) {
-    content.append(buffer.data(), got);
-    if (std::ssize(content) > max_bytes) {
-      reject("{} is over {} MiB, the limit for this kind of file. Check that it is the right one", path.string(),
-             max_bytes >> 20);
-    }
-  }
-  if (std::ferror(file.get()) != 0) cannot_read(path, last_error());
+  with_retries([&] { content = read_to_end(path, max_bytes); });
   return content;
 }
 
+Path partial_path(const Path& path) { return path.parent_path() / ("." + path.filename().string() + ".partial"); }
+
 void replace_file(const Path& path, std::string_view content) {
-  const Path aside = path.parent_path() / ("." + path.filename().string() + ".partial");
+  replace_file(path, [&](OutputFile& file) { file.write(content); });
+}
+
+void replace_file(const Path& path, const std::function<void(OutputFile&)>& write) {
+  const Path aside = partial_path(path);
   with_retries([&] {
     OutputFile file(aside);
-    file.write(content);
+    write(file);
     file.finish();
-    if (std::rename(aside.c_str(), path.c_str()) != 0) cannot_write(path);
+    if (std::rename(aside.c_str(), path.c_str()) != 0) cannot_write(path, errno);
   });
 }
 
 void sync_folder(const Path& folder) {
   const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) cannot_write(folder);
+  if (descriptor < 0) cannot_write(folder, errno);
   const int reason = ::fsync(descriptor) == 0 ? 0 : errno;
   ::close(descriptor);
-  errno = reason;
   // Some network file systems cannot sync a folder, and say so with EINVAL.
-  if (reason != 0 && reason != EINVAL) cannot_write(folder);
+  if (reason != 0 && reason != EINVAL) cannot_write(folder, reason);
+}
+
+std::optional<struct stat> status_of_path(const Path& path, Links links) {
+  struct stat status = {};
+  bool exists = false;
+  with_retries([&] {
+    exists = (links == Links::followed ? ::stat : ::lstat)(path.c_str(), &status) == 0;
+    if (!exists && is_storage_errno(errno)) cannot_read(path, errno);
+  });
+  return exists ? std::optional(status) : std::nullopt;
 }
 
 bool is_file(const Path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_regular_file(path, ignored);
+  const auto status = status_of_path(path);
+  return status && S_ISREG(status->st_mode);
 }
 
 bool is_folder(const Path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
+  const auto status = status_of_path(path);
+  return status && S_ISDIR(status->st_mode);
 }
 
 }  // namespace bert

@@ -1,12 +1,17 @@
 // Reading and writing files so that a kill or a full disk never leaves half of one, and their checksums.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "core/storage_faults.h"
 
 namespace bert {
 
@@ -27,7 +32,7 @@ uint64_t hash_of(std::string_view bytes);
 std::string checksum_of(std::string_view bytes);
 std::string checksum_of_file(const Path& path);
 
-// Failures are bad input: the user named the file.
+// A missing or short file is bad input. A fault of the file system is retried, and then thrown as a StorageFault.
 class InputFile {
  public:
   explicit InputFile(const Path& path);
@@ -36,17 +41,16 @@ class InputFile {
   ~InputFile();
 
   const Path& path() const { return path_; }
-  int64_t size() const { return size_; }
+  int64_t size() const { return status_.st_size; }
   void read(int64_t offset, void* destination, int64_t bytes) const;
 
  private:
-  Path path_;
-  int descriptor_;
-  int64_t size_ = 0;
-};
+  void reopen() const;
 
-// Runs `write`, and again after 1, 2 and 4 s if it fails: quotas and network file systems often recover.
-void with_retries(const std::function<void()>& write);
+  Path path_;
+  int descriptor_ = -1;
+  struct stat status_ = {};
+};
 
 class OutputFile {
  public:
@@ -82,8 +86,14 @@ class OutputFile {
 std::string read_file(const Path& path, int64_t max_bytes);
 // Written aside, synced and renamed: a reader sees the old content or the new.
 void replace_file(const Path& path, std::string_view content);
+void replace_file(const Path& path, const std::function<void(OutputFile&)>& write);
+// Where replace_file() writes first.
+Path partial_path(const Path& path);
 void sync_folder(const Path& folder);
-// These two answer false where std::filesystem would throw.
+
+// Nothing if the path leads nowhere. These three retry a fault of the file system, and then throw it.
+enum class Links { followed, as_they_are };
+std::optional<struct stat> status_of_path(const Path& path, Links links = Links::followed);
 bool is_file(const Path& path);
 bool is_folder(const Path& path);
 

@@ -21,7 +21,7 @@ struct Table {
 };
 
 // Read-only access to the integer datasets at a file's root, without file locks. Any thread may use one.
-// Every failure is bad input that names the file.
+// A fault of the file system is retried, and then thrown as a StorageFault. Any other failure is bad input.
 class Hdf5File {
  public:
   static std::string library_version();
@@ -45,8 +45,12 @@ class Hdf5File {
   Table read_table(const char* dataset, int64_t first, int64_t count) const;
 
  private:
+  // Runs `work` on the open file, under the library's lock.
+  template <class Work>
+  auto reading(const Work& work) const;
+
   Path path_;
-  int64_t file_;
+  mutable int64_t file_ = -1;  // opened again after a fault
 };
 
 }  // namespace bert

@@ -10,13 +10,22 @@
 
 namespace bert::hdf5 {
 
+// HDF5 calls this when any of its functions fails. `number` is an int, which gets the errno of a storage fault.
+herr_t note_storage_errno(hid_t stack, void* number);
+
 // Most builds of HDF5 are not thread-safe, and those that are keep their error settings per thread.
 class LibraryLock {
  public:
   LibraryLock() : lock_(mutex()) {
     H5dont_atexit();  // its clean-up can crash on a file that a full disk kept from closing
-    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+    H5Eset_auto2(H5E_DEFAULT, note_storage_errno, &storage_errno_);
   }
+  LibraryLock(const LibraryLock&) = delete;
+  LibraryLock& operator=(const LibraryLock&) = delete;
+  ~LibraryLock() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+
+  // Of a fault of the file system under any call that failed while this was held, or else 0.
+  int storage_errno() const { return storage_errno_; }
 
  private:
   static std::mutex& mutex() {
@@ -24,6 +33,7 @@ class LibraryLock {
     return shared;
   }
   std::lock_guard<std::mutex> lock_;
+  mutable int storage_errno_ = 0;
 };
 
 // Any kind of HDF5 identifier.
@@ -66,12 +76,6 @@ inline hid_t select_rows(hid_t file_space, int64_t first, int64_t count) {
   extents.at(0) = count;
   H5Sselect_hyperslab(file_space, H5S_SELECT_SET, start.data(), nullptr, extents.data(), nullptr);
   return H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr);
-}
-
-inline hid_t access_without_locks() {
-  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-  H5Pset_file_locking(access, false, true);  // many cluster file systems have no flock
-  return access;
 }
 
 }  // namespace bert::hdf5

@@ -23,7 +23,7 @@ Hdf5Writer::Hdf5Writer(const Path& path) : path_(path) {
   const LibraryLock lock;
   const Handle creation(H5Pcreate(H5P_FILE_CREATE));
   H5Pset_obj_track_times(creation, false);
-  file_ = checked(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, Handle(hdf5::access_without_locks())));
+  file_ = checked(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, H5P_DEFAULT));
 }
 
 Hdf5Writer::~Hdf5Writer() {

@@ -4,10 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <fstream>
-
 #include "cluster/host.h"
 #include "core/errors.h"
+#include "core/folders.h"
 #include "core/json.h"
 #include "core/log.h"
 #include "core/periodic.h"
@@ -20,26 +19,55 @@ namespace fs = std::filesystem;
 constexpr double kBeatSeconds = 2;
 constexpr double kStaleSeconds = 30;
 
-// Empty if the file has gone. Opening it also makes NFS fetch its time afresh.
+// Empty if the file has gone, or is another user's. Opening it also makes NFS fetch its time afresh.
 std::string first_line_of(const Path& path) {
-  std::string line;
-  std::getline(std::ifstream(path), line);
-  return line;
+  try {
+    const std::string text = read_file(path, 1 << 20);
+    return text.substr(0, text.find('\n'));
+  } catch (const Error& error) {
+    if (error.status() != ExitStatus::bad_input) throw;
+    return "";
+  }
+}
+
+std::optional<fs::file_time_type> last_touch_of(const Path& path) {
+  std::error_code error;
+  fs::file_time_type time;
+  with_retries([&] {
+    time = fs::last_write_time(path, error);
+    if (is_storage_errno(error.value())) cannot_read(path, error.value());
+  });
+  return error ? std::nullopt : std::optional(time);
+}
+
+// False if another job was first.
+bool create_exclusively(const Path& path) {
+  bool is_created = false;
+  with_retries([&] {
+    const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0 && errno != EEXIST) cannot_write(path, errno);
+    is_created = descriptor >= 0;
+    if (is_created) ::close(descriptor);
+  });
+  return is_created;
 }
 
 }  // namespace
 
 Lease::~Lease() {
   heartbeat_ = {};
-  std::error_code ignored;
-  if (is_held()) fs::remove(path_of(number_), ignored);
+  try {
+    if (is_held()) fs::remove(path_of(number_));
+  } catch (const std::exception& error) {
+    log::warn("the lease was left to lapse ({})", error.what());
+  }
 }
 
 Path Lease::path_of(int64_t number) const { return folder_ / fmt::format("lease-{}.json", number); }
 
 int64_t Lease::highest_number() const {
   int64_t highest = 0;
-  for (const Path& path : fs::directory_iterator(folder_)) {
+  for (const Path& path : list_folder(folder_)) {
     const std::string name = path.filename().string();
     const int64_t number = std::atoi(name.c_str() + name.find('-') + 1);
     if (name == path_of(number).filename()) highest = std::max(highest, number);
@@ -51,10 +79,10 @@ bool Lease::holder_is_gone(int64_t number) {
   const Path path = path_of(number);
   Json holder = Json::parse(first_line_of(path), nullptr, /*allow_exceptions=*/false);
   if (!holder.is_object()) holder = Json::object();  // killed as it wrote
-  std::error_code gone;
-  const fs::file_time_type touched = fs::last_write_time(path, gone);
+  const std::optional<fs::file_time_type> touch = last_touch_of(path);
   const bool is_local = holder["namespace"] == host::process_namespace() && holder["pid"].is_number_integer();
-  if (gone || (is_local && holder["started"] != host::process_start(holder["pid"]))) return true;
+  if (!touch || (is_local && holder["started"] != host::process_start(holder["pid"]))) return true;
+  const fs::file_time_type touched = *touch;
 
   if (!sighting_ || sighting_->number != number) {
     sighting_ = {number, touched};
@@ -81,10 +109,8 @@ bool Lease::try_acquire() {
                         {"pid", getpid()},
                         {"started", host::process_start(getpid())},
                         {"namespace", host::process_namespace()}});
-  const int descriptor = ::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor < 0 && errno == EEXIST) return false;
-  if (descriptor >= 0) ::close(descriptor);
-  OutputFile(path, OutputFile::Mode::append).write(content_ + "\n");  // which also reports any other failure
+  if (!create_exclusively(path)) return false;
+  with_retries([&] { OutputFile(path).write(content_ + "\n"); });
   number_ = highest + 1;
   std::error_code ignored;
   for (int64_t old = highest; old > 0 && fs::remove(path_of(old), ignored);) --old;

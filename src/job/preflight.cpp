@@ -1,8 +1,7 @@
 #include "job/preflight.h"
 
-#include <unistd.h>
-
 #include "config/recipe.h"
+#include "core/folders.h"
 #include "core/text.h"
 
 namespace bert {
@@ -19,8 +18,8 @@ void require_same_config(const World& world, const Config& config) {
 
 Path require_writable(const Path& output_dir) {
   Path existing = std::filesystem::absolute(output_dir);
-  for (std::error_code ignored; !std::filesystem::exists(existing, ignored);) existing = existing.parent_path();
-  if (!is_folder(existing) || access(existing.c_str(), W_OK | X_OK) != 0) {
+  while (!status_of_path(existing)) existing = existing.parent_path();
+  if (!is_writable_folder(existing)) {
     reject("output_dir is {}, but {} is not a folder that can be written to. Choose another output_dir",
            output_dir.string(), existing.string());
   }

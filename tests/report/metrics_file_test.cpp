@@ -27,5 +27,20 @@ TEST(MetricsFile, LosesOnlyThePhasesLaterRecordsHoweverFarBackTheyBegin) {
   }
 }
 
+TEST(MetricsFile, LosesARunOfZerosOfAnyLengthAndEndsItsLastLine) {
+  const ScratchFolder folder;
+  const Path path = folder.path / "metrics.jsonl";
+  for (const int zeros : {1, (1 << 20) - 1, 1 << 20, 2 << 20, 2500000}) {
+    const std::string hole(zeros, '\0');
+    const std::string clean = steps(1, 1, 10);
+    for (const std::string& text :
+         {clean + hole, steps(1, 1, 5) + hole + "\n" + steps(1, 6, 10), clean.substr(0, clean.size() - 1)}) {
+      replace_file(path, text);
+      rewind_metrics(path, {.phase = 2, .phase_steps = 5});
+      EXPECT_TRUE(read_file(path, 1 << 30) == clean) << zeros;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace bert::testing

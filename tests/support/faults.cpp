@@ -1,12 +1,16 @@
 // A library that the tests preload to make chosen calls fail. `fault` in jobs.py sets its variables.
+#include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <mpi.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <cstdarg>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -22,7 +26,7 @@ long number(const char* name) { return std::atol(std::string(setting(name)).c_st
 
 bool is_chosen(std::string_view call) {
   const std::string_view rank = setting(std::getenv("PMI_RANK") != nullptr ? "PMI_RANK" : "OMPI_COMM_WORLD_RANK");
-  return setting("FAULT_CALLS").find(call) != std::string_view::npos &&
+  return (" " + std::string(setting("FAULT_CALLS")) + " ").find(" " + std::string(call) + " ") != std::string::npos &&
          std::string_view(program_invocation_short_name).starts_with("bert_") &&
          (setting("FAULT_RANK").empty() || setting("FAULT_RANK") == rank);
 }
@@ -33,6 +37,7 @@ bool strikes(std::string_view call, std::string_view path = "") {
   if (!is_chosen(call) || path.find(setting("FAULT_PATH")) == std::string_view::npos) return false;
   const long since_first = ++calls - number("FAULT_FIRST");
   if (since_first < 0 || since_first >= number("FAULT_TIMES")) return false;
+  if (!setting("FAULT_MARK").empty()) mknod(std::getenv("FAULT_MARK"), S_IFREG | 0600, 0);
   if (number("FAULT_SIGNAL") != 0) kill(getpid(), static_cast<int>(number("FAULT_SIGNAL")));
   if (number("FAULT_SLEEP_MS") != 0) usleep(1000 * number("FAULT_SLEEP_MS"));
   errno = static_cast<int>(number("FAULT_ERRNO"));
@@ -58,6 +63,24 @@ ssize_t write(int file, const void* data, size_t bytes) {
 ssize_t pread(int file, void* data, size_t bytes, off_t offset) {
   return strikes("pread", file) ? -1 : REAL(pread)(file, data, bytes, offset);
 }
+ssize_t read(int file, void* data, size_t bytes) { return strikes("read", file) ? -1 : REAL(read)(file, data, bytes); }
+int open(const char* path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  const mode_t mode = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
+  va_end(rest);
+  const bool reads = (flags & O_ACCMODE) == O_RDONLY;
+  return reads && strikes("open", path) ? -1 : REAL(open)(path, flags, mode);
+}
+int stat(const char* path, struct stat* status) noexcept {
+  return strikes("stat", path) ? -1 : REAL(stat)(path, status);
+}
+int lstat(const char* path, struct stat* status) noexcept {
+  return strikes("stat", path) ? -1 : REAL(lstat)(path, status);
+}
+int fstat(int file, struct stat* status) noexcept { return strikes("stat", file) ? -1 : REAL(fstat)(file, status); }
+int access(const char* path, int mode) noexcept { return strikes("stat", path) ? -1 : REAL(access)(path, mode); }
+dirent* readdir(DIR* folder) { return strikes("readdir", dirfd(folder)) ? nullptr : REAL(readdir)(folder); }
 int fsync(int file) { return strikes("fsync", file) ? -1 : REAL(fsync)(file); }
 int close(int file) {
   const int reason = strikes("close", file) ? errno : 0;
@@ -71,6 +94,7 @@ int rename(const char* from, const char* to) noexcept { return strikes("rename",
 int unlinkat(int folder, const char* name, int flags) noexcept {
   return strikes("unlinkat", folder) ? -1 : REAL(unlinkat)(folder, name, flags);
 }
+int remove(const char* path) noexcept { return strikes("remove", path) ? -1 : REAL(remove)(path); }
 
 // Every CPU kernel starts with this.
 void GOMP_parallel(void (*body)(void*), void* data, unsigned threads, unsigned flags) {

@@ -98,9 +98,12 @@ def force(job, record, *names):
     return record
 
 
-def fault(calls, path="", first=1, times=10**9, rank="", **effect):
-    """An environment in which these calls go wrong, on paths that contain `path`: with a signal, sleep_ms or errno."""
-    settings = {"calls": calls, "path": path, "first": first, "times": times, "rank": rank}
+def fault(calls, path="", first=1, times=10**9, rank="", mark="", **effect):
+    """An environment in which these calls go wrong, on paths that contain `path`: with a signal, sleep_ms or errno.
+
+    The file `mark` is made when one does.
+    """
+    settings = {"calls": calls, "path": path, "first": first, "times": times, "rank": rank, "mark": mark}
     settings |= {name: int(value) for name, value in effect.items()}
     variables = {f"FAULT_{name.upper()}": str(value) for name, value in settings.items()}
     return variables | {"LD_PRELOAD": str(BUILD / "lib" / "libfaults.so")}

@@ -45,8 +45,8 @@ ChoiceStore::ChoiceStore(const World& world, Backend& backend, const std::option
 
 void ChoiceStore::read_source(Origin origin, const Path& path) {
   const std::string text = world_.from_root([&]() -> std::string {
-    if (origin != Origin::given_file && !is_file(path)) return "";
     try {
+      if (origin != Origin::given_file && !is_file(path)) return "";
       const TuningRecord record = TuningRecord::read(path);
       if (record.environment == used_.environment) return record.to_json();
       const std::string mismatch = fmt::format("{} was made for {}, and this job has {}", path.string(),
@@ -54,7 +54,9 @@ void ChoiceStore::read_source(Origin origin, const Path& path) {
       if (origin == Origin::given_file) reject("{}. Pass tuning=auto", mismatch);
       log::info("tuning: {}, so its choices are not used", mismatch);
     } catch (const Error& error) {
-      if (origin == Origin::given_file) throw;
+      // A checkpoint's choices decide the resumed run's bits, so a fault that may pass must not cost them.
+      const bool may_pass = error.status() != ExitStatus::bad_input;
+      if (origin == Origin::given_file || (origin == Origin::checkpoint && may_pass)) throw;
       log::warn("tuning goes on without a file that cannot be read, so results may differ in their last bits ({})",
                 error.what());
     }
@@ -88,6 +90,7 @@ void ChoiceStore::update_cache() const {
     try {
       all = TuningRecord::read(*cache_);  // again, since another job may have added to it
     } catch (const Error& error) {
+      if (error.status() != ExitStatus::bad_input) throw;
       log::debug("starting a new cache: {}", error.what());
     }
     for (const Choice& choice : measured_.record.choices) all.put(choice);

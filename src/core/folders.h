@@ -1,0 +1,28 @@
+// Looking into folders and renaming what is there. A fault of the file system is retried, and is never taken for an
+// absent file.
+#pragma once
+
+#include <vector>
+
+#include "core/files.h"
+
+namespace bert {
+
+// Whether anything has this name, a broken link included.
+bool is_present(const Path& path);
+bool is_link(const Path& path);
+bool is_writable_folder(const Path& path);
+// Whether `path` is `folder` or lies below it, by any route of links.
+bool lies_within(const Path& path, const Path& folder);
+
+// Sorted, with hidden files. A folder that does not exist has none.
+std::vector<Path> list_folder(const Path& folder);
+
+// What a file system or a desktop leaves in folders, and nobody misses. NFS keeps a removed file as .nfsNNNN for as
+// long as some process has it open.
+bool is_litter(const Path& path);
+
+// rename(), which also succeeds where a network file system did the work and lost the reply.
+void move_path(const Path& from, const Path& to);
+
+}  // namespace bert
