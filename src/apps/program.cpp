@@ -5,6 +5,7 @@
 
 #include "cluster/launcher.h"
 #include "core/log.h"
+#include "core/standard_streams.h"
 #include "core/text.h"
 #include "data/hdf5_file.h"
 #include "device/gpus.h"
@@ -17,21 +18,36 @@ std::string version_text(const std::string& program) {
                      Hdf5File::library_version(), gpu_library_versions());
 }
 
+// For what is printed before there is a job.
+int status_after_printing(const std::string& program) {
+  try {
+    require_printed();
+    return static_cast<int>(ExitStatus::ok);
+  } catch (const Error& error) {
+    log::start(program);
+    log::write(log::Level::error, error.what());
+    return static_cast<int>(error.status());
+  }
+}
+
 int run_job(const std::string& program, const JobSetup& setup, World::Mpi mpi,
             const std::function<void(const World&, Watchdog&)>& body) {
+  if (!setup.prints_result) outlive_standard_output();
   Watchdog watchdog(program, setup.timeout_seconds, setup.shared_folder);
   const World world(mpi);
   watchdog.meet(world);
   if (world.is_root()) log::start(program);
   try {
     body(world, watchdog);
+    if (setup.prints_result) world.together(require_printed);
     return static_cast<int>(ExitStatus::ok);
   } catch (const std::exception& error) {
     if (world.size() == 1 || dynamic_cast<const SharedError*>(&error) != nullptr) {
       log::write(log::Level::error, error.what());
       return static_cast<int>(status_of(error));
     }
-    fmt::print(stderr, "ERROR ({}, rank {} on {}): {}\n", program, world.rank(), world.host(), printable(error.what()));
+    const std::string place = fmt::format("{}, rank {} on {}", program, world.rank(), world.host());
+    std::fputs(fmt::format("ERROR ({}): {}\n", place, printable(error.what())).c_str(), stderr);
     World::abort(status_of(error));
   }
 }
@@ -40,6 +56,7 @@ int run_job(const std::string& program, const JobSetup& setup, World::Mpi mpi,
 
 int run_program(CLI::App& app, int argc, char** argv, const std::function<JobSetup()>& prepare,
                 const std::function<void(const World&, Watchdog&)>& body) {
+  reserve_standard_streams();
   LaunchRules rules;
   bool count_gpus = false;
   app.add_option("--expect-ranks", rules.expected_ranks, "Refuse to run on any other number of ranks")
@@ -58,11 +75,12 @@ int run_program(CLI::App& app, int argc, char** argv, const std::function<JobSet
       GpuReport report;
       find_gpus(report);
       fmt::print("{}\n", report.gpus.size());
-      return static_cast<int>(ExitStatus::ok);
+      return status_after_printing(app.get_name());
     }
     setup = prepare();
   } catch (const CLI::Success& help_or_version) {
-    return app.exit(help_or_version);  // before MPI starts, which a login node may not allow
+    app.exit(help_or_version);  // before MPI starts, which a login node may not allow
+    return status_after_printing(app.get_name());
   } catch (const CLI::ParseError& error) {
     fault = std::make_exception_ptr(
         Error(ExitStatus::bad_input, fmt::format("{}. See {} --help", error.what(), app.get_name())));

@@ -14,6 +14,7 @@ struct JobSetup {
   double timeout_seconds = 600;
   Path shared_folder;           // for the watchdog's notes; may be empty
   bool needs_mpi_alone = true;  // if not, a lone process spares itself the third of a second that MPI takes to start
+  bool prints_result = true;    // if not, standard output has only the log, and the work goes on without it
 };
 
 // A group of options for login nodes. With any of them the program is one process, and never starts MPI.

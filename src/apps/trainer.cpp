@@ -5,6 +5,7 @@
 #include "apps/program.h"
 #include "core/log.h"
 #include "core/quantities.h"
+#include "core/standard_streams.h"
 #include "job/benchmark.h"
 #include "job/dry_run.h"
 #include "job/run.h"
@@ -102,6 +103,14 @@ const Config& load_config(const Trainer& trainer, Arguments& arguments) {
   return config;
 }
 
+// An unset shell variable leaves such a value, and init_from= would then train from random weights.
+void warn_of_empty_overrides(const std::vector<std::string>& overrides) {
+  for (const std::string& assignment : overrides) {
+    if (assignment.find('=') + 1 != assignment.size()) continue;
+    log::warn("argument '{0}' has no value, so the key is unset. If that is meant, write {0}null", assignment);
+  }
+}
+
 }  // namespace
 
 int run_trainer(const Trainer& trainer, int argc, char** argv) {
@@ -115,7 +124,7 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
   app.add_flag_callback(
          "--list-keys",
          [&] {
-           fmt::print("{}", trainer.list_keys());
+           print_text(trainer.list_keys());
            throw CLI::Success();
          },
          "Print every key of a config, with its default and its meaning")
@@ -127,16 +136,20 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
   const Config* config = nullptr;
 
   const auto prepare = [&] {
-    if (!arguments.dry_run && !arguments.benchmark_steps) catch_stop_signals();
+    const bool trains = !arguments.dry_run && !arguments.benchmark_steps && !arguments.print_output_dir;
+    if (trains) catch_stop_signals();
     arguments.run.time_budget = find_time_budget(arguments.time_limit, arguments.deadline);
     config = &load_config(trainer, arguments);
-    return JobSetup{config->device.timeout_seconds, arguments.benchmark_steps ? Path() : config->output_dir};
+    return JobSetup{.timeout_seconds = config->device.timeout_seconds,
+                    .shared_folder = arguments.benchmark_steps ? Path() : config->output_dir,
+                    .prints_result = !trains};
   };
   return run_program(app, argc, pointers.data(), prepare, [&](const World& world, Watchdog& watchdog) {
     if (arguments.print_output_dir) {
-      fmt::print("{}\n", config->output_dir.string());
+      print_text(config->output_dir.string() + "\n");
       return;
     }
+    warn_of_empty_overrides(arguments.words);
     if (arguments.dry_run) {
       if (std::isnan(arguments.machine.bus_gb_per_second.value_or(1))) {  // which passes any range
         reject("--bus-bandwidth is not a number. Give one in GB/s, such as 12.5");

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "checkpoint/retention.h"
+#include "core/folders.h"
 #include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
@@ -13,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kMomentsFile = "optimizer.safetensors";
 
 std::vector<TensorToSave> named_moments(const CheckpointTensors& values) {
@@ -45,31 +46,34 @@ std::map<std::string, std::string> write_model(const Path& folder, const Config&
                                           named_tensors(values.parameters->table(), values.weights))}};
 }
 
-// Calls write(aside), then make_room(), and gives the folder its name. A failure leaves nothing behind.
+// Calls write(aside) and then publish(aside), which moves the files to their place. A failure leaves nothing behind.
 void write_folder(const Path& path, const std::function<void(const Path&)>& write,
-                  const std::function<void()>& make_room) {
-  const Path aside = aside_path(path);
-  // From the start each time: after a failed sync, nothing that was written can be trusted.
-  with_retries([&] {
-    try {
+                  const std::function<void(const Path&)>& publish) {
+  Path aside;
+  try {
+    // From the start each time: after a failed sync, nothing that was written can be trusted.
+    with_retries([&] {
+      aside = clear_aside_path(path);
       fs::create_directories(aside);
       write(aside);
       sync_folder(aside);
-      make_room();
-      fs::rename(aside, path);
-    } catch (const std::exception&) {
-      std::error_code ignored;
-      fs::remove_all(aside, ignored);
-      throw;
-    }
-  });
+    });
+    publish(aside);
+  } catch (const std::exception&) {
+    if (!aside.empty()) discard(aside);
+    throw;
+  }
 }
 
-// Only a checkpoint that start-up found damaged can be in the way. It is kept, in case it can be rescued.
+// Only a folder that start-up passed over can be in the way. It is kept, in case it can be rescued.
 void move_out_of_the_way(const Path& path) {
-  for (int copy = 1; fs::exists(fs::symlink_status(path)); ++copy) {
-    const Path kept = path.parent_path() / fmt::format("damaged-{}-{}", copy, path.filename().string());
-    if (!fs::exists(kept)) fs::rename(path, kept);
+  if (!is_present(path)) return;
+  const char* kind = find_damage(path) ? "damaged" : "misplaced";
+  for (int copy = 1;; ++copy) {
+    const Path kept = path.parent_path() / fmt::format("{}-{}-{}", kind, copy, path.filename().string());
+    if (is_present(kept)) continue;
+    move_path(path, kept);
+    return log::warn("{} was in the way of a new checkpoint, and is now {}", path.string(), kept.string());
   }
 }
 
@@ -82,7 +86,7 @@ CheckpointTensors CheckpointTensors::of(const Replica& replica) {
 }
 
 Path save_checkpoint(const Config& config, const CheckpointTensors& values, const TrainerState& state,
-                     const std::string& tuning) {
+                     const std::string& tuning, int64_t keep) {
   Path path = checkpoint_path(config.output_dir, state.phase, state.step);
   const auto write = [&](const Path& folder) {
     TrainerState sealed = state;
@@ -92,21 +96,28 @@ Path save_checkpoint(const Config& config, const CheckpointTensors& values, cons
     if (!tuning.empty()) write_text(folder / TuningRecord::kFileName, tuning);
     write_text(folder / TrainerState::kFileName, sealed.to_json());
   };
-  write_folder(path, write, [&] { move_out_of_the_way(path); });
+  write_folder(path, write, [&](const Path& aside) {
+    move_out_of_the_way(path);
+    move_path(aside, path);
+  });
   with_retries([&] {
     // The phase's folder and its parent may be new too.
     for (const Path& folder : {path.parent_path(), path.parent_path().parent_path(), config.output_dir})
       sync_folder(folder);
-    prune_checkpoints(config.output_dir, state.phase, state.step, config.checkpoint.keep);
   });
+  try {
+    prune_checkpoints(config, state.phase, state.step, keep);
+  } catch (const Error& error) {
+    log::warn("older checkpoints stay until the next save ({})", error.what());
+  }
   return path;
 }
 
-void export_model(const Path& folder, const Config& config, const ParameterStore& parameters) {
+void export_model(const Path& folder, const Config& config, const ParameterStore& parameters,
+                  const std::function<void(const Path&)>& publish) {
   const CheckpointTensors values{&parameters, device_of(parameters), parameters.flat().master};
   write_folder(
-      folder, [&](const Path& aside) { write_model(aside, config, values); }, [&] { fs::remove_all(folder); });
-  with_retries([&] { sync_folder(folder.parent_path()); });
+      folder, [&](const Path& aside) { write_model(aside, config, values); }, publish);
 }
 
 void load_weights(const Path& folder, const Config& config, const Replica& replica) {

@@ -6,6 +6,8 @@
 
 namespace bert {
 
+inline constexpr const char* kWeightsFile = "model.safetensors";
+
 // A replica's flat buffers, or a copy of them.
 struct CheckpointTensors {
   static CheckpointTensors of(const Replica& replica);
@@ -16,13 +18,14 @@ struct CheckpointTensors {
   Tensor weights, first_moment, second_moment;
 };
 
-// Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes. Returns its path.
-// `tuning` is the text of tuning.json, or empty for a run that is not tuned.
+// Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes to `keep`. Returns its
+// path. `tuning` is the text of tuning.json, or empty for a run that is not tuned.
 Path save_checkpoint(const Config& config, const CheckpointTensors& values, const TrainerState& state,
-                     const std::string& tuning);
+                     const std::string& tuning, int64_t keep);
 
-// The model and tokenizer alone, in place of what `folder` held.
-void export_model(const Path& folder, const Config& config, const ParameterStore& parameters);
+// Writes the model and tokenizer alone into a hidden folder beside `folder`, and calls `publish` to move that.
+void export_model(const Path& folder, const Config& config, const ParameterStore& parameters,
+                  const std::function<void(const Path& aside)>& publish);
 
 // From a checkpoint or any Hugging Face folder. Logs what had to be initialised or left out.
 void load_weights(const Path& folder, const Config& config, const Replica& replica);

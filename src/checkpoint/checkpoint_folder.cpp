@@ -4,6 +4,7 @@
 
 #include "core/encoding.h"
 #include "core/errors.h"
+#include "core/folders.h"
 #include "core/json.h"
 
 namespace bert {
@@ -79,47 +80,41 @@ std::optional<std::string> find_damage(const Path& checkpoint) {
     }
   } catch (const NewerFormat&) {
     throw;
+  } catch (const AccessDenied&) {
+    throw;
   } catch (const Error& error) {
+    if (error.status() != ExitStatus::bad_input) throw;
     return error.what();
   }
   return std::nullopt;
 }
 
-void prune_checkpoints(const Path& output_dir, int phase, int64_t step, int64_t keep) {
-  std::vector<Path> ours;
-  Path best;
-  double best_loss = std::numeric_limits<double>::infinity();
-  for (const CheckpointFolder& folder : list_checkpoints(output_dir, phase)) {
-    TrainerState state;
-    try {
-      state = TrainerState::read(folder.path);
-    } catch (const Error&) {
-      continue;
-    }
-    if (state.phase != phase || state.step != folder.step || state.step > step) continue;
-    ours.push_back(folder.path);
-    if (state.ranking_loss && *state.ranking_loss < best_loss) {
-      best_loss = *state.ranking_loss;
-      best = folder.path;
-    }
-  }
-  for (int64_t i = 0; i < std::ssize(ours) - keep; ++i) {
-    if (ours[i] == best) continue;
-    // Renamed first, so that a kill cannot leave half a checkpoint under a real name.
-    fs::rename(ours[i], aside_path(ours[i]));
-    std::error_code ignored;  // NFS keeps files that a reader has open; the next start removes them
-    fs::remove_all(aside_path(ours[i]), ignored);
+Path clear_aside_path(const Path& folder) {
+  for (int copy = 1;; ++copy) {
+    const std::string number = copy > 1 ? fmt::format(".{}", copy) : "";
+    Path aside = folder.parent_path() / fmt::format(".{}{}{}", folder.filename().string(), number, kAsideSuffix);
+    discard(aside);
+    if (!is_present(aside)) return aside;
   }
 }
 
-Path aside_path(const Path& checkpoint) {
-  return checkpoint.parent_path() / fmt::format(".{}{}", checkpoint.filename().string(), kAsideSuffix);
+void discard(const Path& aside) {
+  // Entry by entry, since remove_all() gives up at the first that stays.
+  std::error_code ignored;
+  std::vector<Path> entries;
+  if (fs::is_directory(fs::symlink_status(aside, ignored))) {
+    for (fs::directory_iterator entry(aside, ignored), end; entry != end; entry.increment(ignored)) {
+      entries.push_back(entry->path());
+    }
+  }
+  for (const Path& entry : entries) fs::remove_all(entry, ignored);
+  fs::remove(aside, ignored);
 }
 
 void remove_unfinished_checkpoints(const Path& output_dir, int phase) {
   for (const Path& path : list_phase_folder(output_dir, phase)) {
     const std::string name = path.filename().string();
-    if (name.starts_with(fmt::format(".{}", kCheckpointPrefix)) && name.ends_with(kAsideSuffix)) fs::remove_all(path);
+    if (name.starts_with(fmt::format(".{}", kCheckpointPrefix)) && name.ends_with(kAsideSuffix)) discard(path);
   }
 }
 

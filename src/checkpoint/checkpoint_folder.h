@@ -33,15 +33,15 @@ struct TrainerState {
   std::map<std::string, std::string> checksums;  // of the other files, by name
 };
 
-// Why the checkpoint cannot be trusted, or nothing. One from a later format version is refused instead.
+// Why the checkpoint cannot be trusted: a file is missing, or its bytes were read and are wrong. One that cannot be
+// read, or is from a later format version, throws instead.
 std::optional<std::string> find_damage(const Path& checkpoint);
 
-// Removes all but the `keep` newest up to `step`, and the best. Folders that we did not write stay.
-void prune_checkpoints(const Path& output_dir, int phase, int64_t step, int64_t keep);
-
-// A folder under a hidden name beside `checkpoint`, which no reader mistakes for a checkpoint.
-Path aside_path(const Path& checkpoint);
-// Removes what a killed job left under such names.
+// A free, hidden name beside `folder`, which no reader mistakes for a checkpoint.
+Path clear_aside_path(const Path& folder);
+// Removes a folder of such a name, as far as it can: NFS keeps files that a reader has open.
+void discard(const Path& aside);
+// Discards what earlier jobs left under such names.
 void remove_unfinished_checkpoints(const Path& output_dir, int phase);
 
 }  // namespace bert

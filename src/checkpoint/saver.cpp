@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkpoint/retention.h"
 #include "core/log.h"
 #include "core/memory.h"
 #include "core/progress.h"
@@ -32,7 +33,9 @@ Saver::Saver(const World& world, const Config& config, const Replica& replica, s
       live_(CheckpointTensors::of(replica)),
       tuning_(std::move(tuning)),
       spare_bytes_(spare_bytes),
-      write_seconds_(static_cast<double>(live_.bytes()) / kAssumedBytesPerSecond) {}
+      write_seconds_(static_cast<double>(live_.bytes()) / kAssumedBytesPerSecond) {
+  world.on_root([&] { keep_ = settle_checkpoint_limit(config); });
+}
 
 void Saver::prepare(const TrainerState& state) {
   wait();
@@ -51,7 +54,7 @@ void Saver::prepare(const TrainerState& state) {
 
 double Saver::write(const CheckpointTensors& values, const TrainerState& state) const {
   const Stopwatch watch;
-  const Path path = save_checkpoint(config_, values, state, tuning_);
+  const Path path = save_checkpoint(config_, values, state, tuning_, keep_);
   log::info("saved {} in {:.1f} s", path.string(), watch.seconds());
   return watch.seconds();
 }

@@ -36,6 +36,7 @@ class Saver {
   CheckpointTensors live_;
   std::string tuning_;
   int64_t spare_bytes_;
+  int64_t keep_ = 0;  // on rank 0
   double write_seconds_;
   std::shared_ptr<void> copy_;
   std::future<double> writing_;  // last, so that it is waited for before the copy goes

@@ -52,6 +52,8 @@ void refuse_contradictions(const Section& top, const DeviceRequest& device) {
 // `config` comes with its phases, which were read from `sections`.
 Config read_config(const Section& top, const std::vector<Section>& sections, DataNeed data, Config config) {
   read_keys(top, run_keys(), config);
+  const Setting* keep = top.section("checkpoint").find("keep");
+  config.checkpoint.keep_is_override = keep != nullptr && keep->from_command_line;
   refuse_contradictions(top, config.device);
   if (config.device.reproducible && config.tuning.file) {
     top.refuse("tuning", "names a file, but reproducible is true, which does not tune. Use off");

@@ -40,6 +40,7 @@ struct CheckpointPolicy {
   int64_t every_steps = 500;
   double every_minutes = 30;
   int64_t keep = 3;
+  bool keep_is_override = false;  // it was given on the command line
 };
 
 struct EvalPolicy {

@@ -125,6 +125,11 @@ Setting& child_of(Setting& parent, std::string_view name, const std::string& ori
   return parent.put(existing != nullptr ? *existing : Setting{.key = std::string(name), .origin = origin});
 }
 
+// An unset shell variable leaves it empty, and the default folder may hold another run.
+[[noreturn]] void refuse_empty_output_dir(const std::string& origin) {
+  reject("{}: output_dir is empty. Name the run's folder, or leave the key out to take the default", origin);
+}
+
 // `assignment` is a dotted key, "=" and a YAML value. List items count from 1.
 void apply_override(Setting& root, const std::string& assignment) {
   const std::string origin = fmt::format("argument '{}'", assignment);
@@ -138,7 +143,9 @@ void apply_override(Setting& root, const std::string& assignment) {
     target = &child_of(*target, std::string_view(assignment).substr(start, end - start), origin);
     start = end + 1;
   }
-  Setting value = parse_value(trim(std::string_view(assignment).substr(equals + 1)), origin);
+  const std::string_view text = trim(std::string_view(assignment).substr(equals + 1));
+  if (text.empty() && assignment.starts_with("output_dir=")) refuse_empty_output_dir(origin);
+  Setting value = parse_value(text, origin);
   value.key = target->key;
   *target = std::move(value);
 }
@@ -192,6 +199,11 @@ Setting read_settings(const Path& path, const std::vector<std::string>& override
   for (const std::string& assignment : overrides) {
     apply_override(root, assignment);
     expand_model_path(root);
+  }
+  if (const Setting* folder = root.find("output_dir"); folder != nullptr && trim(folder->text).empty()) {
+    // A typed null is a plain request for the default.
+    const bool is_blank = folder->kind == Setting::Kind::empty && !folder->from_command_line;
+    if (is_blank || folder->kind == Setting::Kind::text) refuse_empty_output_dir(folder->origin);
   }
   return root;
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/folders.h"
+
 namespace bert {
 namespace {
 
@@ -19,9 +21,7 @@ Path checkpoint_path(const Path& output_dir, int phase, int64_t step) {
 }
 
 std::vector<Path> list_phase_folder(const Path& output_dir, int phase) {
-  const Path folder = phase_folder(output_dir, phase);
-  if (!is_folder(folder)) return {};
-  return {std::filesystem::directory_iterator(folder), std::filesystem::directory_iterator()};
+  return list_folder(phase_folder(output_dir, phase));
 }
 
 std::vector<CheckpointFolder> list_checkpoints(const Path& output_dir, int phase) {
@@ -35,6 +35,12 @@ std::vector<CheckpointFolder> list_checkpoints(const Path& output_dir, int phase
   }
   std::ranges::sort(found, {}, &CheckpointFolder::step);
   return found;
+}
+
+bool has_checkpoints(const Config& config) {
+  return std::ranges::any_of(config.phases, [&](const PhaseConfig& phase) {
+    return !list_checkpoints(config.output_dir, phase.number).empty();
+  });
 }
 
 }  // namespace bert

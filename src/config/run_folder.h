@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/files.h"
+#include "config/config.h"
 
 namespace bert {
 
@@ -18,9 +18,10 @@ struct CheckpointFolder {
 };
 
 Path checkpoint_path(const Path& output_dir, int phase, int64_t step);
-// Everything in the phase's folder, in no order. The folder need not exist.
+// Everything in the phase's folder. The folder need not exist.
 std::vector<Path> list_phase_folder(const Path& output_dir, int phase);
 // Oldest first.
 std::vector<CheckpointFolder> list_checkpoints(const Path& output_dir, int phase);
+bool has_checkpoints(const Config& config);
 
 }  // namespace bert

@@ -6,6 +6,7 @@
 #include "core/json.h"
 #include "core/log.h"
 #include "core/progress.h"
+#include "core/standard_streams.h"
 #include "core/text.h"
 #include "data/prefetcher.h"
 #include "device/checks/job_checks.h"
@@ -127,10 +128,7 @@ void run_benchmark(const World& world, const Config& config, const BenchmarkOpti
     const StepCost cost = time_phase(world, device, config, plan, replica, options.steps);
     results += json_line(describe(world, backend.traits(), plan.config, cost)) + "\n";
   }
-  world.on_root([&] {
-    fmt::print("{}", results);
-    if (std::fflush(stdout) != 0) fail("the results could not be written to standard output");
-  });
+  world.on_root([&] { print_text(results); });
 }
 
 }  // namespace bert

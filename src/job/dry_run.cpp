@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "io/file_search.h"
+#include "job/own_folder.h"
 #include "job/preflight.h"
 #include "train/memory_plan.h"
 
@@ -15,7 +16,8 @@ namespace {
 bool has_match(const Path& pattern) {
   try {
     return !matches_of(pattern, "").empty();
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.status() != ExitStatus::bad_input) throw;
     return false;
   }
 }
@@ -112,6 +114,7 @@ void dry_run(const Config& config, const DryRunOptions& options, const Workload&
     plans.push_back(is_generated ? plan_without_data(config, phase, workload)
                                  : plan_with_data(config, phase, workload));
   }
+  require_own_folder(config, plans);
   CpuBackend planner(1, machine.traits);  // only its traits are used
   const MemoryPlan memory = plan_memory(planner, config, machine.ranks, plans, {});
 

@@ -120,7 +120,7 @@ void PhaseLoop::report(const StepMetrics& metrics) {
 
 bool PhaseLoop::evaluate() {
   const std::optional<NamedValues> scores =
-      plan_.task->evaluate(stepper_.evaluator(), state_.step == state_.phase_steps);
+      plan_.task->evaluate(stepper_.evaluator(), state_.step >= state_.phase_steps);
   state_.evaluation_pending = !scores;
   if (!scores || scores->empty()) return scores.has_value();
   for (const auto& [name, value] : *scores) {

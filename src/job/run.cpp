@@ -1,16 +1,16 @@
 #include "job/run.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "cluster/host.h"
 #include "config/recipe.h"
+#include "core/folders.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
 #include "device/checks/job_checks.h"
 #include "job/gpu_preparation.h"
+#include "job/own_folder.h"
 #include "job/phase_loop.h"
 #include "job/preflight.h"
 #include "job/start_point.h"
@@ -23,12 +23,6 @@ namespace {
 Recipe recipe_of(const Config& config, const PhasePlan& plan) {
   const Task::Summary& task = plan.task->summary();
   return phase_recipe(config, plan.model, plan.config, {task.fingerprint, task.limits.sentence_task});
-}
-
-bool has_checkpoints(const Config& config) {
-  return std::ranges::any_of(config.phases, [&](const PhaseConfig& phase) {
-    return !list_checkpoints(config.output_dir, phase.number).empty();
-  });
 }
 
 class Run {
@@ -47,13 +41,11 @@ class Run {
   void execute() {
     // A folder that exists is leased before it is read. A new one is made only when every check has passed.
     const bool folder_exists = world_.from_root([&] { return is_folder(config_.output_dir); });
-    if (folder_exists) {
-      acquire_lease();
-      tidy_after_a_kill();
-    }
+    if (folder_exists) acquire_lease();
     progress::enter("looking for a checkpoint");
     start_ = find_start_point(world_, config_, options_.only_phase);
     if (start_.phase > last_phase_) {
+      tidy_after_a_kill();
       report_nothing_to_do();
       return;
     }
@@ -66,16 +58,14 @@ class Run {
     gpu.prepare(plans_, keeps_resumed_size);
     tuning_ = gpu.tuning_document();
     load();
-    if (!folder_exists) make_folder();
+    folder_exists ? tidy_after_a_kill() : make_folder();
     if (world_.is_root()) watchdog_.remove_notes_of_earlier_jobs();
-    watchdog_.set_listener([this](const std::string& message) { record_fault(RunState::failed, message); });
+    watchdog_.set_listener([this](const std::string& message) { record_fault(Error(ExitStatus::lost_rank, message)); });
     try {
       train();
     } catch (const std::exception& error) {
       // A fault that only this rank knows of ends the job at once, so it is this rank that must record it.
-      if (world_.is_root() || dynamic_cast<const SharedError*>(&error) == nullptr) {
-        record_fault(status_of(error) == ExitStatus::diverged ? RunState::diverged : RunState::failed, error.what());
-      }
+      if (world_.is_root() || dynamic_cast<const SharedError*>(&error) == nullptr) record_fault(error);
       throw;
     }
   }
@@ -85,7 +75,7 @@ class Run {
     progress::enter("taking the lease on output_dir");
     const auto attempt = [&] {
       // A folder that cannot be written to needs no lease: it holds a finished run, or is refused later.
-      if (access(config_.output_dir.c_str(), W_OK) != 0 || lease_.try_acquire()) return true;
+      if (!is_writable_folder(config_.output_dir) || lease_.try_acquire()) return true;
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
       return false;
     };
@@ -155,6 +145,7 @@ class Run {
       require_writable(config_.output_dir);
       if (start_.weights) config_.model.require_shape_of(*start_.weights);
       require_same_recipe();
+      require_own_folder(config_, plans_);
     });
     world_.together([&] {
       const auto resumed_size = keeps_resumed_size ? std::optional(start_.saved->micro_batch_size) : std::nullopt;
@@ -209,6 +200,8 @@ class Run {
       const bool is_first = &plan == &plans_.front();
       state_ = is_first && start_.resumes ? *start_.saved : TrainerState{.phase = plan.config.number};
       state_.phase_steps = plan.schedule.steps;
+      // A phase that was shortened to a step already taken still needs its last evaluation.
+      if (state_.step >= state_.phase_steps && state_.step > 0) state_.evaluation_pending = true;
       state_.micro_batch_size = plan.options.limits.sequences;
       state_.recipe = recipe_of(config_, plan);
       if (!is_first && plan.config.reset_optimizer) (*replica_)->optimizer.zero_moments();
@@ -242,10 +235,10 @@ class Run {
     log::info("{} at phase {} step {}: {}", finished ? "finished" : "paused", state_.phase, state_.step, reason);
   }
 
-  void record_fault(RunState state, const std::string& message) const {
+  void record_fault(const std::exception& fault) const {
     try {
       if (!world_.is_root() || lease_.is_held())
-        write_status(config_.output_dir, state, state_.phase, state_.step, message);
+        write_fault_status(config_.output_dir, state_.phase, state_.step, fault);
     } catch (const std::exception& second) {
       log::warn("{}", second.what());  // the first fault is the one to report
     }

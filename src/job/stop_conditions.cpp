@@ -17,7 +17,19 @@ constexpr double kFileCheckSeconds = 0.1;  // a shared file system should not be
 const Stopwatch since_process_start;
 std::atomic<bool> was_signalled = false;
 
-constexpr std::array kStopSignals = {SIGUSR1, SIGTERM, SIGINT};
+// Schedulers warn with any of the first three.
+constexpr std::array kStopSignals = {SIGUSR1, SIGUSR2, SIGXCPU, SIGTERM, SIGINT, SIGHUP};
+
+// Set once the signals are caught.
+std::optional<bool> ignores_hangup;
+
+void catch_signal(int number) {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { was_signalled = true; };
+  if (number == SIGHUP && ignores_hangup == true) action.sa_handler = SIG_IGN;
+  action.sa_flags = SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0);
+  sigaction(number, &action, nullptr);
+}
 
 // oneDNN's products point the stack into the heap, where a handler's frame would overwrite other data. This follows
 // MPI's start, since MPICH puts a handler of its own in front of ours.
@@ -36,12 +48,12 @@ void give_handlers_their_own_stack() {
 }  // namespace
 
 void catch_stop_signals() {
-  for (const int number : kStopSignals) {
-    struct sigaction action = {};
-    action.sa_handler = [](int) { was_signalled = true; };
-    action.sa_flags = SA_RESTART | (number == SIGINT ? SA_RESETHAND : 0);
-    sigaction(number, &action, nullptr);
-  }
+  struct sigaction inherited = {};
+  sigaction(SIGHUP, nullptr, &inherited);
+  ignores_hangup = inherited.sa_handler == SIG_IGN;
+  for (const int number : kStopSignals) catch_signal(number);
+  // A write past the limit on a file's size then fails with an error, like one to a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 std::optional<double> find_time_budget(const std::optional<std::string>& time_limit, std::optional<int64_t> deadline) {
@@ -67,6 +79,8 @@ std::optional<double> find_time_budget(const std::optional<std::string>& time_li
 StopConditions::StopConditions(const World& world, const std::optional<Path>& output_dir,
                                std::optional<double> time_budget)
     : world_(world), stop_file_(output_dir ? *output_dir / "STOP" : Path()), time_budget_(time_budget) {
+  // UCX, which MPI may have loaded by now, takes SIGHUP to switch its logging on.
+  if (ignores_hangup.has_value()) catch_signal(SIGHUP);
   give_handlers_their_own_stack();
 }
 
@@ -104,7 +118,7 @@ StopConditions::Explanation StopConditions::explain() const {
 }
 
 void StopConditions::remove_stop_file() const {
-  if (cause_ == Cause::stop_file) std::filesystem::remove(stop_file_);
+  if (cause_ == Cause::stop_file) with_retries([&] { std::filesystem::remove(stop_file_); });
 }
 
 }  // namespace bert

@@ -10,7 +10,8 @@
 
 namespace bert {
 
-// From now on SIGUSR1, SIGTERM and SIGINT ask for a pause. A second SIGINT kills.
+// From now on SIGUSR1, SIGUSR2, SIGXCPU, SIGTERM and SIGINT ask for a pause. So does SIGHUP, unless it is ignored, as
+// under nohup. A second SIGINT kills.
 void catch_stop_signals();
 
 // The earliest of --time-limit, --deadline and Slurm's end time, in seconds after the process started.

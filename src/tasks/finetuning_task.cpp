@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "checkpoint/checkpoint.h"
 #include "core/shuffle.h"
 
 namespace bert {
@@ -48,21 +47,21 @@ Samples FinetuningTask::read_block(int64_t block, uint64_t /*epoch_key*/) const 
   return samples;
 }
 
+void FinetuningTask::prepare_evaluation(const World& world, const MicroBatchRules& /*rules*/) {
+  world.on_root([&] { result_files_.claim(); });
+}
+
 std::optional<NamedValues> FinetuningTask::evaluate(Evaluator& evaluator, bool is_last) {
   const auto scores = evaluator.predict(held_out_);
   if (!scores) return std::nullopt;
   const Judgement judgement = scores->empty() ? Judgement() : judge(*scores);
   if (!is_last) return judgement.scores;
   evaluator.world().on_root([&] {
-    const Path& folder = config_.output_dir;
-    export_model(folder / "model", config_, evaluator.parameters());
-    if (scores->empty()) return;
     Json results = Json::object();
     for (const auto& [name, value] : judgement.scores) {
       results[name] = name.ends_with("total") ? Json(static_cast<int64_t>(value)) : Json(value);
     }
-    replace_file(folder / "predictions.json", json_document(judgement.predictions));
-    replace_file(folder / "results.json", json_document(results));
+    result_files_.write(evaluator.parameters(), judgement.predictions, results);
   });
   return judgement.scores;
 }

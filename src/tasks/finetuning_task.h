@@ -4,6 +4,7 @@
 #include "config/config.h"
 #include "core/json.h"
 #include "data/block_source.h"
+#include "tasks/result_files.h"
 #include "tokenizer/tokenizer.h"
 #include "train/task.h"
 
@@ -15,6 +16,8 @@ class FinetuningTask : public Task, private BlockSource {
   const Summary& summary() const override { return summary_; }
   const ModelDefinition& model() const { return definition_; }
   const SampleSource& training_data() const override { return *this; }
+  void require_room_for_results() const override { result_files_.require_room(); }
+  void prepare_evaluation(const World& world, const MicroBatchRules& rules) override;
   std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) override;
 
  protected:
@@ -25,7 +28,7 @@ class FinetuningTask : public Task, private BlockSource {
 
   // `config` must outlive the task.
   FinetuningTask(const Config& config, std::shared_ptr<const Head> head)
-      : config_(config), definition_(config.model, std::move(head)) {}
+      : result_files_(config), definition_(config.model, std::move(head)) {}
 
   // Ends the constructor. Either set may be empty.
   void set_samples(Samples training, Samples held_out);
@@ -36,7 +39,7 @@ class FinetuningTask : public Task, private BlockSource {
   std::vector<int64_t> block_sizes() const override;
   Samples read_block(int64_t block, uint64_t epoch_key) const override;
 
-  const Config& config_;
+  ResultFiles result_files_;
   ModelDefinition definition_;
   Samples training_;
   std::vector<int64_t> order_;  // of training_, as it is cut into blocks

@@ -25,6 +25,9 @@ class Task {
   virtual const Summary& summary() const = 0;
   virtual const SampleSource& training_data() const = 0;
 
+  // Refuses a launch whose results would replace files of the user's. Rank 0 calls it before anything is written.
+  virtual void require_room_for_results() const {}
+
   // All ranks call these two. The first comes before the phase's first step.
   virtual void prepare_evaluation(const World& /*world*/, const MicroBatchRules& /*rules*/) {}
   // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that

@@ -39,7 +39,9 @@ def test_ambiguous_times_are_refused(job, arguments, message):
     assert message in job.error(*arguments)
 
 
-@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize(
+    "number", [signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU, signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+)
 def test_a_signal_to_any_one_rank_pauses_all(endless, number):
     with endless.running(ranks=3) as launcher:
         os.kill(rank_process(launcher, 2), number)
