@@ -63,6 +63,8 @@ ssize_t write(int file, const void* data, size_t bytes) {
 ssize_t pread(int file, void* data, size_t bytes, off_t offset) {
   return strikes("pread", file) ? -1 : REAL(pread)(file, data, bytes, offset);
 }
+// Some builds of HDF5 call it by this name.
+ssize_t pread64(int file, void* data, size_t bytes, off_t offset) { return pread(file, data, bytes, offset); }
 ssize_t read(int file, void* data, size_t bytes) { return strikes("read", file) ? -1 : REAL(read)(file, data, bytes); }
 int open(const char* path, int flags, ...) {
   va_list rest;
