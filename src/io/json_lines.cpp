@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
 
+#include "core/json.h"
 #include "core/text.h"
 
 namespace bert {
@@ -20,6 +21,27 @@ bool starts_with_half(std::string_view text, unsigned halves) {
   if (text.size() < kEscapeBytes || !text.starts_with("\\u")) return false;
   std::from_chars(text.data() + 2, text.data() + kEscapeBytes, code, 16);
   return (code & ~0x3FFU) == halves;
+}
+
+// Copies JSON, with each value that is not in quotes or brackets replaced by respell(value, depth).
+template <class Respell>
+std::string respell_bare_values(std::string_view json, const Respell& respell) {
+  std::string result;
+  result.reserve(json.size());
+  int64_t depth = 0;
+  for (size_t at = 0; at < json.size();) {
+    size_t end = std::min(json.find_first_of("{}[],:\"/ \t\r\n", at), json.size());
+    if (end > at) {
+      result += respell(json.substr(at, end - at), depth);
+    } else {
+      if (json[at] == '[' || json[at] == '{') ++depth;
+      if (json[at] == ']' || json[at] == '}') --depth;
+      end = std::max(at + 1, skip_json_string_or_comment(json, at));
+      result += json.substr(at, end - at);
+    }
+    at = end;
+  }
+  return result;
 }
 
 }  // namespace
@@ -42,18 +64,44 @@ int64_t remove_half_pairs(std::string& line) {
   return static_cast<int64_t>((kept.size() - line.size()) / kEscapeBytes);
 }
 
-std::string read_json_field(std::string_view line, const std::string& field, std::string& text) {
+std::string with_null_for_nan(std::string_view json) {
+  return respell_bare_values(json, [](std::string_view value, int64_t /*depth*/) {
+    return value == "NaN" || value == "Infinity" || value == "-Infinity" ? "null" : value;
+  });
+}
+
+std::string with_numbers_quoted(std::string_view object) {
+  return respell_bare_values(object, [](std::string_view value, int64_t depth) {
+    const bool is_number = value.find_first_not_of("0123456789+-.eE") == std::string_view::npos;
+    return depth == 1 && is_number ? fmt::format("\"{}\"", value) : std::string(value);
+  });
+}
+
+nlohmann::json parse_json_line(std::string_view line) {
+  if (is_nested_too_deep(line)) return nlohmann::json::value_t::discarded;
+  nlohmann::json value = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+  if (value.is_discarded()) value = nlohmann::json::parse(with_null_for_nan(line), nullptr, /*allow_exceptions=*/false);
+  return value;
+}
+
+std::string json_line_fault(std::string_view line) {
   constexpr const char* kRemedy =
       "Each line must be one whole object: correct it, or convert an array with jq -c '.[]'";
-  nlohmann::json object;
+  if (is_nested_too_deep(line)) {
+    return fmt::format("it is nested over {} levels deep, the limit for JSON. Remove that field", kMaxJsonDepth);
+  }
   try {
-    object = nlohmann::json::parse(line.data(), line.data() + line.size());
+    return fmt::format("it is a JSON {}. {}", nlohmann::json::parse(with_null_for_nan(line)).type_name(), kRemedy);
   } catch (const nlohmann::json::parse_error& error) {
     return fmt::format("it is not valid JSON, at byte {}. {}", error.byte, kRemedy);
   } catch (const nlohmann::json::out_of_range&) {
     return "it holds a number too large for JSON. Correct it";
   }
-  if (!object.is_object()) return fmt::format("it is a JSON {}. {}", object.type_name(), kRemedy);
+}
+
+std::string read_json_field(std::string_view line, const std::string& field, std::string& text) {
+  nlohmann::json object = parse_json_line(line);
+  if (!object.is_object()) return json_line_fault(line);
   const auto value = object.find(field);
   if (value == object.end()) {
     std::vector<std::string> keys;
