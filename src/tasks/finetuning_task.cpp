@@ -61,6 +61,7 @@ std::optional<NamedValues> FinetuningTask::evaluate(Evaluator& evaluator, bool i
     for (const auto& [name, value] : judgement.scores) {
       results[name] = name.ends_with("total") ? Json(static_cast<int64_t>(value)) : Json(value);
     }
+    results.update(judgement.remarks);
     result_files_.write(evaluator.parameters(), judgement.predictions, results);
   });
   return judgement.scores;

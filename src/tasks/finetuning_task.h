@@ -24,6 +24,7 @@ class FinetuningTask : public Task, private BlockSource {
   struct Judgement {
     NamedValues scores;
     Json predictions;
+    Json remarks = Json::object();  // what results.json says after the scores, such as how they were made
   };
 
   // `config` must outlive the task.
