@@ -6,6 +6,8 @@ train_data: data/glue/MRPC/train.tsv
 eval_data: data/glue/MRPC/dev.tsv
 # text_columns: [title, body]
 # label_column: topic
+# Labels with fractions, as in STS-B, choose regression. For codes such as 1.2 that name classes:
+# label_type: classes
 
 sequence_length: 128
 global_batch_size: 32

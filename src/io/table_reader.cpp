@@ -6,7 +6,9 @@
 #include "core/encoding.h"
 #include "core/errors.h"
 #include "core/json.h"
+#include "core/log.h"
 #include "core/text.h"
+#include "io/json_lines.h"
 
 namespace bert {
 namespace {
@@ -18,17 +20,24 @@ std::string_view line_at(std::string_view text, size_t start) {
   return text.substr(start, text.find('\n', start) - start);
 }
 
-// Judges by the first line that has more than separators: a tab wins, and otherwise the commoner of ; and a comma.
-char find_separator(std::string_view text) {
+std::string_view line_around(std::string_view text, size_t at) { return line_at(text, text.rfind('\n', at) + 1); }
+
+// The first that has more than separators.
+std::string_view first_line(std::string_view text) {
   const size_t first = text.find_first_not_of(",;\t \n");
-  const size_t start = first == kNotFound ? 0 : text.rfind('\n', first) + 1;
+  return first == kNotFound ? "" : line_around(text, first);
+}
+
+// A tab wins, and otherwise the commoner of ; and a comma. Only a file of one column is judged by its name.
+char find_separator(std::string_view text, const Path& path) {
   std::string outside_quotes;
   bool is_quoted = false;
-  for (const char letter : line_at(text, start)) {
+  for (const char letter : first_line(text)) {
     is_quoted ^= letter == '"';
     if (!is_quoted) outside_quotes += letter;
   }
   if (outside_quotes.find('\t') != kNotFound) return '\t';
+  if (outside_quotes.find_first_of(",;") == kNotFound && to_lower(path.extension().string()) == ".tsv") return '\t';
   return std::ranges::count(outside_quotes, ';') > std::ranges::count(outside_quotes, ',') ? ';' : ',';
 }
 
@@ -71,20 +80,57 @@ TableReader::TableReader(const Path& path) : path_(path), text_(read_text(path, 
     separator_ = text_[4];
     text_.erase(0, 5);
   } else if (!trim(text_).starts_with('{')) {
-    separator_ = find_separator(text_);
+    separator_ = find_separator(text_, path);
   }
-  honours_quotes_ = separator_ != '\t' || has_only_field_quotes(text_);
+  if (separator_ == '\t') judge_tsv_quotes();
+  end_of_content_ = text_.find_last_not_of(std::string{separator_, ' ', '\t', '\n'}) + 1;
   Row first;
-  if (!(separator_ == 0 ? next_object(first) : next_fields(columns_))) {
+  std::vector<std::string> names;
+  if (!(separator_ == 0 ? next_object(first) : next_fields(names))) {
     reject("{} has no rows. Give a TSV, CSV or JSON Lines file of texts and labels", path.string());
   }
+  if (separator_ != 0) columns_ = std::move(names);
   for (std::string& name : columns_) name = std::string(trim(name));
   if (separator_ == 0) rewind();
+}
+
+// Two stray quotes may happen to open one field and close another. The lines that hold them are then whole rows as they
+// stand, which is not so where a spreadsheet has quoted a cell for its tabs or line ends.
+void TableReader::judge_tsv_quotes() {
+  honours_quotes_ = has_only_field_quotes(text_);
+  if (!honours_quotes_) return;
+  const std::string_view text = text_;
+  const auto tabs = std::ranges::count(first_line(text), '\t');
+  const auto is_whole_row = [&](size_t at) { return std::ranges::count(line_around(text, at), '\t') == tabs; };
+  size_t first_stray = kNotFound;
+  bool has_quoted_cell = false;
+  for (size_t open = text.find('"'), end = 0; open != kNotFound; open = text.find('"', end)) {
+    end = end_of_quoted(text, open);
+    if (text.substr(open, end - open).find_first_of("\t\n") == kNotFound) continue;
+    if (is_whole_row(open) && is_whole_row(end - 1)) {
+      first_stray = std::min(first_stray, open);
+    } else {
+      has_quoted_cell = true;
+    }
+  }
+  if (first_stray == kNotFound) return;
+  honours_quotes_ = has_quoted_cell || tabs == 0;
+  const auto line = 1 + std::ranges::count(text.substr(0, first_stray), '\n');
+  if (honours_quotes_) {
+    log::warn(
+        "{} line {}: all up to the closing double quote is read as one field, though it looks like several. If the "
+        "quotes are part of the text, save the file as CSV or JSON Lines",
+        path_.string(), line);
+  } else {
+    log::info("{}: double quotes are read as plain text, since the one on line {} would join several fields",
+              path_.string(), line);
+  }
 }
 
 void TableReader::rewind() {
   position_ = 0;
   line_ = 1;
+  has_begun_ = false;
 }
 
 void TableReader::use_no_header() {
@@ -122,7 +168,7 @@ bool TableReader::next(Row& row) {
 
 bool TableReader::next_fields(std::vector<std::string>& fields) {
   const std::string ends = {separator_, '\n'};
-  while (position_ < text_.size()) {
+  while (position_ < end_of_content_) {
     fields.clear();
     row_line_ = line_++;
     do {
@@ -137,7 +183,9 @@ bool TableReader::next_fields(std::vector<std::string>& fields) {
         position_ = end;
       }
     } while (text_[position_++] == separator_);
-    if (!std::ranges::all_of(fields, [](const std::string& field) { return trim(field).empty(); })) return true;
+    has_begun_ |= std::ranges::any_of(fields, [](const std::string& field) { return !trim(field).empty(); });
+    const bool is_empty_line = fields.size() == 1 && trim(fields[0]).empty();
+    if (has_begun_ && (!is_empty_line || columns_.size() == 1)) return true;
   }
   return false;
 }
@@ -162,8 +210,8 @@ bool TableReader::next_object(Row& row) {
     position_ += line.size() + 1;
     row_line_ = line_++;
     if (trim(line).empty()) continue;
-    const Json object = Json::parse(line, nullptr, /*allow_exceptions=*/false);
-    if (!object.is_object()) reject("{} is not a JSON object. Put one whole object on each line", place());
+    const Json object = try_parse_json(with_numbers_quoted(with_null_for_nan(line)));
+    if (!object.is_object()) reject("{} is not a JSON object: {}", place(), json_line_fault(line));
     if (columns_.empty()) {
       for (const auto& item : object.items()) columns_.push_back(item.key());
     }

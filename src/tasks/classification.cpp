@@ -3,179 +3,134 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <set>
 
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
 #include "model/heads/heads.h"
+#include "tasks/earlier_run.h"
 #include "tasks/label_scores.h"
-#include "tasks/labelled_texts.h"
+#include "tasks/labelled_data.h"
+#include "tasks/text_losses.h"
 
 namespace bert {
 namespace {
 
-using Examples = std::vector<LabelledText>;
-using Labels = std::vector<std::string>;
-
-constexpr size_t kMaxClasses = 50'000;
-
-// By name; or else by number, since a published model often names the classes that its data numbers.
-std::optional<int> class_of(const Labels& labels, const std::string& label) {
-  const auto named = std::ranges::find(labels, label);
-  if (named != labels.end()) return named - labels.begin();
-  const double number = label_as_number(label).value_or(-1);
-  const bool is_index = number >= 0 && number < static_cast<double>(labels.size()) && number == std::floor(number);
-  if (!is_index || std::ranges::any_of(labels, [](const auto& name) { return label_as_number(name).has_value(); }))
-    return std::nullopt;
-  return static_cast<int>(number);
-}
-
-// A stray cell, such as n/a or a row of totals, would otherwise quietly become a class.
-void check_odd_labels(const Examples& examples) {
-  const auto is_text = [](const LabelledText& example) { return !label_as_number(example.label); };
-  const auto texts = std::ranges::count_if(examples, is_text);
-  if (texts == 0 || 10 * texts > std::ssize(examples)) return;
-  const LabelledText& odd = *std::ranges::find_if(examples, is_text);
-  reject("{}: the label is '{}', where nearly all others are numbers. Correct or remove the {} such rows", odd.place,
-         odd.label, texts);
-}
-
-void warn_of_lone_examples(const Examples& examples) {
-  std::map<std::string, int64_t> counts;
-  for (const LabelledText& example : examples) ++counts[example.label];
-  const auto lone =
-      std::ranges::find_if(examples, [&](const LabelledText& example) { return counts[example.label] == 1; });
-  if (lone != examples.end())
-    log::warn("{} is the only row with the label '{}'. Check that it is meant", lone->place, lone->label);
-}
-
-// Those of the starting model where they fit the data, so that its classifier is kept.
-Labels choose_labels(const Config& config, const Examples& training, bool wants_regression) {
-  const bool has_start = config.init_from && is_file(*config.init_from / "config.json");
-  Labels stored = has_start ? stored_head(*config.init_from / "config.json")->labels() : Labels();
-  if (training.empty()) return stored;
-
-  check_odd_labels(training);
-  std::set<std::string> distinct;
-  for (const LabelledText& example : training) distinct.insert(example.label);
-  Labels labels(distinct.begin(), distinct.end());
-  const bool are_numbers =
-      std::ranges::all_of(labels, [](const auto& label) { return label_as_number(label).has_value(); });
-  const auto has_fraction = [](const std::string& label) { return label.find('.') != std::string::npos; };
-  if (wants_regression || (are_numbers && std::ranges::any_of(labels, has_fraction))) {
-    return is_regression(stored) ? stored : Labels{"score"};
-  }
-  const std::string& place = config.phases[0].train_data.place;
-  if (labels.size() == 1) reject("{} has only the label '{}'. Check label_column", place, labels[0]);
-  if (labels.size() > kMaxClasses) {
-    reject("{} has {} different labels, and {} is the most. Check label_column", place, labels.size(), kMaxClasses);
-  }
-  warn_of_lone_examples(training);
-  if (are_numbers) std::ranges::sort(labels, {}, label_as_number);
-  const auto is_stored = [&](const std::string& label) { return class_of(stored, label).has_value(); };
-  if (stored.size() == labels.size() && std::ranges::all_of(labels, is_stored)) return stored;
-  return labels;
-}
-
 class Classification final : public FinetuningTask {
  public:
-  Classification(const Config& config, const Labels& labels, const Examples& training, const Examples& held_out,
-                 bool has_labels)
-      : FinetuningTask(config, classification_head(labels)),
-        labels_(labels),
+  Classification(const Config& config, const LabelledData& data, LabelType type)
+      : FinetuningTask(config, classification_head(data.labels)),
+        labels_(data.labels),
+        classes_(labels_, type, data.has_stored_labels),
         model_(config.model),
         tokenizer_(*config.tokenizer),
         length_(config.phases[0].sequence_length) {
-    Samples for_training;
-    Samples for_evaluation;
-    for (const LabelledText& example : training) add(for_training, example, target_of(example));
-    for (const LabelledText& example : held_out) {
-      add(for_evaluation, example, 0);
-      if (has_labels) truth_.push_back(target_of(example));
+    if (!is_regression(labels_)) {
+      classes_.check(spellings_in(data.training), config.phases[0].train_data.place);
+      classes_.check(spellings_in(data.held_out), config.phases[0].eval_data.place);
     }
-    if (shortened_ > 0) log::info("{} examples were cut to sequence_length, {} tokens", shortened_, length_);
-    set_samples(std::move(for_training), std::move(for_evaluation));
+    Encoded training{UnknownTokens(tokenizer_)};
+    for (const LabelledText& row : data.training) add(training, row, target_of(row));
+    Encoded held_out{UnknownTokens(tokenizer_)};
+    for (const LabelledText& row : data.held_out) {
+      HeldOutRow& place = rows_.emplace_back();
+      if (!row.has_text()) continue;
+      place.sample = held_out.samples.size();
+      if (!row.label.empty()) place.truth = target_of(row);
+      add(held_out, row, 0);
+    }
+    if (!has_finished(config)) {
+      tell_losses(training, "train_data");
+      tell_losses(held_out, "eval_data");
+    }
+    set_samples(std::move(training.samples), std::move(held_out.samples));
   }
 
  private:
-  double target_of(const LabelledText& example) {
+  struct Encoded {
+    UnknownTokens unknown;
+    CutTexts cut;
+    Samples samples;
+  };
+
+  struct HeldOutRow {
+    std::optional<int64_t> sample;  // none if it lacks a text
+    std::optional<double> truth;
+  };
+
+  double target_of(const LabelledText& row) const {
     if (is_regression(labels_)) {
-      const std::optional<double> number = label_as_number(example.label);
+      const std::optional<double> number = label_as_number(row.label);
       if (number && std::abs(*number) < 1e18) return *number;
-      reject("{}: the label '{}' is not a usable number. Correct it, or set task to classification", example.place,
-             example.label);
+      reject(
+          "{}: the label '{}' is not a usable number. Correct it, name it under no_label, or set task to "
+          "classification",
+          row.place, row.label);
     }
-    auto known = classes_.find(example.label);
-    if (known == classes_.end()) known = classes_.emplace(example.label, class_of(labels_, example.label)).first;
-    if (known->second) return *known->second;
+    if (const std::optional<int> known = classes_.find(row.label)) return *known;
     reject("{}: the label '{}' was not seen in training, whose labels are {}. Correct it, or add it to train_data",
-           example.place, example.label, join(labels_, ", ").substr(0, 200));
+           row.place, row.label, join(labels_, ", ").substr(0, 200));
   }
 
-  void add(Samples& samples, const LabelledText& example, double target) {
-    std::vector<int32_t> first = tokenizer_.encode(example.first);
-    std::vector<int32_t> second = tokenizer_.encode(example.second.value_or(""));
+  void add(Encoded& encoded, const LabelledText& row, double target) const {
+    std::vector<int32_t> first = tokenizer_.encode(row.first);
+    std::vector<int32_t> second = tokenizer_.encode(row.second.value_or(""));
     const SequenceTemplate sequence_template = tokenizer_.sequence_template().with_type_count(model_.type_vocab_size);
     const size_t room =
-        length_ - sequence_template.special_count(example.second ? SequenceForm::pair : SequenceForm::single);
-    shortened_ += first.size() + second.size() > room ? 1 : 0;
+        length_ - sequence_template.special_count(row.second ? SequenceForm::pair : SequenceForm::single);
+    encoded.unknown.add(first);
+    encoded.unknown.add(second);
+    encoded.cut.add(first.size() + second.size(), room);
     while (first.size() + second.size() > room) (first.size() > second.size() ? first : second).pop_back();
     const TokenSequence sequence =
-        sequence_template.build(first, example.second ? std::optional(std::span(second)) : std::nullopt);
+        sequence_template.build(first, row.second ? std::optional(std::span(second)) : std::nullopt);
     const int32_t label =
         is_regression(labels_) ? std::bit_cast<int32_t>(static_cast<float>(target)) : static_cast<int32_t>(target);
-    samples.add(sequence.tokens, sequence.types, {}, {}, label);
+    encoded.samples.add(sequence.tokens, sequence.types, {}, {}, label);
     progress::tick();
   }
 
+  void tell_losses(const Encoded& encoded, const char* data) const {
+    encoded.unknown.warn(data);
+    encoded.cut.tell(fmt::format("examples of {}", data), "sequence_length", length_);
+  }
+
   Judgement judge(const std::vector<Values>& scores) const override {
-    return is_regression(labels_) ? judge_numbers(scores) : judge_classes(scores);
-  }
-
-  Judgement judge_numbers(const std::vector<Values>& scores) const {
-    Values predicted;
-    for (const Values& score : scores) predicted.push_back(score[0]);
-    return {truth_.empty() ? NamedValues() : regression_scores(predicted, truth_), predicted};
-  }
-
-  Judgement judge_classes(const std::vector<Values>& scores) const {
-    std::vector<int> predicted;
     Judgement judgement{.predictions = Json::array()};
-    for (const Values& logits : scores) {
-      predicted.push_back(static_cast<int>(std::ranges::max_element(logits) - logits.begin()));
-      judgement.predictions.push_back(labels_[predicted.back()]);
+    Values predicted;  // a score or a class for each row that has a label, as in `truth`
+    Values truth;
+    for (const HeldOutRow& row : rows_) {
+      Json& prediction = judgement.predictions.emplace_back();
+      if (!row.sample) continue;
+      const Values& logits = scores[*row.sample];
+      const auto best = std::ranges::max_element(logits) - logits.begin();
+      prediction = is_regression(labels_) ? Json(logits[0]) : Json(labels_[best]);
+      if (!row.truth) continue;
+      predicted.push_back(is_regression(labels_) ? logits[0] : static_cast<double>(best));
+      truth.push_back(*row.truth);
     }
-    if (truth_.empty()) return judgement;
-    const std::vector<int> truth(truth_.begin(), truth_.end());
-    judgement.scores = classification_scores(predicted, truth, narrow<int>(labels_.size()));
+    if (truth.empty()) return judgement;
+    const auto as_classes = [](const Values& values) { return std::vector<int>(values.begin(), values.end()); };
+    judgement.scores = is_regression(labels_) ? regression_scores(predicted, truth)
+                                              : classification_scores(as_classes(predicted), as_classes(truth),
+                                                                      narrow<int>(labels_.size()));
     return judgement;
   }
 
   Labels labels_;
+  ClassIndex classes_;
   const ModelConfig& model_;
   Tokenizer tokenizer_;
   int64_t length_;
-  std::map<std::string, std::optional<int>> classes_;  // by the labels met so far
-  int64_t shortened_ = 0;
-  Values truth_;  // of the held-out examples; empty if they have no labels
+  std::vector<HeldOutRow> rows_;
 };
 
-std::shared_ptr<FinetuningTask> open_classification(const Config& config, const ColumnChoice& columns,
-                                                    bool wants_regression) {
-  const PhaseConfig& phase = config.phases[0];
-  const Examples training = read_labelled_texts(phase.train_data.paths, columns);
-  const Examples held_out = read_labelled_texts(phase.eval_data.paths, columns);
-  if (!training.empty() && !held_out.empty() && training[0].second.has_value() != held_out[0].second.has_value()) {
-    reject("{} and train_data differ: one has pairs of texts, and one has not. Set text_columns",
-           phase.eval_data.place);
-  }
-  const Labels labels = choose_labels(config, training, wants_regression);
-  if (labels.empty()) reject("epochs is 0, but init_from is no classifier. Give a fine-tuned model, or train one");
-  log::info("{}", is_regression(labels)
+std::shared_ptr<FinetuningTask> open_classification(const Config& config, const LabelOptions& options) {
+  const LabelledData data = LabelledData::read(config, options);
+  log::info("{}", is_regression(data.labels)
                       ? "the labels are scores, so this is regression"
-                      : fmt::format("{} classes: {}", labels.size(), join(labels, ", ").substr(0, 200)));
-  return std::make_shared<Classification>(config, labels, training, held_out, columns.label != ColumnChoice::kNoLabels);
+                      : fmt::format("{} classes: {}", data.labels.size(), join(data.labels, ", ").substr(0, 200)));
+  return std::make_shared<Classification>(config, data, options.type);
 }
 
 KeyTable<ColumnChoice> column_keys() {
@@ -189,16 +144,32 @@ KeyTable<ColumnChoice> column_keys() {
   };
 }
 
+KeyTable<LabelOptions> label_keys() {
+  KeyTable<LabelOptions> keys = {
+      {"label_type", &LabelOptions::type,
+       key_type::choice<LabelType>({{"auto", LabelType::automatic}, {"classes", LabelType::classes}}), KeyRole::local,
+       "With classes, each label names a class exactly as it is written, even one that looks like a score."},
+      {"no_label", &LabelOptions::no_label, key_type::texts(), KeyRole::local,
+       "The labels that mark a row as having none. Without it, the usual markers count where they are rare."},
+  };
+  add_keys(keys, "", &LabelOptions::columns, column_keys());
+  return keys;
+}
+
 FinetuningKind kind_with_columns(const char* name, bool wants_regression) {
   const auto read = [wants_regression](const Section& top, const Config& run) {
-    ColumnChoice columns;
-    read_keys(top, column_keys(), columns);
-    if (columns.texts.size() > 2) top.refuse("text_columns", "names more than two columns. Name one, or a pair");
-    if (run.phases[0].trains() && columns.label == ColumnChoice::kNoLabels)
+    LabelOptions options;
+    read_keys(top, label_keys(), options);
+    if (options.columns.texts.size() > 2)
+      top.refuse("text_columns", "names more than two columns. Name one, or a pair");
+    if (run.phases[0].trains() && options.columns.label == ColumnChoice::kNoLabels)
       top.refuse("label_column", "is none, which needs epochs: 0");
-    return [=](const Config& config) { return open_classification(config, columns, wants_regression); };
+    if (wants_regression && options.type == LabelType::classes)
+      top.refuse("label_type", "is classes, but task is regression. Change one of them");
+    if (wants_regression) options.type = LabelType::scores;
+    return [=](const Config& config) { return open_classification(config, options); };
   };
-  return {name, 128, values_of(column_keys(), ColumnChoice()), read};
+  return {name, 128, values_of(label_keys(), LabelOptions()), read};
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace bert {
 
-// It also does regression, if the labels are numbers and not all whole.
+// It also does regression, if the labels are numbers and not all whole, unless label_type is classes.
 FinetuningKind classification_kind();
 FinetuningKind regression_kind();
 

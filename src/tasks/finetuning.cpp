@@ -84,6 +84,13 @@ Workload Finetuning::open(const World& world) const {
     if (config.init_from && stored_parts(*config.init_from, task->model()).contains(ModelPart::task_head)) return;
     reject("epochs is 0, but init_from has no head for this task. Give a fine-tuned model, or train one");
   });
+  // Each rank reads the files for itself, and with them the run's latest checkpoint.
+  const std::string own = task->summary().fingerprint + join(task->model().head->labels(), "\n");
+  const std::string on_root = world.from_root([&]() -> std::string { return own; });
+  world.together([&] {
+    if (own == on_root) return;
+    reject("train_data gives other examples or labels than on rank 0. Give every host the same data and output_dir");
+  });
   return {task->model(), [task](const PhaseConfig& /*phase*/) { return task; }};
 }
 

@@ -19,15 +19,30 @@ struct ColumnChoice {
 };
 
 struct LabelledText {
+  bool has_text() const;  // both texts of a pair
+  bool is_complete() const { return has_text() && !label.empty(); }
+
   std::string first;
   std::optional<std::string> second;
-  std::string label;  // a number in its shortest form, so that 1, 1.0 and 1,0 are one label
+  std::string label;  // as written, without the spaces around it; empty if the row has none
   std::string place;
+  bool has_text_fields = true;  // which may yet be empty
+  bool has_total_word = false;  // a field says Total, or the like
 };
 
-std::vector<LabelledText> read_labelled_texts(const std::vector<Path>& files, const ColumnChoice& choice);
+using LabelledTexts = std::vector<LabelledText>;
 
-// Takes a decimal comma too.
-std::optional<double> label_as_number(std::string label);
+// Every row of each file.
+std::vector<LabelledTexts> read_labelled_files(const std::vector<Path>& files, const ColumnChoice& choice);
+
+enum class IncompleteRows {
+  few,         // 1% of a file
+  any,         // for a run that is under way, which must be able to go on
+  unlabelled,  // no row has a label, and any may lack its text
+};
+
+// Joins the files, without any closing row of totals. Incomplete rows stay, so that each keeps its place among the
+// predictions. They are told of, and refused if there are more than allowed.
+LabelledTexts check_rows(std::vector<LabelledTexts> files, IncompleteRows allowed);
 
 }  // namespace bert
