@@ -1,5 +1,5 @@
 # The SQuAD recipe that Google published for BERT-base, for bert_finetune. For BERT-large, set the batch to 24.
-# Version 2.0 is told from the files.
+# Version 2.0 is told from the files, and so is the language whose script gives the scores.
 task: squad
 output_dir: runs/squad
 init_from: models/bert-base-uncased

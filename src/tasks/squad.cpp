@@ -8,8 +8,11 @@
 #include "core/progress.h"
 #include "core/text.h"
 #include "model/heads/heads.h"
+#include "tasks/earlier_run.h"
+#include "tasks/squad_language.h"
 #include "tasks/squad_scores.h"
 #include "tasks/squad_windows.h"
+#include "tasks/text_losses.h"
 
 namespace bert {
 namespace {
@@ -35,6 +38,21 @@ std::optional<TokenRange> locate(const Answer& answer, std::string_view context,
   return range.size() > 0 ? std::optional(range) : std::nullopt;
 }
 
+std::vector<int32_t> ids_of(std::span<const Token> tokens) {
+  std::vector<int32_t> ids(tokens.size());
+  std::ranges::transform(tokens, ids.begin(), &Token::id);
+  return ids;
+}
+
+void require_answers(const SquadData& data, const std::string& place) {
+  const auto unlabelled = std::ranges::find(data.questions, false, &Question::is_labelled);
+  if (unlabelled == data.questions.end()) return;
+  reject(
+      "{}: the question '{}' has no answers to learn from. Give the training split, or mark a question that cannot be "
+      "answered with is_impossible",
+      place, unlabelled->id);
+}
+
 class Squad final : public FinetuningTask {
  public:
   Squad(const Config& config, const SquadOptions& options)
@@ -42,6 +60,7 @@ class Squad final : public FinetuningTask {
         model_(config.model),
         phase_(config.phases[0]),
         options_(options),
+        has_finished_(has_finished(config)),
         tokenizer_(*config.tokenizer),
         held_out_(SquadData::read(phase_.eval_data.paths)),
         contexts_(encode_contexts(held_out_)) {
@@ -53,7 +72,13 @@ class Squad final : public FinetuningTask {
       }
       layouts_.push_back(add_windows(samples, question, contexts_[question.context], {}));
     }
-    set_samples(training_samples(SquadData::read(phase_.train_data.paths)), std::move(samples));
+    const SquadData training = SquadData::read(phase_.train_data.paths);
+    require_answers(training, phase_.train_data.place);
+    set_samples(training_samples(training), std::move(samples));
+    if (held_out_.questions.empty()) return;
+    tell_losses(held_out_, contexts_, "eval_data");
+    warn_of_long_answers();
+    choose_scoring(training.is_version_2);
   }
 
  private:
@@ -72,8 +97,83 @@ class Squad final : public FinetuningTask {
     return contexts;
   }
 
+  int64_t room_for_text() const {
+    return phase_.sequence_length - tokenizer_.sequence_template().special_count(SequenceForm::pair);
+  }
+
+  int64_t room_for_question() const { return std::min(options_.max_query_length, room_for_text() - 1); }
+
+  void tell_losses(const SquadData& data, const std::vector<Tokens>& contexts, const char* name) const {
+    if (has_finished_) return;
+    UnknownTokens unknown(tokenizer_);
+    CutTexts cut;
+    for (const Tokens& context : contexts) unknown.add(ids_of(context));
+    for (const Question& question : data.questions) {
+      const std::vector<int32_t> ids = tokenizer_.encode(question.text);
+      unknown.add(ids);
+      cut.add(ids.size(), room_for_question());
+      progress::tick();
+    }
+    unknown.warn(name);
+    const bool has_room = room_for_question() == options_.max_query_length;
+    cut.tell(fmt::format("questions of {}", name), has_room ? "max_query_length" : "sequence_length",
+             has_room ? options_.max_query_length : phase_.sequence_length);
+  }
+
+  void warn_of_long_answers() const {
+    if (has_finished_) return;
+    const auto is_too_long = [&](const Answer& answer) {
+      return std::ssize(tokenizer_.encode(answer.text)) > options_.max_answer_length;
+    };
+    const auto out_of_reach = std::ranges::count_if(held_out_.questions, [&](const Question& question) {
+      progress::tick();
+      return !question.answers.empty() && std::ranges::all_of(question.answers, is_too_long);
+    });
+    if (10 * out_of_reach <= std::ssize(held_out_.questions)) return;
+    log::warn(
+        "{} of {} questions of eval_data have only answers of over {} tokens, which cannot be predicted. Raise "
+        "max_answer_length",
+        out_of_reach, held_out_.questions.size(), options_.max_answer_length);
+  }
+
+  void choose_scoring(bool trains_on_version_2) {
+    const std::string& place = phase_.eval_data.place;
+    const auto labelled = std::ranges::count(held_out_.questions, true, &Question::is_labelled);
+    held_out_.is_version_2 =
+        options_.has_unanswerable.value_or(held_out_.is_version_2 || (labelled == 0 && trains_on_version_2));
+    if (labelled == 0) {
+      log::info("eval_data has no answers, so there will be predictions and no scores. {}",
+                held_out_.is_version_2 ? "A prediction may be empty"
+                                       : "Each question gets an answer, unless unanswerable is true");
+      return;
+    }
+    if (labelled < std::ssize(held_out_.questions)) {
+      log::warn("{}: only {} of {} questions have 'answers'. The others get predictions, and are not scored", place,
+                labelled, held_out_.questions.size());
+    }
+    scoring_ = ScorerChoice::of(held_out_, options_.scorer);
+    const std::string name = scoring_->name(held_out_.is_version_2);
+    if (scoring_->misfit.empty()) {
+      log::info("answers are scored by the rules of {}'s script", name);
+    } else {
+      log::warn(
+          "answers are scored by the rules of {}'s script, and the scores are not comparable with published ones: "
+          "{}. Run the data set's own script on predictions.json, or set scorer",
+          name, scoring_->misfit);
+    }
+  }
+
+  // SQuAD's own scores keep exactly the keys that its scripts print.
+  Json remarks() const {
+    const bool is_plain = !scoring_ || (scoring_->scorer == SquadScorer::squad && scoring_->misfit.empty());
+    if (is_plain) return Json::object();
+    return {{"scorer", scoring_->name(held_out_.is_version_2)}, {"comparable", scoring_->misfit.empty()}};
+  }
+
   Samples training_samples(const SquadData& data) const {
     const std::vector<Tokens> contexts = encode_contexts(data);
+    tell_losses(data, contexts, "train_data");
+    int64_t split_answers = 0;
     Samples samples;
     std::vector<std::string> skipped;
     for (const Question& question : data.questions) {
@@ -81,10 +181,18 @@ class Squad final : public FinetuningTask {
       std::optional<TokenRange> answer;
       if (!question.answers.empty()) answer = locate(question.answers[0], data.contexts[question.context], context);
       if (answer || question.answers.empty()) {
-        add_windows(samples, question, context, answer);
+        const Layout layout = add_windows(samples, question, context, answer);
+        const auto holds_it = [&](const TokenRange& window) { return window.contains(*answer); };
+        if (answer && std::ranges::none_of(layout.windows, holds_it)) ++split_answers;
       } else {
         skipped.push_back(question.id);
       }
+    }
+    if (!has_finished_ && 50 * split_answers > std::ssize(data.questions)) {
+      log::warn(
+          "{} of {} answers of train_data lie whole in no window, so they are not learned. Raise sequence_length, or "
+          "lower doc_stride",
+          split_answers, data.questions.size());
     }
     if (skipped.empty()) return samples;
     const std::string message = fmt::format(
@@ -100,19 +208,17 @@ class Squad final : public FinetuningTask {
                      std::optional<TokenRange> answer) const {
     std::vector<int32_t> query = tokenizer_.encode(question.text);
     const SequenceTemplate sequence_template = tokenizer_.sequence_template().with_type_count(model_.type_vocab_size);
-    const int64_t room = phase_.sequence_length - sequence_template.special_count(SequenceForm::pair);
-    query.resize(std::min({std::ssize(query), options_.max_query_length, room - 1}));
+    query.resize(std::min(std::ssize(query), room_for_question()));
     const int64_t offset = sequence_template.start_of_second(std::ssize(query));
     Layout layout{samples.size(), offset,
-                  cut_windows(std::ssize(context), room - std::ssize(query), options_.doc_stride)};
+                  cut_windows(std::ssize(context), room_for_text() - std::ssize(query), options_.doc_stride)};
     for (const TokenRange& window : layout.windows) {
-      std::vector<int32_t> ids(window.size());
-      std::ranges::transform(std::span(context).subspan(window.first, window.size()), ids.begin(), &Token::id);
+      const std::vector<int32_t> ids = ids_of(std::span(context).subspan(window.first, window.size()));
       const TokenSequence sequence = sequence_template.build(query, ids);
       std::vector<int32_t> positions(sequence.tokens.size());
       std::iota(positions.begin(), positions.end(), 0);
       std::vector<int32_t> labels(positions.size());
-      const bool is_inside = answer && window.contains(answer->first) && window.contains(answer->end - 1);
+      const bool is_inside = answer && window.contains(*answer);
       labels[is_inside ? offset + answer->first - window.first : 0] |= SpanLoss::kStart;
       labels[is_inside ? offset + answer->end - 1 - window.first : 0] |= SpanLoss::kEnd;
       samples.add(sequence.tokens, sequence.types, positions, labels, 0);
@@ -140,16 +246,19 @@ class Squad final : public FinetuningTask {
           question.id, prediction.answer(held_out_.is_version_2, options_.null_threshold));
       progress::tick();
     }
-    return {squad_scores(held_out_, predictions, options_.null_threshold), answers};
+    if (!scoring_) return {{}, answers};
+    return {squad_scores(held_out_, predictions, options_.null_threshold, scoring_->scorer), answers, remarks()};
   }
 
   const ModelConfig& model_;
   const PhaseConfig& phase_;
   SquadOptions options_;
+  bool has_finished_;
   Tokenizer tokenizer_;
   SquadData held_out_;
-  std::vector<Tokens> contexts_;  // of held_out_
-  std::vector<Layout> layouts_;   // by its questions
+  std::vector<Tokens> contexts_;         // of held_out_
+  std::vector<Layout> layouts_;          // by its questions
+  std::optional<ScorerChoice> scoring_;  // none if it has no answers
 };
 
 KeyTable<SquadOptions> squad_keys() {
@@ -164,6 +273,12 @@ KeyTable<SquadOptions> squad_keys() {
        "The starts and the ends that are tried in a window."},
       {"null_threshold", &SquadOptions::null_threshold, key_type::number({.low = -kNonNegative.high}), KeyRole::local,
        "No answer is given if that scores more than this above the best span."},
+      {"unanswerable", &SquadOptions::has_unanswerable, key_type::or_auto(key_type::flag()), KeyRole::local,
+       "Whether a question of eval_data may have no answer, as in version 2.0."},
+      {"scorer", &SquadOptions::scorer,
+       key_type::or_auto(key_type::choice<SquadScorer>(
+           {{"squad", SquadScorer::squad}, {"korquad", SquadScorer::korquad}, {"cmrc", SquadScorer::cmrc}})),
+       KeyRole::local, "Whose script's rules give the scores. With auto, the language of eval_data decides."},
   };
 }
 

@@ -1,4 +1,4 @@
-// SQuAD's JSON, versions 1.1 and 2.0.
+// SQuAD's JSON, versions 1.1 and 2.0: nested as it was published, or flat as the Hugging Face Hub has it.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +18,8 @@ struct Question {
   std::string id;
   std::string text;
   size_t context = 0;           // in SquadData::contexts
-  std::vector<Answer> answers;  // none: it cannot be answered
+  std::vector<Answer> answers;  // none: it cannot be answered, if it is labelled
+  bool is_labelled = true;      // false where the answers are withheld, as in a test set
 };
 
 struct SquadData {
@@ -27,6 +28,7 @@ struct SquadData {
   std::vector<std::string> contexts;
   std::vector<Question> questions;
   bool is_version_2 = false;
+  bool is_korquad = false;  // a file's version says so
 };
 
 }  // namespace bert

@@ -1,11 +1,11 @@
-// SQuAD's exact match and F1, by the rules of its two official scripts and with their keys.
+// Exact match and F1 over all questions, by the rules of SQuAD's two official scripts and with their keys.
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "tasks/squad_file.h"
+#include "tasks/squad_marks.h"
 #include "train/metrics.h"
 
 namespace bert {
@@ -20,10 +20,8 @@ struct Prediction {
   double null_odds = 0;  // the score of no answer, less the span's
 };
 
-// Lower case, without ASCII punctuation or articles, and with single spaces.
-std::string normalize_answer(std::string_view text);
-
-// `predictions` has one for each question.
-NamedValues squad_scores(const SquadData& data, const std::vector<Prediction>& predictions, double null_threshold);
+// `predictions` has one for each question. Only labelled questions count, and without any there are no scores.
+NamedValues squad_scores(const SquadData& data, const std::vector<Prediction>& predictions, double null_threshold,
+                         SquadScorer scorer = SquadScorer::squad);
 
 }  // namespace bert

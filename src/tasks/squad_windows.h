@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "tasks/squad_marks.h"
+
 namespace bert {
 
 struct SquadOptions {
@@ -14,6 +16,8 @@ struct SquadOptions {
   int64_t max_answer_length = 30;
   int64_t n_best_size = 20;  // the starts and the ends that are tried in a window
   double null_threshold = 0;
+  std::optional<bool> has_unanswerable;  // for eval_data; without it, the files tell
+  std::optional<SquadScorer> scorer;     // without it, the language tells
 };
 
 // Some of a context's tokens.
@@ -23,6 +27,7 @@ struct TokenRange {
 
   int64_t size() const { return end - first; }
   bool contains(int64_t token) const { return token >= first && token < end; }
+  bool contains(const TokenRange& other) const { return other.first >= first && other.end <= end; }
   bool operator==(const TokenRange&) const = default;
 };
 

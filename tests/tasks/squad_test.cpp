@@ -58,6 +58,32 @@ TEST(SquadScores, TheThresholdDecidesAndTheBestOneIsFound) {
   EXPECT_DOUBLE_EQ(score(false, {cases[2]})["f1"], 200.0 / 3);
 }
 
+Marks marks_of(const char* predicted, const char* gold, SquadScorer scorer) {
+  return mark_answer(normalize_answer(predicted, scorer), normalize_answer(gold, scorer), scorer);
+}
+
+TEST(KorquadScores, CountCharactersInAnyOrderAndKeepArticles) {
+  EXPECT_EQ(normalize_answer("The 《푸른(물결)》, A-B", SquadScorer::korquad), "the 푸른 물결 ab");
+  EXPECT_EQ(marks_of("여섯 시에", "여섯 시", SquadScorer::korquad), (Marks{0, 6.0 / 7}));
+  EXPECT_EQ(marks_of("물결푸른", "푸른 물결", SquadScorer::korquad), (Marks{0, 1}));
+}
+
+TEST(CmrcScores, TakeTheLongestRunAndKeepSpacesInAnExactMatch) {
+  EXPECT_EQ(marks_of("蓝色波浪", " 《蓝色波浪》。", SquadScorer::cmrc), (Marks{1, 1}));
+  EXPECT_EQ(marks_of("波浪蓝色", "蓝色波浪", SquadScorer::cmrc), (Marks{0, 0.5}));
+  EXPECT_EQ(marks_of("1998 年", "1998年", SquadScorer::cmrc), (Marks{0, 1}));
+}
+
+// The expected words are NLTK's.
+TEST(CmrcScores, SplitOtherTextIntoWords) {
+  const auto units = [](const char* text) {
+    return answer_units(normalize_answer(text, SquadScorer::cmrc), SquadScorer::cmrc);
+  };
+  EXPECT_EQ(units("约1,200.5米(3%)"), (Golds{"约", "1,200.5", "米", "(", "3", "%", ")"}));
+  EXPECT_EQ(units("Wi-Fi, \"Tom's\" isn't...的Inc."),
+            (Golds{"wifi", ",", "``", "tom", "'s", "''", "is", "n't", "...", "的", "inc", "."}));
+}
+
 TEST(SquadWindows, AdvanceByTheStrideAndMissNoToken) {
   EXPECT_EQ(cut_windows(10, 6, 3), (std::vector<TokenRange>{{0, 6}, {3, 9}, {6, 10}}));
   EXPECT_EQ(cut_windows(5, 2, 128), (std::vector<TokenRange>{{0, 2}, {2, 4}, {4, 5}}));
