@@ -34,11 +34,12 @@ std::string read_to_end(const Path& path, int64_t max_bytes) {
   const std::unique_ptr<int, void (*)(const int*)> closer(&descriptor, [](const int* open) { ::close(*open); });
   std::string content;
   std::array<char, 1 << 16> buffer{};
-  while (std::max<int64_t>(status.st_size, std::ssize(content)) <= max_bytes) {
+  while (status.st_size <= max_bytes) {
     const ssize_t got = ::read(descriptor, buffer.data(), buffer.size());
     if (got == 0) return content;
-    if (got > 0) content.append(buffer.data(), got);
     if (got < 0 && errno != EINTR) cannot_read(path, errno);
+    if (std::ssize(content) + got > max_bytes) break;  // a pipe has no size to go by
+    if (got > 0) content.append(buffer.data(), got);
   }
   reject("{} is over {} MiB, the limit for this kind of file. Check that it is the right one", path.string(),
          max_bytes >> 20);

@@ -77,7 +77,7 @@ int64_t Lease::highest_number() const {
 
 bool Lease::holder_is_gone(int64_t number) {
   const Path path = path_of(number);
-  Json holder = Json::parse(first_line_of(path), nullptr, /*allow_exceptions=*/false);
+  Json holder = try_parse_json(first_line_of(path));
   if (!holder.is_object()) holder = Json::object();  // killed as it wrote
   const std::optional<fs::file_time_type> touch = last_touch_of(path);
   const bool is_local = holder["namespace"] == host::process_namespace() && holder["pid"].is_number_integer();

@@ -51,7 +51,7 @@ class Rewinder {
         line.find(' ') == std::string_view::npos) {
       return Fate::stays;
     }
-    const Json record = Json::parse(line, nullptr, /*allow_exceptions=*/false);
+    const Json record = try_parse_json(line);
     if (!record.is_object()) return Fate::goes;
     if (record.value("phase", Json()) != start_.phase) return Fate::stays;
     const bool is_step = record.contains("loss");

@@ -119,8 +119,9 @@ void ResultFiles::claim() const { write_record(read_record()); }
 
 void ResultFiles::write(const ParameterStore& parameters, const Json& predictions, const Json& results) const {
   std::map<std::string, std::string> texts;
-  if (!predictions.empty()) texts[kPredictionsFile] = json_document(predictions);
-  if (!results.empty()) texts[kResultsFile] = json_document(results);
+  if (!predictions.is_null()) {
+    texts = {{kPredictionsFile, json_document(predictions)}, {kResultsFile, json_document(results)}};
+  }
   if (scores_its_own_model()) return replace_all(std::nullopt, texts);
   export_model(model_folder(), config_, parameters, [&](const Path& aside) { replace_all(aside, texts); });
 }

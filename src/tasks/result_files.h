@@ -22,7 +22,8 @@ class ResultFiles {
   void require_room() const;
   // Before training, which may prune the checkpoint that vouches for the files of an earlier release.
   void claim() const;
-  // Replaces all the earlier results. One that is empty here is removed, so that no two runs' files lie together.
+  // Replaces all the earlier results. With null predictions only the model is written, and the earlier predictions and
+  // scores are removed, since they are another model's.
   void write(const ParameterStore& parameters, const Json& predictions, const Json& results) const;
 
  private:

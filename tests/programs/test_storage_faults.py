@@ -1,6 +1,7 @@
 """File systems that fail for a moment, or for good, as Lustre and NFS do."""
 
 import errno
+import os
 import re
 import shutil
 import signal
@@ -125,6 +126,16 @@ def test_files_that_nfs_keeps_fail_no_prune_and_no_start(interrupted):
     assert {path.name for path in phase.glob(".*/*")} == {".nfs0000000001"}
     job.run()
     assert not list(phase.glob(".*"))
+
+
+@pytest.mark.parametrize("name", ["lease-1.json", "metrics.jsonl"])
+def test_a_line_nested_without_end_is_only_a_broken_line(interrupted, name):
+    job = interrupted.copy(f"deep-{name}")
+    with (job.output / name).open("a" if name == "metrics.jsonl" else "w") as file:
+        file.write('{"phase": ' + "[" * 200_000 + "]" * 200_000 + ', "pid": 1}\n')
+    os.utime(job.output / name, (0, 0))
+    job.run()
+    assert_same_run(job, interrupted.unbroken)
 
 
 def test_a_long_metrics_file_is_not_held_in_memory(job):
