@@ -4,10 +4,10 @@
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <system_error>
 #include <utility>
 
 #include "core/errors.h"
@@ -19,36 +19,35 @@ using namespace std::string_view_literals;
 
 class FileStream final : public ByteStream {
  public:
-  FileStream(const FilePart& part, int64_t& bytes_read)
-      : path_(part.path),
-        descriptor_(path_ == "-" ? ::dup(STDIN_FILENO) : ::open(path_.c_str(), O_RDONLY | O_CLOEXEC)),
-        size_(part.end - part.begin),
-        bytes_read_(bytes_read) {
-    if (descriptor_ < 0) refuse();
-    if (part.begin > 0) ::lseek(descriptor_, part.begin, SEEK_SET);
+  FileStream(const FilePart& part, int64_t& bytes_read) : part_(part), bytes_read_(bytes_read) {
+    const bool is_standard_input = part.path == "-";
+    with_retries([&] {
+      descriptor_ = is_standard_input ? ::dup(STDIN_FILENO) : ::open(part.path.c_str(), O_RDONLY | O_CLOEXEC);
+      if (descriptor_ < 0) cannot_read(part_.path, errno);
+    });
+    is_pipe_ = is_standard_input || (::lseek(descriptor_, 0, SEEK_CUR) < 0 && errno == ESPIPE);
   }
   FileStream(const FileStream&) = delete;
   FileStream& operator=(const FileStream&) = delete;
   ~FileStream() override { ::close(descriptor_); }
 
   size_t read(char* bytes, size_t room) override {
+    const int64_t offset = part_.begin + bytes_read_;
+    room = std::min<size_t>(room, part_.end - offset);
     ssize_t got = 0;
-    while ((got = ::read(descriptor_, bytes, std::min<size_t>(room, size_ - bytes_read_))) < 0) {
-      if (errno != EINTR) refuse();
-    }
+    with_retries([&] {
+      while ((got = is_pipe_ ? ::read(descriptor_, bytes, room) : ::pread(descriptor_, bytes, room, offset)) < 0) {
+        if (errno != EINTR) cannot_read(part_.path, errno);
+      }
+    });
     bytes_read_ += got;
     return got;
   }
 
  private:
-  [[noreturn]] void refuse() const {
-    reject("cannot read {}: {}. Check the path and its permissions", path_.string(),
-           std::generic_category().message(errno));
-  }
-
-  Path path_;
-  int descriptor_;
-  int64_t size_;
+  FilePart part_;
+  int descriptor_ = -1;
+  bool is_pipe_ = false;
   int64_t& bytes_read_;
 };
 
@@ -139,6 +138,7 @@ class Gunzip final : public Decompressor {
     state_.next_out = reinterpret_cast<Bytef*>(output);
     state_.avail_out = room;
     const int status = inflate(&state_, Z_NO_FLUSH);
+    if (status == Z_MEM_ERROR) fail("zlib has no memory");
     if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
       refuse(state_.msg != nullptr ? state_.msg : zError(status));
     }
@@ -161,6 +161,7 @@ class Unzstd final : public Decompressor {
     ZSTD_inBuffer in{input.data(), input.size(), 0};
     ZSTD_outBuffer out{output, room, 0};
     const size_t status = ZSTD_decompressStream(state_, &out, &in);
+    if (ZSTD_getErrorCode(status) == ZSTD_error_memory_allocation) fail("zstd has no memory. Use fewer --threads");
     if (ZSTD_isError(status) != 0) refuse(ZSTD_getErrorName(status));
     return {in.pos, out.pos, status == 0};
   }

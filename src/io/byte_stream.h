@@ -10,7 +10,7 @@
 
 namespace bert {
 
-// Bytes, read once from front to back. Every failure is bad input that names the file.
+// Bytes, read once from front to back. Wrong bytes are bad input. A fault of the system is retried, and then fails.
 class ByteStream {
  public:
   virtual ~ByteStream() = default;

@@ -9,6 +9,8 @@
 
 namespace bert {
 
+// Both searches retry a fault of the file system and then throw it, so no file is missed because of one.
+
 // The paths that a name or a glob matches. If there is none, the error names `place`: the option or key that gave it.
 std::set<Path> matches_of(const Path& pattern, const std::string& place);
 
