@@ -6,6 +6,18 @@ set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
+# Lists the files that the arguments reach, with their sizes and times. Our own runs are left out, since they change.
+list_text() {
+  local argument path
+  for argument in "$@"; do
+    { if [[ -e $argument ]]; then echo "$argument"; else compgen -G "$argument" || true; fi; } | while IFS= read -r path; do
+      path=$(realpath -- "$path") || continue
+      find -L "$path" \( -path '*/runs/quickstart*' -o -name '.*' ! -samefile "$path" \) -prune -o \
+        -type f -printf '%p %s %T@\n' || true
+    done
+  done 2>/dev/null | LC_ALL=C sort
+}
+
 help_if_asked "$@"
 if (($# == 0)); then
   set -- "$ROOT/data/sample/field_guide.txt"
@@ -14,7 +26,7 @@ if (($# == 0)); then
 else
   vocab_size=4096 example="This is one of [MASK] first."
   # Other text gets another folder, and the same text resumes its run.
-  output=runs/quickstart-$({ printf '%s\n' "$PWD" "$@" && { ls -lLR --full-time -- "$@" 2>/dev/null || true; }; } | sha256sum | cut -c-8)
+  output=runs/quickstart-$({ printf '%s\n' "$PWD" "$@" && list_text "$@"; } | sha256sum | cut -c-8)
 fi
 if is_installed; then top=$PWD; else top=$ROOT && "$ROOT/scripts/build.sh"; fi
 bin=$(realpath "$BUILD_DIR")/bin
