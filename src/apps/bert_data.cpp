@@ -57,7 +57,7 @@ void declare_conversion(CLI::App& command, Conversion& conversion) {
     layouts += fmt::format("\n{}: {}", kLayoutNames.at(i), kLayoutMeanings.at(i));
   add_choice<TextLayout>(command, "--layout", conversion.input.layout, kLayoutNames, layouts);
   command.add_option("--text-field", conversion.input.text_field, "The key of the text in JSON Lines")
-      ->capture_default_str();
+      ->default_str(kUsualTextField);
   command.add_option("--threads", conversion.threads, "For each rank; by default its share of the cores")
       ->check(CLI::Range(1, 1024));
 }

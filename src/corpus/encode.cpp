@@ -3,16 +3,18 @@
 #include "core/log.h"
 #include "core/stopwatch.h"
 #include "corpus/commands.h"
+#include "corpus/earlier_output.h"
 #include "corpus/output_folder.h"
 #include "corpus/shard_plan.h"
 #include "corpus/spooling.h"
 #include "corpus/team.h"
+#include "corpus/text/file_choice.h"
 #include "corpus/text_quality.h"
 #include "data/token_shard.h"
 
 namespace bert {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextQuality::Counts, tokens, unknown, units, distinct)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TextQuality::Counts, tokens, unknown, units, unreadable_units, distinct)
 
 namespace {
 
@@ -20,46 +22,24 @@ namespace {
 constexpr int64_t kBlockTokens = 8 * kMaxDocumentTokens;
 constexpr size_t kQualitySlots = 1 << 15;
 
-// Shards are named as NVIDIA's are, so that a phase's train_data and eval_data can be the same folder.
-std::string name_of(const PlannedShard& shard) {
-  return fmt::format("corpus_{}_{:04}.hdf5", shard.is_held_out ? "test" : "training", shard.number);
-}
-
-bool is_written_by_encode(const std::string& name) {
-  return (name.starts_with("corpus_training_") || name.starts_with("corpus_test_")) && name.ends_with(".hdf5");
-}
-
-bool holds_copy(const Path& folder, const TokenizerFiles& tokenizer) {
-  try {
-    return TokenizerFiles::exists_in(folder) && stamp_of(TokenizerFiles::load(folder)) == stamp_of(tokenizer);
-  } catch (const Error&) {
-    return false;  // --overwrite may replace a damaged one
-  }
-}
-
-// The output gets a copy of the tokenizer, unless that very one is already there, as after vocab --output
-// DIR/tokenizer.
-std::unique_ptr<const OutputFolder> open_output(const Conversion& conversion, const TokenizerFiles& tokenizer) {
-  const Path copy = conversion.output / kTokenizerFolder;
-  const bool has_copy = holds_copy(copy, tokenizer);
-  if (!has_copy && is_folder(copy)) {
-    for (const Path& entry : std::filesystem::directory_iterator(copy)) {
-      if (TokenizerFiles::is_file_name(entry.filename().string())) continue;
-      reject("{} is where the tokenizer's copy would go, but it holds {}. Give --output another folder", copy.string(),
-             entry.filename().string());
-    }
-  }
-  const auto is_ours = [has_copy](const std::string& name) {
-    return is_written_by_encode(name) || (!has_copy && name == kTokenizerFolder);
+// The output gets a copy of the tokenizer, unless `keeps_tokenizer` says that it is already there.
+std::unique_ptr<const OutputFolder> open_output(const Conversion& conversion, std::vector<Path> inputs,
+                                                const TokenizerFiles& tokenizer, bool keeps_tokenizer) {
+  const auto find_earlier = [output = conversion.output, keeps_tokenizer] {
+    std::vector<Path> files = earlier_shards(output);
+    if (!keeps_tokenizer) std::ranges::copy(earlier_tokenizer_copy(output), std::back_inserter(files));
+    return files;
   };
-  auto folder = std::make_unique<const OutputFolder>(conversion.output, is_ours, conversion.overwrite);
-  if (!has_copy) folder->write(tokenizer.contents, kTokenizerFolder);
+  if (!is_folder(tokenizer.path)) inputs.push_back(tokenizer.path);
+  for (const auto& [name, content] : tokenizer.contents) inputs.push_back(tokenizer.path / name);
+  auto folder = std::make_unique<const OutputFolder>(conversion.output, find_earlier, conversion.overwrite, inputs);
+  if (!keeps_tokenizer) folder->write(tokenizer.contents, kTokenizerFolder);
   return folder;
 }
 
 void write_shard(const PlannedShard& shard, const Spool& spool, const Tokenizer& tokenizer, TextQuality& quality,
                  const Worker& worker) {
-  TokenShardWriter writer(spool.folder / name_of(shard), tokenizer.files(), shard.counts);
+  TokenShardWriter writer(spool.folder / shard_name(shard.is_held_out, shard.number), tokenizer.files(), shard.counts);
   SpoolReader reader(spool, shard.first_token);
   SpooledDocument document;
   TokenBlock block;
@@ -137,23 +117,30 @@ void run_encode(const World& world, const Conversion& conversion, const Tokenize
   world.together([&] { tokenizer = std::make_unique<Tokenizer>(choice.load()); });
   TextInput input = conversion.input;
   std::unique_ptr<const OutputFolder> folder;
+  bool keeps_tokenizer = false;
   world.on_root([&] {
-    input.find_files(conversion.paths, conversion.output,
-                     [&](const Path& file) { return tokenizer->files().owns(file); });
-    folder = open_output(conversion, tokenizer->files());
+    const TokenizerFiles& files = tokenizer->files();
+    input.files =
+        choose_text_files(conversion.paths, conversion.output, [&](const Path& file) { return files.owns(file); });
+    keeps_tokenizer = holds_tokenizer(conversion.output, files);
+    folder = open_output(conversion, input.files, files, keeps_tokenizer);
   });
   log::info("{} has {} tokens; the text is {}", choice.path.string(), tokenizer->size(),
             tokenizer->vocabulary().rules.describe());
 
   const int threads = conversion.count_threads(world);
-  const Spool spool =
+  const SpooledText text =
       spool_text(world, threads, std::move(input), *tokenizer, OutputFolder::work_folder_of(conversion.output));
+  const Spool& spool = text.spool;
   const std::vector<PlannedShard> plan =
       world.from_root([&] { return plan_shards(spool, options.holdout_share, options.most_shards); });
   const TextQuality quality = write_shards(world, threads, plan, spool, *tokenizer);
-  world.on_root([&] { folder->publish(); });
+  world.on_root([&] {
+    note_tokenizers_owner(conversion.output, keeps_tokenizer);
+    folder->publish();
+  });
   log_summary(plan);
-  quality.warn("sentences");
+  quality.warn("sentences", text.long_words);
   log::info("wrote {} in {:.1f} s. Train with tokenizer={} and train_data={}", conversion.output.string(),
             watch.seconds(), (conversion.output / kTokenizerFolder).string(), conversion.output.string());
 }

@@ -13,12 +13,15 @@ namespace bert {
 // A folder that gets a command's files all at the end, or none. Until then they lie in a hidden folder inside it.
 class OutputFolder {
  public:
-  // Whether the command writes a file of this name. If an earlier run left any, they are refused unless `overwrite`.
-  using IsOurs = std::function<bool(const std::string& name)>;
+  // Lists an earlier run's files, which are refused unless `overwrite`. Nothing else is ever removed or replaced.
+  using FindEarlier = std::function<std::vector<Path>()>;
 
   static Path work_folder_of(const Path& folder) { return folder / ".working"; }
+  // Whether a run was interrupted while it moved its files into place.
+  static bool is_unfinished(const Path& folder);
 
-  OutputFolder(Path folder, IsOurs is_ours, bool overwrite);
+  // It refuses to replace any of `inputs`, the files that the command reads.
+  OutputFolder(Path folder, FindEarlier find_earlier, bool overwrite, const std::vector<Path>& inputs);
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
   ~OutputFolder();
@@ -30,11 +33,10 @@ class OutputFolder {
   void publish() const;
 
  private:
-  void prepare(bool overwrite);
-  std::vector<Path> our_entries() const;
+  void prepare(bool overwrite, const std::vector<Path>& inputs);
 
   Path folder_;
-  IsOurs is_ours_;
+  FindEarlier find_earlier_;
   bool is_new_ = false;
   int lock_ = -1;
 };

@@ -12,7 +12,8 @@
 namespace bert {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FilePart, path, begin, end)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputReport, files_by_form, invalid_bytes_by_file)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputReport, files_by_form, invalid_bytes_by_file, file_by_warning, has_json)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LetterCounts, letters, long_words, letters_in_long_words, unusual)
 
 namespace {
 
@@ -23,14 +24,15 @@ struct Task {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Task, part, bytes, number)
 
-std::vector<Task> divide_files(const std::vector<Path>& files, int ranks) {
+std::vector<Task> divide_files(const TextInput& input, int ranks) {
+  const std::vector<Path>& files = input.files;
   std::vector<int64_t> sizes(files.size());
   std::ranges::transform(files, sizes.begin(), [](const Path& file) { return InputFile(file).size(); });
   const int64_t part_bytes =
       std::clamp<int64_t>(std::reduce(sizes.begin(), sizes.end()) / ranks / 4, 16 << 10, 64 << 20);
   std::vector<Task> tasks;
   for (size_t i = 0; i < files.size(); ++i) {
-    for (const FilePart& part : LineReader::divide(files[i], part_bytes)) {
+    for (const FilePart& part : TextReader::divide(input, files[i], part_bytes)) {
       tasks.push_back({part, std::min(part.end, sizes[i]) - part.begin, std::ssize(tasks)});
     }
   }
@@ -92,10 +94,11 @@ class Dealer {
 
 }  // namespace
 
-Spool spool_text(const World& world, int threads, TextInput input, const Tokenizer& tokenizer, const Path& folder) {
+SpooledText spool_text(const World& world, int threads, TextInput input, const Tokenizer& tokenizer,
+                       const Path& folder) {
   std::vector<Task> own;
   std::vector<int64_t> loads(world.size());
-  const std::vector<Task> tasks = world.from_root([&] { return divide_files(input.files, world.size()); });
+  const std::vector<Task> tasks = world.from_root([&] { return divide_files(input, world.size()); });
   input.files.clear();
   for (const Task& task : tasks) {
     if (task.part.begin == 0) input.files.push_back(task.part.path);
@@ -106,31 +109,41 @@ Spool spool_text(const World& world, int threads, TextInput input, const Tokeniz
 
   Spool spool{folder, tokenizer.size() <= 1 << 16};
   Dealer dealer(input, std::move(own));
-  std::mutex mutex;  // guards the next two
+  const int64_t bytes = std::reduce(loads.begin(), loads.end());
+  const LossMeter meter(tokenizer.vocabulary(), bytes);
+  std::mutex mutex;  // guards the next three
+  LetterCounts letters;
   std::vector<SpoolEntry> entries;
   InputReport report;
-  run_team(world, threads, "encoding", std::reduce(loads.begin(), loads.end()), [&](Worker& worker) {
+  run_team(world, threads, "encoding", bytes, [&](Worker& worker) {
     SpoolWriter writer(spool, int64_t{worker.index} * world.size() + world.rank());
     BulkEncoder encoder(tokenizer);
     TextChunk chunk;
+    LetterCounts seen;
     for (std::shared_ptr<OpenPart> part; !worker.must_stop() && (part = dealer.after(part));) {
       for (int64_t number = 0; !worker.must_stop() && (number = part->next(chunk, worker)) >= 0;) {
         InputReport met;
         part->reader().split(chunk, met);
+        meter.count(chunk.text, seen);
         const SpoolEntry entry = writer.add(part->number, number, encoder.encode(chunk.text));
         const std::lock_guard lock(mutex);
         entries.push_back(entry);
         report.add(met);
       }
     }
+    const std::lock_guard lock(mutex);
+    letters.add(seen);
   });
   InputReport whole;
   for (const InputReport& part : world.gather(report)) whole.add(part);
-  whole.log();
+  whole.log(input);
+  LetterCounts all_letters;
+  for (const LetterCounts& part : world.gather(letters)) all_letters.add(part);
+  meter.warn(all_letters, /*is_training=*/false);
   std::vector<SpoolEntry> all_entries;
   for (const auto& part : world.gather(entries)) all_entries.insert(all_entries.end(), part.begin(), part.end());
   spool.set_entries(std::move(all_entries));
-  return spool;
+  return {std::move(spool), meter.describe_long_words(all_letters) ? all_letters.long_words : 0};
 }
 
 }  // namespace bert

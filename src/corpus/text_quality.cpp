@@ -45,6 +45,10 @@ void TextQuality::add_tokens(std::span<const int32_t> tokens) {
 
 void TextQuality::add_unit(std::span<const int32_t> tokens) {
   ++units_;
+  if (std::ranges::all_of(tokens, [&](int32_t token) { return token == unk_id_; })) {
+    ++unreadable_units_;
+    return;
+  }
   distinct_.add(hash_of({reinterpret_cast<const char*>(tokens.data()), tokens.size_bytes()}));
 }
 
@@ -52,6 +56,7 @@ void TextQuality::add(const Counts& other) {
   tokens_ += other.tokens;
   unknown_ += other.unknown;
   units_ += other.units;
+  unreadable_units_ += other.unreadable_units;
   distinct_.add_state(other.distinct);
 }
 
@@ -60,17 +65,19 @@ double TextQuality::unknown_share() const {
 }
 
 double TextQuality::duplicate_share() const {
-  return units_ == 0 ? 0 : std::max(0.0, 1 - distinct_.count() / static_cast<double>(units_));
+  const double distinct = distinct_.count() + static_cast<double>(unreadable_units_);
+  return units_ == 0 ? 0 : std::max(0.0, 1 - distinct / static_cast<double>(units_));
 }
 
-void TextQuality::warn(const char* units) const {
-  if (unknown_share() > 0.02) {
+void TextQuality::warn(const char* units, int64_t long_words) const {
+  if (unknown_share() > 0.02 && std::cmp_less(2 * long_words, unknown_)) {
     log::warn(
         "{:.1f}% of the tokens are [UNK]. Use a vocabulary that suits the text's language and case, or train one with "
         "bert_data vocab",
         100 * unknown_share());
   }
-  if (duplicate_share() > 0.3) {
+  // Each long word may have made its sentence look like another.
+  if (duplicate_share() > 0.3 + static_cast<double>(long_words) / static_cast<double>(std::max<uint64_t>(units_, 1))) {
     log::warn(
         "{:.0f}% of the {} are duplicates of others, and a model learns little from those. Remove repeated lines and "
         "boilerplate",

@@ -38,6 +38,7 @@ class TextQuality {
     uint64_t tokens = 0;
     uint64_t unknown = 0;
     uint64_t units = 0;
+    uint64_t unreadable_units = 0;
     std::vector<uint64_t> distinct;
   };
 
@@ -48,18 +49,20 @@ class TextQuality {
   // A sentence or a sequence.
   void add_unit(std::span<const int32_t> tokens);
   // To join what several threads or ranks have seen.
-  Counts counts() const { return {tokens_, unknown_, units_, distinct_.state()}; }
+  Counts counts() const { return {tokens_, unknown_, units_, unreadable_units_, distinct_.state()}; }
   void add(const Counts& other);
 
   double unknown_share() const;
   double duplicate_share() const;
-  void warn(const char* units) const;
+  // `long_words` of the unknown tokens have had a warning of their own.
+  void warn(const char* units, int64_t long_words = 0) const;
 
  private:
   std::optional<int32_t> unk_id_;
   uint64_t tokens_ = 0;
   uint64_t unknown_ = 0;
   uint64_t units_ = 0;
+  uint64_t unreadable_units_ = 0;  // wholly unknown, so that equal ids do not show equal text
   DistinctCounter distinct_;
 };
 

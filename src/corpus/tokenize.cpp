@@ -5,6 +5,8 @@
 #include "core/errors.h"
 #include "corpus/commands.h"
 #include "corpus/text/input_report.h"
+#include "corpus/text/stand_ins.h"
+#include "corpus/text/text_form.h"
 #include "io/line_reader.h"
 #include "tokenizer/bulk_encoder.h"
 
@@ -13,7 +15,10 @@ namespace bert {
 void run_tokenize(const TokenizerChoice& choice, const Path& file) {
   const Tokenizer tokenizer(choice.load());
   BulkEncoder encoder(tokenizer);
-  if (file != "-" && is_file(file)) require_unicode_text(file);
+  if (file != "-" && is_file(file)) {
+    refuse_stand_in(file);
+    require_unicode_text(file);
+  }
   InputReport report;
   LineReader reader({file});
   std::string text;

@@ -4,8 +4,9 @@
 
 #include "core/errors.h"
 #include "core/text.h"
+#include "corpus/text/file_names.h"
+#include "corpus/text/not_prose.h"
 #include "corpus/text/sentences.h"
-#include "io/line_reader.h"
 
 namespace bert {
 namespace {
@@ -25,7 +26,7 @@ struct FirstLines {
     line = trim(line);
     seen_bytes += std::ssize(line);
     if (bytes >= kFirstBytes) return;
-    if (++lines == 1) starts_as_json = line.starts_with('{') && trim(line.substr(1)).starts_with('"');
+    if (++lines == 1) starts_as_json = starts_as_json_lines(line);
     bytes += std::ssize(line);
     std::string text;
     append_sentences(line, text);
@@ -49,31 +50,27 @@ struct FirstLines {
   bool has_gap = false;  // a blank line between two others
 };
 
-FirstLines take_sample(const Path& path) {
+FirstLines take_sample(const Path& path, const TextChunk& first) {
   FirstLines sample;
-  LineReader reader({path}, 80 << 10);
-  for (TextChunk chunk; !sample.is_enough() && reader.next(chunk);) {
+  const auto add = [&](const TextChunk& chunk) {
     for (const std::string_view line : split_lines(chunk.text)) {
       if (!sample.is_enough()) sample.add(line);
     }
-  }
-  return sample;
-}
-
-bool is_named_json(const Path& path) {
-  const auto is_json = [](const Path& name) {
-    const std::string extension = to_lower(name.extension().string());
-    return extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
   };
-  const std::string last = to_lower(path.extension().string());
-  return is_json(last == ".gz" || last == ".zst" || last == ".zstd" ? path.stem() : path);
+  if (first.ends_file) {
+    add(first);
+    return sample;
+  }
+  LineReader reader({path}, 80 << 10);
+  for (TextChunk chunk; !sample.is_enough() && reader.next(chunk);) add(chunk);
+  return sample;
 }
 
 }  // namespace
 
-TextLayout detect_layout(const Path& path, bool is_one_of_several) {
-  const FirstLines sample = take_sample(path);
-  if (sample.starts_as_json || is_named_json(path)) return TextLayout::jsonl;
+TextLayout detect_layout(const Path& path, bool is_one_of_several, const TextChunk& first) {
+  const FirstLines sample = take_sample(path, first);
+  if (sample.starts_as_json || is_named_as_json(path)) return TextLayout::jsonl;
   // Wrapped text has mostly lines that end inside a sentence, and some where a sentence ends inside the line.
   const bool is_wrapped = 2 * sample.open_lines > sample.lines && 10 * sample.lines_of_several > sample.lines;
   if (is_wrapped) return TextLayout::paragraphs;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/files.h"
+#include "io/line_reader.h"
 
 namespace bert {
 
@@ -16,7 +17,7 @@ constexpr std::array<const char*, 4> kLayoutMeanings = {"a sentence a line, blan
                                                         "a document a line", "JSON Lines, a document a line"};
 
 // Judges by the file's name and first lines. Among several files, one of single sentences with no blank line is taken
-// for one document.
-TextLayout detect_layout(const Path& path, bool is_one_of_several);
+// for one document. If `first` is the whole file, that is not read again.
+TextLayout detect_layout(const Path& path, bool is_one_of_several, const TextChunk& first = {});
 
 }  // namespace bert

@@ -26,38 +26,78 @@ void append_running_text(std::string_view line, std::string& text) {
   text += looks_wrapped(line) ? ' ' : '\n';
 }
 
-TextLayout layout_of(const TextInput& input, const Path& path) {
-  require_unicode_text(path);
-  return input.layout ? *input.layout : detect_layout(path, input.files.size() > 1);
+void append_paragraph(std::string_view line, std::string& text) {
+  if (!is_blank(line)) append_sentences(line, text);
+  text += '\n';
 }
+
+std::string unwrap_document(std::string_view document, Wrapping wrapping) {
+  std::string text;
+  Unwrapper unwrapper(wrapping);
+  for (const std::string_view line : split_lines(document)) unwrapper.add(line, text);
+  return text;
+}
+
+// Looking at so little of each chunk costs nothing, and finds the marks of any sizeable run of wrapped documents.
+constexpr size_t kMarkSearchBytes = 4 << 10;
 
 }  // namespace
 
 TextReader::TextReader(const TextInput& input, const FilePart& part, size_t chunk_bytes)
-    : input_(input), part_(part), layout_(layout_of(input, part.path)), lines_(part, chunk_bytes) {}
+    : part_(part),
+      text_field_(input.text_field.value_or(kUsualTextField)),
+      form_(judge_text(input, part.path)),
+      lines_(part, chunk_bytes) {
+  if (form_.has_wrapped_lines()) unwrapper_.emplace(*form_.wrapping);
+}
+
+std::vector<FilePart> TextReader::divide(const TextInput& input, const Path& path, int64_t part_bytes) {
+  std::vector<FilePart> parts = LineReader::divide(path, part_bytes);
+  if (parts.size() > 1 && judge_text(input, path).has_wrapped_lines()) return {{path}};
+  return parts;
+}
+
+bool TextReader::next(TextChunk& chunk) {
+  if (!lines_.next(chunk)) return false;
+  if (unwrapper_) unwrap(chunk);
+  return true;
+}
+
+void TextReader::unwrap(TextChunk& chunk) {
+  chunk.spare.clear();
+  int64_t lines_before = chunk.lines_before;
+  for (const std::string_view line : split_lines(chunk.text)) {
+    if (!unwrapper_->add(line, chunk.spare)) {
+      reject("{} has '{}', so this is a raw crawl or its metadata. Give the WET files, which hold the extracted text",
+             LineReader::place_of(part_, lines_before), trim(line).substr(0, 40));
+    }
+    ++lines_before;
+  }
+  chunk.text.swap(chunk.spare);
+}
 
 void TextReader::append_json_document(std::string_view line, int64_t lines_before, std::string& text,
                                       InputReport& report) const {
   std::string document;
   if (line.ends_with('\x1A')) line.remove_suffix(1);  // the end mark that `copy` leaves on Windows
-  std::string fault = read_json_field(line, input_.text_field, document);
+  std::string fault = read_json_field(line, text_field_, document);
   if (!fault.empty()) {
     std::string mended(line);
     report.note_invalid(part_.path, remove_half_pairs(mended));
-    fault = read_json_field(mended, input_.text_field, document);
+    fault = read_json_field(mended, text_field_, document);
   }
   if (!fault.empty()) reject("{}: {}", LineReader::place_of(part_, lines_before), fault);
+  if (form_.wrapping) document = unwrap_document(document, *form_.wrapping);
   for (const std::string_view paragraph : split_lines(document)) {
-    if (is_blank(paragraph)) continue;
-    append_sentences(paragraph, text);
-    text += '\n';
+    if (!is_blank(paragraph)) append_paragraph(paragraph, text);
   }
   text += '\n';
 }
 
 void TextReader::append_line(std::string_view line, int64_t lines_before, std::string& text,
                              InputReport& report) const {
-  switch (layout_) {
+  if (!form_.layout) return append_paragraph(line, text);
+  switch (*form_.layout) {
     case TextLayout::sentences:
       text.append(line) += '\n';
       return;
@@ -76,7 +116,13 @@ void TextReader::append_line(std::string_view line, int64_t lines_before, std::s
 
 void TextReader::split(TextChunk& chunk, InputReport& report) const {
   report.note_invalid(part_.path, chunk.invalid_bytes);
-  if (layout_ != TextLayout::sentences) {  // that one is already as wanted, so it is not copied
+  const std::string_view start = std::string_view(chunk.text).substr(0, kMarkSearchBytes);
+  if (const char* mark = form_.wrapping ? nullptr : find_stray_mark(start)) {
+    report.note_warning(part_.path, fmt::format("has lines with {}, which are read as text since the file does not "
+                                                "start with such marks. Keep an extractor's output in files of its own",
+                                                mark));
+  }
+  if (form_.layout != TextLayout::sentences) {  // that one is already as wanted, so it is not copied
     std::string& text = chunk.spare;
     text.clear();
     int64_t lines_before = chunk.lines_before;
@@ -94,10 +140,16 @@ void TextReader::split(TextChunk& chunk, InputReport& report) const {
   }
   if (!chunk.ends_file) return;
   chunk.text += "\n\n";
-  const auto index = static_cast<size_t>(layout_);
+  report_form(report);
+}
+
+void TextReader::report_form(InputReport& report) const {
   const std::string storage = lines_.storage();
-  ++report.files_by_form[fmt::format("--layout {} ({}){}{}", kLayoutNames.at(index), kLayoutMeanings.at(index),
-                                     storage.empty() ? "" : ", stored as ", storage)];
+  ++report.files_by_form[form_.describe() + (storage.empty() ? "" : ", stored as " + storage)];
+  report.has_json |= form_.layout == TextLayout::jsonl;
+  if (!form_.doubt) return;
+  report.note_warning(part_.path, fmt::format("seems to be {}, but --layout has all of it read as prose. {}",
+                                              form_.doubt->what, form_.doubt->remedy));
 }
 
 }  // namespace bert

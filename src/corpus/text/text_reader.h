@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "corpus/text/input_report.h"
-#include "corpus/text/text_input.h"
+#include "corpus/text/text_form.h"
 #include "io/line_reader.h"
 
 namespace bert {
@@ -19,19 +20,25 @@ class TextReader {
  public:
   TextReader(const TextInput& input, const FilePart& part, size_t chunk_bytes = kChunkBytes);
 
+  // As LineReader::divide, but a wrapped file stays whole: what one of its lines is depends on those before it.
+  static std::vector<FilePart> divide(const TextInput& input, const Path& path, int64_t part_bytes);
+
   // Only one thread at a time may call it.
-  bool next(TextChunk& chunk) { return lines_.next(chunk); }
+  bool next(TextChunk& chunk);
   int64_t bytes_read() const { return lines_.bytes_read(); }
   // Rewrites the chunk's text. Any thread may call it.
   void split(TextChunk& chunk, InputReport& report) const;
 
  private:
+  void unwrap(TextChunk& chunk);
+  void report_form(InputReport& report) const;
   void append_line(std::string_view line, int64_t lines_before, std::string& text, InputReport& report) const;
   void append_json_document(std::string_view line, int64_t lines_before, std::string& text, InputReport& report) const;
 
-  const TextInput& input_;
   FilePart part_;
-  TextLayout layout_;
+  std::string text_field_;
+  TextForm form_;
+  std::optional<Unwrapper> unwrapper_;
   LineReader lines_;
 };
 

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
+#include "corpus/text/sentences.h"
 #include "tokenizer/normalizer.h"
 #include "tokenizer/pre_tokenizer.h"
+#include "tokenizer/vocabulary.h"
 #include "tokenizer/word_finder.h"
 
 namespace bert {
 
 std::vector<WordCount> count_words(std::string_view text, const TextRules& rules) {
-  constexpr size_t kMaxBytes = 100;  // a longer word is a sequence or a code, and would only take memory
+  const size_t most_letters = Vocabulary().max_word_letters;  // a longer word is never cut into tokens
   std::unordered_map<std::string_view, int64_t> spellings(text.size() / 16);
   for (WordFinder finder(true); !text.empty();) {
     const size_t scanned = finder.scan(text);
@@ -22,7 +24,8 @@ std::vector<WordCount> count_words(std::string_view text, const TextRules& rules
   PreTokenizer pre_tokenizer(pipeline);
   for (const auto& [spelling, count] : spellings) {
     for (const Word& word : pre_tokenizer.words_of(normalizer.normalize(spelling))) {
-      if (word.text.size() <= kMaxBytes) words.push_back({std::string(word.text), count});
+      if (word.text.size() <= most_letters || count_characters(word.text) <= most_letters)
+        words.push_back({std::string(word.text), count});
     }
   }
   return words;

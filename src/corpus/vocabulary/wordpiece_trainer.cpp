@@ -4,9 +4,12 @@
 #include <queue>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
+#include "core/log.h"
 #include "core/progress.h"
+#include "corpus/text_losses.h"
 #include "tokenizer/unicode.h"
 
 namespace bert {
@@ -146,11 +149,35 @@ class Merger {
   std::priority_queue<std::pair<int64_t, uint64_t>> queue_;
 };
 
+// One letter that has no token makes its whole word unknown.
+void warn_of_missing_letters(const std::vector<WordCount>& words, const std::vector<std::string>& tokens) {
+  const std::unordered_set<std::string> known(tokens.begin(), tokens.end());
+  int64_t letters = 0;
+  int64_t lost = 0;
+  for (const WordCount& word : words) {
+    int64_t own = 0;
+    bool is_known = true;
+    for_each_letter(word.word, [&](const std::string& letter) {
+      own += word.count;
+      is_known = is_known && known.contains(letter);
+    });
+    letters += own;
+    lost += is_known ? 0 : own;
+  }
+  const double share = static_cast<double>(lost) / static_cast<double>(std::max<int64_t>(letters, 1));
+  if (share <= kMuchLost) return;
+  log::warn(
+      "{:.0f}% of the text is lost: its words have characters for which there is no room, and become [UNK]. "
+      "Raise --size",
+      100 * share);
+}
+
 }  // namespace
 
 std::vector<std::string> train_wordpiece(std::vector<WordCount> words, size_t size) {
   std::vector<std::string> tokens = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"};
   for (std::string& letter : choose_alphabet(words, size - tokens.size())) tokens.push_back(std::move(letter));
+  warn_of_missing_letters(words, tokens);
   size_t letters = 0;
   const auto is_past_limit = [&](const WordCount& word) { return (letters += word.word.size()) > kMaxLetters; };
   words.erase(std::ranges::find_if(words, is_past_limit), words.end());

@@ -1,0 +1,18 @@
+// Decides which of the files that the user's paths reach are the corpus.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+
+namespace bert {
+
+// Each of `paths` is a file, folder or glob. A file that is named or matched is always taken. Of those in a folder,
+// it leaves out a data set's descriptions and held-out splits, what our programs wrote, those in `output`, and those
+// for which `is_tokenizers` holds. It logs what it leaves out, and warns of what it takes in doubt.
+std::vector<Path> choose_text_files(const std::vector<std::string>& paths, const Path& output,
+                                    const std::function<bool(const Path&)>& is_tokenizers = {});
+
+}  // namespace bert
