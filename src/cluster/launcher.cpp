@@ -31,9 +31,21 @@ constexpr std::array<Kind, 6> kKinds = {{
     {"PMIX_SIZE", "PMIX_RANK", kOtherMpi},
 }};
 
+// Open MPI 4 takes any process in a job step for one of srun's ranks, even the only task or a command in srun's shell.
+// Several tasks that are offered PMI-2 may still connect, since some builds speak it. One has no need to try.
+bool is_step_without_server(const Launcher::Environment& environment) {
+  const auto has = [&](const char* name) { return environment(name) != nullptr; };
+  if (!has("SLURM_STEP_ID") && !has("SLURM_STEP_NUM_TASKS")) return false;
+  if (has("OMPI_COMM_WORLD_SIZE") || has("PMIX_RANK")) return false;
+  const char* pmi_size = environment("PMI_SIZE");
+  return pmi_size == nullptr || std::atoll(pmi_size) <= 1;
+}
+
 }  // namespace
 
-Launcher::Launcher(const Environment& environment, std::string mpi_library) : mpi_library_(std::move(mpi_library)) {
+Launcher::Launcher(const Environment& environment, std::string mpi_library)
+    : mpi_library_(std::move(mpi_library)),
+      cannot_connect_(mpi_library_.starts_with("Open MPI") && is_step_without_server(environment)) {
   const auto exceeds = [&](const char* name, int64_t most) {
     const char* value = environment(name);
     if (value == nullptr || std::atoll(value) <= most) return false;
@@ -44,8 +56,6 @@ Launcher::Launcher(const Environment& environment, std::string mpi_library) : mp
     is_present_ |= environment(kind.size) != nullptr || environment(kind.rank) != nullptr;
     if (exceeds(kind.size, 1) || exceeds(kind.rank, 0)) {
       remedy_ = kind.remedy;
-      cannot_connect_ = evidence_.starts_with("SLURM") && mpi_library_.starts_with("Open MPI") &&
-                        environment("PMIX_RANK") == nullptr && environment("PMI_FD") == nullptr;
       return;
     }
     if (environment(kind.size) != nullptr) break;

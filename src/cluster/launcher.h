@@ -22,7 +22,7 @@ class Launcher {
 
   // Whether any MPI launcher started this process, even as its only one.
   bool is_present() const { return is_present_; }
-  // Under srun with no PMI server, Open MPI would abort with an error of its own before check() could run.
+  // Under srun with no PMI server, Open MPI would abort as it starts. Each process must then go on without MPI.
   bool cannot_connect() const { return cannot_connect_; }
   void check(int ranks, const LaunchRules& rules) const;
 
@@ -31,7 +31,7 @@ class Launcher {
   std::string evidence_;  // such as "PMI_SIZE=4"; empty if nothing says that there are several copies
   std::string remedy_;
   bool is_present_ = false;
-  bool cannot_connect_ = false;
+  bool cannot_connect_;
 };
 
 }  // namespace bert

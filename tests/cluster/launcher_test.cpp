@@ -43,6 +43,22 @@ TEST(Launcher, KnowsWhenOpenMpiWouldAbortFirst) {
   EXPECT_TRUE(launcher_with({{"SLURM_STEP_NUM_TASKS", "4"}}).cannot_connect());
   EXPECT_FALSE(launcher_with({{"SLURM_STEP_NUM_TASKS", "4"}, {"PMIX_RANK", "0"}}).cannot_connect());
   EXPECT_FALSE(launcher_with({{"SLURM_STEP_NUM_TASKS", "4"}}, "CRAY MPICH").cannot_connect());
+  EXPECT_FALSE(launcher_with({{"SLURM_STEP_NUM_TASKS", "4"}, {"PMI_SIZE", "4"}}).cannot_connect());
+}
+
+TEST(Launcher, KnowsThatOpenMpiWouldAbortAStepsOnlyTaskToo) {
+  const Variables steps[] = {{{"SLURM_STEP_ID", "0"}, {"SLURM_STEP_NUM_TASKS", "1"}, {"SLURM_PROCID", "0"}},
+                             {{"SLURM_STEP_NUM_TASKS", "1"}, {"PMI_SIZE", "1"}, {"PMI_FD", "9"}},  // --mpi=pmi2
+                             {{"SLURM_STEP_ID", "4294967290"}}};                                   // salloc's shell
+  for (const Variables& step : steps) {
+    EXPECT_TRUE(launcher_with(step).cannot_connect());
+    EXPECT_NO_THROW(launcher_with(step).check(1, {}));
+  }
+}
+
+TEST(Launcher, LetsOpenMpiStartInABatchScriptAndUnderAnMpiexecInAStep) {
+  EXPECT_FALSE(launcher_with({{"SLURM_NTASKS", "4"}, {"SLURM_PROCID", "0"}}).cannot_connect());
+  EXPECT_FALSE(launcher_with({{"SLURM_STEP_NUM_TASKS", "1"}, {"OMPI_COMM_WORLD_SIZE", "4"}}).cannot_connect());
 }
 
 }  // namespace
