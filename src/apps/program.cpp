@@ -97,7 +97,7 @@ int run_program(CLI::App& app, int argc, char** argv, const std::function<JobSet
   }
 
   const Launcher launcher([](const char* name) { return std::getenv(name); }, World::library_version());
-  if (launcher.cannot_connect() && !rules.allow_singleton) mpi = World::Mpi::leave_alone;
+  if (launcher.cannot_connect()) mpi = World::Mpi::leave_alone;
   if (!launcher.is_present() && !setup.needs_mpi_alone) mpi = World::Mpi::leave_alone;
   return run_job(app.get_name(), setup, mpi, [&](const World& world, Watchdog& watchdog) {
     world.together([&] {
