@@ -1,45 +1,50 @@
 # shellcheck shell=bash
-# Shared by the PBS scripts: the deadline, and submitting the same job again.
+# Shared by the PBS scripts, for PBS Pro, OpenPBS and Torque: the deadline, signals, and the job that follows.
+# shellcheck source=scripts/jobs/pbs_variables.sh
+source "$(dirname "${BASH_SOURCE[0]}")/pbs_variables.sh"
+unescape_variables
 # shellcheck source=scripts/jobs/chain.sh
 source "$(dirname "${BASH_SOURCE[0]}")/chain.sh"
+# shellcheck source=scripts/jobs/pbs_submit.sh
+source "$(dirname "${BASH_SOURCE[0]}")/pbs_submit.sh"
 
-job_attribute() { sed -n "s/^ *$1 = //p" <<<"$JOB_DESCRIPTION"; }
+STORAGE_FAULTS=${BERT_STORAGE_FAULTS:-0}
+
+# PBS starts a login shell, and that shell runs PBS's copy of the script, JOB.SC. qsig signals them both, and PBS kills
+# the job as soon as the login shell dies. It only waits for the script, so it is kept stopped until the script ends:
+# a stopped process takes no signal but SIGKILL.
+shield_login_shell() {
+  local session
+  read -r _ _ _ session _ < <(sed 's/.*) //' /proc/$$/stat)
+  if [[ $0 == *.SC && $session == "$PPID" ]]; then watch_this_shell "kill -STOP $PPID" "kill -CONT $PPID"; fi
+}
 
 # PBS exports no end time, and sends no signal before it.
 pbs_deadline() {
-  local walltime started
+  local walltime started script_started=$(($(date +%s) - SECONDS))
+  started=$(job_attribute stime && job_attribute start_time)
+  [[ -n $started ]] && started=$(date -d "$started" +%s 2>/dev/null) || started=$script_started
+  ((started <= script_started)) || started=$script_started
   walltime=$(job_attribute Resource_List.walltime)
   [[ $walltime =~ ^([0-9]+):([0-9]+):([0-9]+)$ ]] || die "qstat shows no walltime for this job. Pass -l walltime=HH:MM:SS"
-  started=$(job_attribute stime)
-  [[ -n $started ]] && started=$(date -d "$started" +%s 2>/dev/null) || started=$(($(date +%s) - SECONDS))
   echo $((started + 10#${BASH_REMATCH[1]} * 3600 + 10#${BASH_REMATCH[2]} * 60 + 10#${BASH_REMATCH[3]}))
 }
 
-# With what this job was given, since qsub's options override the script's.
-submit_again() {
-  local name value options=()
-  for name in select place walltime filesystems; do
-    value=$(job_attribute "Resource_List.$name")
-    [[ -z $value ]] || options+=(-l "$name=$value")
-  done
-  value=$(job_attribute Account_Name)
-  [[ -z $value ]] || options+=(-A "$value")
-  # The queue that it was submitted to: the one that it runs in may take no submissions.
-  [[ -z ${PBS_O_QUEUE:-} ]] || options+=(-q "$PBS_O_QUEUE")
-  CONFIG=$CONFIG BERT_HOME=$ROOT qsub "${options[@]}" -N "$PBS_JOBNAME" -W "depend=afterany:$PBS_JOBID" \
-    -v "CONFIG,BERT_HOME,BERT_BUILD_DIR${OVERRIDES:+,OVERRIDES}" "$0"
-}
+# Submitted again, one member's script would start the whole array.
+refuse_to_follow_array() { die "a member of a job array is followed by no other job. Submit it again to go on"; }
 
 # train_under_pbs RANKS LAUNCHER...
 train_under_pbs() {
-  local ranks=$1 overrides deadline
+  local ranks=$1 overrides resubmit=submit_again
   shift
   [[ -n ${CONFIG:-} ]] || die "no config was given. Submit with qsub -v CONFIG=configs/bert-large-lamb.yaml"
-  read -ra overrides <<<"${OVERRIDES:-}"
-  # qstat folds a long line with a tab.
-  JOB_DESCRIPTION=$(qstat -f "$PBS_JOBID" | sed -z 's/\n\t//g') || die "qstat failed, so the deadline is unknown"
-  deadline=$(pbs_deadline) || exit
+  shield_login_shell
+  read -d '' -ra overrides <<<"${OVERRIDES:-}" || true
+  retry describe_job || die "qstat failed, so the deadline is unknown"
+  DEADLINE=$(pbs_deadline) || exit
+  [[ $(job_attribute run_count && job_attribute start_count) -le 1 ]] || IS_RERUN=1
+  [[ $PBS_JOBID != *\[* ]] || resubmit=refuse_to_follow_array
   open_run "$PBS_JOBID" "$CONFIG" "${overrides[@]}"
-  train_and_chain submit_again \
-    "$@" "$PROGRAM" "$CONFIG" "${overrides[@]}" --expect-ranks "$ranks" --deadline "$deadline"
+  train_and_chain "$resubmit" \
+    "$@" "$PROGRAM" "$CONFIG" "${overrides[@]}" --expect-ranks "$ranks" --deadline "$DEADLINE"
 }

@@ -1,109 +1,71 @@
-"""The job scripts, against stand-ins for the schedulers' commands. Each job trains for real."""
+"""The job scripts, against strict stand-ins for the schedulers. Each job here trains for real."""
 
 import os
-import shutil
 import signal
-import time
+import subprocess
 
 import pytest
-from jobs import BUILD, ROOT, assert_same_run, fault, run_command, simulated
+from jobs import ENVIRONMENT, assert_same_run, fault, run_command, simulated
+from schedulers import SCRIPTS, Pbs, Slurm, signal_session, wait_until
 
-SCRIPTS = ROOT / "scripts" / "jobs"
-QSTAT = """cat <<EOF
-Job Id: 7.server
-    Account_Name = project one
-    Resource_List.filesystems = home:eagle
-    Resource_List.select = 1:ncpus=2:mpi
-\tprocs=2
-    Resource_List.walltime = 08:09:00
-    stime = $(date -d "@$((END_TIME - 8 * 3600 - 9 * 60))" '+%a %b %e %T %Y')
-EOF"""
+KINDS = ["polaris", "plain", "slurm"]
 
 
-class Scheduler:
-    """Runs a script as one job. A stand-in for a launcher starts two ranks, whatever it is asked for."""
-
-    def __init__(self, job, script):
-        self.job = job
-        self.script = SCRIPTS / script
-        self.folder = job.folder / "work $(dir)"
-        (self.folder / "bin").mkdir(parents=True)
-        (self.folder / "nodes").write_text("localhost\nlocalhost\n")
-        self.config = job.command()[1]
-        self.jobs = 0
-        launch = 'echo "$*" > launch; while [[ $1 != */bert_pretrain ]]; do shift; done\n'
-        launch += f'exec {shutil.which("mpiexec")} -np $RANKS "$@"'
-        stand_ins = {
-            "qstat": QSTAT,
-            "qsub": 'printf "%s\\n" "$@" > submitted; echo -n "$CONFIG" > next_config',
-            "squeue": "echo $END_TIME",
-            "scontrol": 'printf "%s\\n" "$@" > submitted',
-            "srun": f"[[ $1 != --mpi=list ]] || exec echo pmix\n{launch}",
-        } | ({"mpiexec": launch} if script == "polaris.pbs" else {})
-        for name, body in stand_ins.items():
-            (self.folder / "bin" / name).write_text(f"#!/bin/bash\n{body}\n")
-            (self.folder / "bin" / name).chmod(0o755)
-
-    def run(self, *overrides, seconds=3600, status=0, environment=None):
-        """Returns the arguments with which the next job was submitted, if one was."""
-        submitted = self.folder / "submitted"
-        submitted.unlink(missing_ok=True)
-        variables = {
-            "PATH": f"{self.folder / 'bin'}:{os.environ['PATH']}",
-            "BERT_HOME": str(ROOT),
-            "BERT_BUILD_DIR": str(BUILD),
-            "END_TIME": str(int(time.time()) + seconds),
-            "RANKS": "4" if self.script.name == "polaris.pbs" else "2",
-        }
-        arguments = []
-        if self.script.suffix == ".pbs":
-            variables |= {"CONFIG": self.config, "OVERRIDES": " ".join(overrides), "PBS_JOBID": f"{self.jobs}.server"}
-            variables |= {"PBS_O_WORKDIR": str(self.folder), "PBS_NODEFILE": "nodes", "PBS_O_QUEUE": "prod"}
-            variables |= {"PBS_JOBNAME": "bert"}
-        else:
-            variables |= {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "2", "SLURM_RESTART_COUNT": str(self.jobs)}
-            arguments = [self.config, *overrides]
-        self.log = run_command(["bash", self.script, *arguments], status, variables | (environment or {}), self.folder)
-        self.jobs += 1
-        if (self.folder / "next_config").exists():
-            self.config = (self.folder / "next_config").read_text()
-        return submitted.read_text().splitlines() if submitted.exists() else None
-
-
-@pytest.mark.parametrize("script", ["polaris.pbs", "openmpi.pbs", "slurm.sbatch"])
-def test_a_run_goes_on_past_a_time_limit_to_its_end(job, script):
-    job.config["phases"][0]["steps"] = 60
-    scheduler = Scheduler(job, script)
-    submitted = scheduler.run(seconds=8, environment=fault("write", "metrics.jsonl", sleep_ms=200))
-    assert (job.status()[0], job.cause()) == ("paused", "deadline")
-    if script == "slurm.sbatch":
-        assert submitted == ["requeue", "7"]
+def submitted(job, kind, *overrides):
+    scheduler = Slurm(job.folder, real=True) if kind == "slurm" else Pbs(job.folder, kind, real=True)
+    scheduler.config = job.command()[1]
+    if kind == "slurm":
+        scheduler.submit(*overrides)
     else:
-        wanted = {"select=1:ncpus=2:mpiprocs=2", "walltime=08:09:00", "project one", "prod", "depend=afterany:0.server"}
-        assert wanted <= set(submitted) and submitted[-1] == str(scheduler.script)
-    if script == "polaris.pbs":
-        assert "-n 4 --ppn 4 --cpu-bind list:24-31:16-23:8-15:0-7" in (scheduler.folder / "launch").read_text()
+        scheduler.submit("-A", "project one", OVERRIDES=" ".join(overrides))
+    return scheduler
+
+
+def await_steps(job):
+    metrics = job.output / "metrics.jsonl"
+    wait_until(lambda: metrics.exists() and metrics.read_text().count('"grad_norm"') >= 2)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_run_goes_on_past_a_time_limit_to_its_end(job, kind):
+    job.config["phases"][0]["steps"] = 60
+    scheduler = submitted(job, kind)
+    assert scheduler.run(seconds=8, environment=fault("write", "metrics.jsonl", sleep_ms=200)), scheduler.log
+    assert (job.status()[0], job.cause()) == ("paused", "deadline")
+    if kind == "polaris":
+        assert "-n 4 --ppn 4 --cpu-bind list:24-31:16-23:8-15:0-7" in scheduler.read("launch")
 
     (job.folder / "run.yaml").write_text("edited: while the next job waited")
     assert scheduler.run() is None and "the run is finished" in scheduler.log
-    assert job.status() == ("finished", 2, 4)
+    assert job.status() == ("finished", 2, 4) and scheduler.status == 0
 
 
 def test_only_progress_earns_another_job(job):
-    scheduler = Scheduler(job, "slurm.sbatch")
-    assert scheduler.run(seconds=0, status=1) is None and "saved no new checkpoint" in scheduler.log
-    crash = fault("write", "metrics.jsonl", first=7, signal=signal.SIGKILL)
-    assert scheduler.run(status=(9, 137), environment=crash) == ["requeue", "7"]
-    crash = fault("write", "metrics.jsonl", signal=signal.SIGKILL)
-    assert scheduler.run(status=(9, 137), environment=crash) is None
+    slurm = submitted(job, "slurm")
+    assert slurm.run(seconds=0) is None and "saved no new checkpoint" in slurm.log and slurm.status == 1
+    assert slurm.run(environment=fault("write", "metrics.jsonl", first=7, signal=signal.SIGKILL))
+    assert slurm.run(environment=fault("write", "metrics.jsonl", signal=signal.SIGKILL)) is None
+    assert slurm.status in (9, 137)
 
 
 def test_a_pause_on_request_or_a_fault_that_needs_a_person_ends_the_chain(job):
-    scheduler = Scheduler(job, "openmpi.pbs")
-    assert scheduler.run("--stop-after", "2") is None and "paused on request" in scheduler.log
-    assert scheduler.run("bogus=1", status=2) is None
-    diverging = ["phases.2.learning_rate=1e30", "phases.2.steps=50"]
-    assert scheduler.run(*diverging, status=3) is None and job.saved_steps(1) == [2, 4]
+    pbs = submitted(job, "plain", "--stop-after", "2")
+    assert pbs.run() is None and "paused on request" in pbs.log and pbs.status == 0
+    pbs.submit(OVERRIDES="bogus=1")
+    assert pbs.run() is None and pbs.status == 2
+    pbs.submit(OVERRIDES="phases.2.learning_rate=1e30 phases.2.steps=50")
+    assert pbs.run() is None and pbs.status == 3 and job.saved_steps(1) == [2, 4]
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM])
+def test_qsig_and_qdel_pause_the_run_and_end_the_chain(endless, number):
+    pbs = submitted(endless, "plain")
+    # The scripts' own wait before Open MPI kills, which the other tests turn off.
+    delay = {"OMPI_MCA_odls_base_sigkill_timeout": ""}
+    assert pbs.run(environment=delay, meanwhile=lambda: (await_steps(endless), pbs.qsig(number))) is None
+    state, _, step = endless.status()
+    assert (state, endless.cause(), endless.saved_steps(1)) == ("paused", "signal", [step])
+    assert "paused on request" in pbs.log
 
 
 def test_the_local_script_starts_a_rank_for_each_visible_gpu(job):
@@ -113,4 +75,43 @@ def test_the_local_script_starts_a_rank_for_each_visible_gpu(job):
 
 def test_the_local_script_takes_the_cpu_without_one(job, unbroken):
     run_command([SCRIPTS / "local.sh", *job.command()[1:]], environment={"CUDA_VISIBLE_DEVICES": ""})
+    assert_same_run(job, unbroken)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
+def test_a_terminal_s_signals_leave_the_local_script_time_to_save(endless, number):
+    """Here mpiexec would kill the ranks at once, and the save takes a while."""
+    slow_save = fault("rename", "/checkpoints", sleep_ms=300)
+
+    def start_as_a_terminal_would():
+        os.setsid()
+        for each in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(each, signal.SIG_DFL)
+
+    command = [SCRIPTS / "local.sh", *endless.command()[1:]]
+    variables = ENVIRONMENT | slow_save | {"CUDA_VISIBLE_DEVICES": ""}
+    with subprocess.Popen(
+        command, env=variables, stdin=subprocess.DEVNULL, preexec_fn=start_as_a_terminal_would
+    ) as run:
+        try:
+            await_steps(endless)
+        finally:
+            signal_session(run.pid, number)
+    assert run.returncode == (-number if number == signal.SIGKILL else 0)
+    wait_until(lambda: not list(endless.output.glob("lease-*")))
+    assert (endless.status()[0], endless.cause()) == ("paused", "signal")
+
+
+def test_the_local_script_outlives_the_reader_of_its_output(job, unbroken):
+    command = ["bash", "-o", "pipefail", "-c", '"$@" 2>&1 | true', "-", SCRIPTS / "local.sh", *job.command()[1:]]
+    run_command(command, environment={"CUDA_VISIBLE_DEVICES": ""})
+    assert_same_run(job, unbroken)
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-singleton"]])
+def test_one_task_under_plain_srun_trains(job, unbroken, flags):
+    """With these variables and no PMIx server, Open MPI 4 aborts as it starts."""
+    step = {"SLURM_JOBID": "7", "SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEPID": "0"}
+    step |= {"SLURM_NODELIST": "localhost", "SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "2" if flags else "1"}
+    job.run(*flags, environment=step)
     assert_same_run(job, unbroken)
