@@ -74,6 +74,9 @@ add_libraries() {
   done < <(binaries "$top")
 }
 
+# An empty file, as mktemp leaves, holds nothing to lose.
+is_bundle() { [[ -f $1 ]] && { [[ ! -s $1 ]] || tar -tf - -J bert_pretrain/scripts/gpu_check.sh <"$1" &>/dev/null; }; }
+
 pack() {
   local top=$1/bert_pretrain file
   install_packages patchelf xz-utils binutils
@@ -113,6 +116,9 @@ while (($# > 0)); do
   esac
   shift
 done
+if ((packs)) && [[ -e $output ]] && ! is_bundle "$output"; then
+  die "$output exists, and is not an earlier bundle. Choose another file with --output"
+fi
 if ((builds)); then build "${options[@]}"; fi
 if ((packs)); then
   work=$(mktemp -d)

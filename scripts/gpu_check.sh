@@ -124,6 +124,9 @@ allow_local_ranks
 report=gpu-report.txt total='' common_limit='' chosen=() summary=() results=() unfinished=() stage_pid='' exit_status=0
 parse_arguments "$@"
 [[ -n $total$common_limit ]] || total=$TOTAL_SECONDS
+if [[ -f $report && -s $report && $report != /dev/std* && $(head -c 16 -- "$report") != "gpu_check.sh on " ]]; then
+  die "$report exists, and is not an earlier report. Choose another file with --report"
+fi
 for program in bin/bert_pretrain bin/bert_doctor tests/unit_tests tests/gpu_bench tests/make_shard; do
   [[ -x $BERT_BUILD_DIR/$program ]] ||
     die "$BERT_BUILD_DIR/$program is missing. With nvcc on PATH, run scripts/bundle.sh --build-only"

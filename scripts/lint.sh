@@ -6,6 +6,8 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/job_count.sh
+source "$(dirname "$0")/job_count.sh"
 help_if_asked "$@"
 
 # From version 21, clang-tidy skips the libraries' headers, and takes a quarter of the time.
@@ -30,5 +32,5 @@ changed_files() {
 }
 
 changed_files | python scripts/tidy.py --program "clang-tidy$suffix" --build "$BUILD_DIR" --passed "$CACHE_DIR/tidy" \
-  --jobs "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+  --jobs "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}"
 echo "lint: clean"

@@ -4,7 +4,7 @@
 import argparse
 from pathlib import Path
 
-from run_records import die, import_pyplot, read_records, save_figure
+from run_records import die, import_pyplot, read_records, require_room_for_figure, save_figure
 
 
 def main() -> None:
@@ -12,6 +12,7 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="its output_dir, or its metrics.jsonl")
     parser.add_argument("--output", type=Path, default=Path("run.png"), help="default run.png")
     arguments = parser.parse_args()
+    require_room_for_figure(arguments.output)
     records = read_records(arguments.run)
     phases = sorted({record["phase"] for record in records if "loss" in record})
     if not phases:

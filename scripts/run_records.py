@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 Record = dict[str, float]
 
+PNG_START = b"\x89PNG"
+
 
 def die(message: str) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
@@ -42,6 +44,19 @@ def import_pyplot() -> Any:
     import matplotlib.pyplot
 
     return matplotlib.pyplot
+
+
+def require_room_for_figure(path: Path) -> None:
+    """A figure replaces an earlier one, and no other file."""
+    if not path.is_file():
+        return
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(PNG_START))
+    except OSError as error:
+        die(f"{path} exists, and cannot be read ({error.strerror}). Choose another file with --output")
+    if start not in (b"", PNG_START):
+        die(f"{path} exists, and is not a PNG. Choose another file with --output")
 
 
 def save_figure(figure: Any, path: Path) -> None:

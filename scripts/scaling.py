@@ -14,7 +14,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from run_records import Record, die, import_pyplot, read_records, save_figure
+from run_records import Record, die, import_pyplot, read_records, require_room_for_figure, save_figure
 
 PARTS = ("compute", "data", "communication")
 # Rounding in 16 bits stays well below this over a few steps, and a lost share of the batch does not.
@@ -109,7 +109,9 @@ def main() -> int:
     parser.add_argument("--launcher", default="mpiexec -np {} --bind-to none", help="default '%(default)s'")
     parser.add_argument("--output", type=Path, default=Path("scaling.png"), help="default scaling.png")
     arguments = parser.parse_intermixed_args()
-    import_pyplot()  # before the runs, which may be long
+    # Before the runs, which may be long.
+    require_room_for_figure(arguments.output)
+    import_pyplot()
 
     print(f"{'ranks':>5}{'sequences/s':>13}{'efficiency':>12}", *(f"{part:>14}" for part in PARTS), " loss differs by")
     runs = []

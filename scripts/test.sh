@@ -4,6 +4,8 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/job_count.sh
+source "$(dirname "$0")/job_count.sh"
 help_if_asked "$@"
 
 quick='' ctest_choice=() pytest_choice=()
@@ -13,7 +15,8 @@ if [[ ${1:-} == --quick ]]; then
 fi
 # One more than the cores, because tests also wait: for timeouts, for deadlines and for each other's ranks. Each of
 # pytest's workers loads PyTorch, and more than six would only wait for the longest file.
-at_once=$(($(nproc) < 6 ? $(nproc) + 1 : 6))
+cores=$(job_count)
+at_once=$((cores < 6 ? cores + 1 : 6))
 
 install_test_packages
 install_python

@@ -5,6 +5,8 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/job_count.sh
+source "$(dirname "$0")/job_count.sh"
 help_if_asked "$@"
 
 cuda=$CACHE_DIR/cuda-12.9
@@ -23,5 +25,5 @@ build=$ROOT/build-v100
 cmake -S "$ROOT" -B "$build" -G Ninja -DCMAKE_BUILD_TYPE=Release --log-level=WARNING -DBERT_BUILD_TESTS=ON \
   -DBERT_WARNINGS_AS_ERRORS=ON -DBERT_CUDA=ON -DCMAKE_CUDA_COMPILER="$cuda/bin/nvcc" -DCMAKE_CUDA_ARCHITECTURES=70 \
   -DNCCL_ROOT="$nccl/nvidia/nccl" "$@"
-cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target volta_tests gpusim
+cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" --target volta_tests gpusim
 ctest --test-dir "$build" --output-on-failure --no-tests=error --tests-regex '^simulated\.volta$'
