@@ -19,6 +19,8 @@ struct Family {
   // These two are optional. The first changes the defaults that differ from ModelConfig's own.
   void (*set_defaults)(ModelConfig&) = nullptr;
   void (*check)(const ModelConfig&, const Section& blamed) = nullptr;
+  // Whether Hugging Face has default values of bos_token_id and eos_token_id, which config.json must then replace.
+  bool states_sequence_ends = false;
 };
 
 std::vector<std::string> model_types();

@@ -68,6 +68,8 @@ class Head {
   virtual std::string class_suffix() const = 0;
   // The names of its classes, if it has any of the user's. Stored weights fit only if they have the same ones.
   virtual std::vector<std::string> labels() const { return {}; }
+  // Hugging Face's name for what the scores mean, if its class serves several kinds.
+  virtual std::string problem_type() const { return ""; }
   // Whether a stored tensor of this name can only be this head's, so that it must not be left out in silence.
   virtual bool claims_tensor(const ModelSpec& /*spec*/, const std::string& /*name*/) const { return false; }
 };

@@ -25,6 +25,9 @@ struct ModelConfig {
   int64_t max_position_embeddings = 512;
   int64_t type_vocab_size = 2;
   int64_t pad_token_id = 0;  // -1: there is none
+  // The tokenizer's [CLS] and [SEP]. Only transformers reads them.
+  std::optional<int64_t> bos_token_id;
+  std::optional<int64_t> eos_token_id;
   Activation hidden_act = Activation::gelu_erf;
   double hidden_dropout_prob = 0.1;
   double attention_probs_dropout_prob = 0.1;

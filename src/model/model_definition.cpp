@@ -17,4 +17,14 @@ Json ModelDefinition::to_json() const {
   return json;
 }
 
+Json ModelDefinition::config_file() const {
+  Json json = to_json();
+  if (const std::string problem = head->problem_type(); !problem.empty()) json["problem_type"] = problem;
+  if (config.family->states_sequence_ends) {
+    if (config.bos_token_id) json["bos_token_id"] = *config.bos_token_id;
+    if (config.eos_token_id) json["eos_token_id"] = *config.eos_token_id;
+  }
+  return json;
+}
+
 }  // namespace bert

@@ -17,8 +17,10 @@ struct ModelDefinition {
 
   // The class that Hugging Face loads it as, such as BertForPreTraining.
   std::string class_name() const;
-  // The contents of its config.json.
+  // The values that decide what it computes. A resume compares them with its checkpoint's.
   Json to_json() const;
+  // The contents of its config.json: those, and the values that only transformers reads.
+  Json config_file() const;
 
   ModelConfig config;
   ModelSpec spec;

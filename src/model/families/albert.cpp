@@ -79,7 +79,8 @@ const Family& albert_family() {
                              .keys = albert_keys(),
                              .make_spec = make_albert_spec,
                              .set_defaults = set_albert_defaults,
-                             .check = check_albert};
+                             .check = check_albert,
+                             .states_sequence_ends = true};
   return family;
 }
 

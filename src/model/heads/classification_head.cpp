@@ -29,6 +29,9 @@ class ClassificationHead final : public Head {
   int64_t scores_per_row(const ModelSpec& /*spec*/) const override { return std::ssize(labels_); }
   std::string class_suffix() const override { return kClassificationSuffix; }
   std::vector<std::string> labels() const override { return labels_; }
+  std::string problem_type() const override {
+    return is_regression(labels_) ? "regression" : "single_label_classification";
+  }
 
  private:
   std::vector<std::string> labels_;
