@@ -41,7 +41,7 @@ std::map<std::string, std::string> write_model(const Path& folder, const Config&
   if (config.tokenizer) {
     for (const auto& [name, text] : config.tokenizer->contents) write_text(folder / name, text);
   }
-  return {{"config.json", write_text(folder / "config.json", json_document(values.parameters->model().to_json()))},
+  return {{"config.json", write_text(folder / "config.json", json_document(values.parameters->model().config_file()))},
           {kWeightsFile, save_safetensors(folder / kWeightsFile, values.device,
                                           named_tensors(values.parameters->table(), values.weights))}};
 }
