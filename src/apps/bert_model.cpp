@@ -72,6 +72,7 @@ int main(int argc, char** argv) {
   };
   return bert::run_program(app, argc, argv, prepare, [&](const bert::World& world, bert::Watchdog&) {
     bert::log::keep_off_stdout();
+    for (const std::string& warning : config.warnings) bert::log::warn("{}", warning);
     if (evaluate->parsed()) bert::print_scores(world, config);
     if (fill_mask->parsed()) bert::print_guesses(world, config, arguments);
     if (info->parsed()) world.on_root([&] { fmt::print("{}", bert::describe_model(arguments.model)); });

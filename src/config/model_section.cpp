@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/run_folder.h"
+#include "config/run_tokenizer.h"
 #include "model/family.h"
 
 namespace bert {
@@ -54,32 +55,6 @@ void warn_of_changed_function(const Section& section, const Path& start, Config&
     if (given == ours.end() || stored == theirs.end() || stored->value == given->value) continue;
     config.warnings.push_back(fmt::format("{} is {}, but {} was trained with another. To keep that, pass model.{}={}",
                                           section.place(name), given->text(), start.string(), name, stored->text()));
-  }
-}
-
-void read_tokenizer(const Section& top, const std::optional<Path>& start, DataNeed data, Config& config) {
-  const Section section = top.section("model");
-  ModelConfig& model = config.model;
-  std::optional<Path> tokenizer = config.tokenizer_path;
-  if (!tokenizer && start && TokenizerFiles::exists_in(*start)) tokenizer = start;
-  if (tokenizer && data == DataNeed::optional && !is_file(*tokenizer) && !is_folder(*tokenizer)) {
-    config.missing_tokenizer = tokenizer;
-    config.warnings.push_back(fmt::format("{}: nothing is at {}, so the vocabulary is taken to have {} tokens",
-                                          top.place("tokenizer"), tokenizer->string(), model.vocab_size));
-  } else if (tokenizer) {
-    config.tokenizer = TokenizerFiles::load(*tokenizer);
-    std::ranges::copy(config.tokenizer->warnings, std::back_inserter(config.warnings));
-    const int64_t tokens = config.tokenizer->vocab_size;
-    // Pretrained tables may have rows to spare, and those stay.
-    const int64_t size = start ? std::max(tokens, model.vocab_size) : tokens;
-    if (size != model.vocab_size && section.find("vocab_size") != nullptr) {
-      config.warnings.push_back(fmt::format("{} is {}, but the tokenizer has {} tokens, and that is used",
-                                            section.place("vocab_size"), model.vocab_size, tokens));
-    }
-    model.vocab_size = size;
-    if (!start && section.find("pad_token_id") == nullptr) {
-      model.pad_token_id = config.tokenizer->pad_token_id.value_or(-1);
-    }
   }
 }
 

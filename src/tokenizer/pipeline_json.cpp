@@ -95,10 +95,11 @@ void read_pre_tokenizer(const json& step, bool is_last, Vocabulary& vocabulary) 
   }
 }
 
-// Special tokens are found by name, as everywhere else. One that the vocabulary lacks gets this id.
+// A template gives each special token's name and its id. One that the vocabulary lacks at that id gets this one.
 constexpr int32_t kMissing = -3;
-int32_t id_of(const json& token, const Vocabulary& vocabulary) {
-  return vocabulary.find(token.get<std::string>()).value_or(kMissing);
+int32_t id_of(const json& token, const json& stated_id, const Vocabulary& vocabulary) {
+  const int32_t id = vocabulary.find(token.get<std::string>()).value_or(kMissing);
+  return stated_id == id ? id : kMissing;
 }
 
 Parts read_parts(const json& step, const char* form, const Vocabulary& vocabulary) {
@@ -110,8 +111,9 @@ Parts read_parts(const json& step, const char* form, const Vocabulary& vocabular
       parts.push_back({part.at("id") == "A" ? SequenceTemplate::kFirst : SequenceTemplate::kSecond, type});
       continue;
     }
-    for (const json& token : step.at("special_tokens").at(part.at("id").get<std::string>()).at("tokens")) {
-      parts.push_back({id_of(token, vocabulary), type});
+    const json& special = step.at("special_tokens").at(part.at("id").get<std::string>());
+    for (size_t i = 0; i < special.at("tokens").size(); ++i) {
+      parts.push_back({id_of(special["tokens"].at(i), special.at("ids").at(i), vocabulary), type});
     }
   }
   return parts;
@@ -134,8 +136,8 @@ void read_post_processor(const json& step, Vocabulary& vocabulary) {
   const std::string type = step.at("type");
   SequenceTemplate result;
   if (type == "BertProcessing" || type == "RobertaProcessing") {
-    const int32_t cls = id_of(step.at("cls").at(0), vocabulary);
-    const int32_t sep = id_of(step.at("sep").at(0), vocabulary);
+    const int32_t cls = id_of(step.at("cls").at(0), step["cls"].at(1), vocabulary);
+    const int32_t sep = id_of(step.at("sep").at(0), step["sep"].at(1), vocabulary);
     result = type == "BertProcessing"
                  ? SequenceTemplate::bert(cls, sep)
                  : SequenceTemplate({{cls}, {kA}, {sep}}, {{cls}, {kA}, {sep}, {sep}, {kB}, {sep}});
@@ -145,7 +147,9 @@ void read_post_processor(const json& step, Vocabulary& vocabulary) {
     return note_step("post_processor", step, "", vocabulary);
   }
   if (!is_usable(result.parts(SequenceForm::single), {kA}) || !is_usable(result.parts(SequenceForm::pair), {kA, kB})) {
-    return note_step("post_processor", step, " without a known special token first and $A before $B", vocabulary);
+    return note_step("post_processor", step,
+                     " with a token that is not at its id, or without a special token first and $A before $B",
+                     vocabulary);
   }
   if (vocabulary.sequence_template != SequenceTemplate())
     note_step("post_processor", step, " after another", vocabulary);
@@ -185,6 +189,17 @@ json stage_json(const char* list, const json& steps) {
   return steps.size() == 1 ? steps[0] : step_json("Sequence", {{list, steps}});
 }
 
+}  // namespace
+
+json step_json(const char* type, json fields) {
+  fields["type"] = type;
+  return fields;
+}
+
+json metaspace_json() {
+  return step_json("Metaspace", {{"replacement", kWordStart}, {"prepend_scheme", "always"}, {"split", true}});
+}
+
 json template_json(const Vocabulary& vocabulary) {
   const int32_t cls = vocabulary.special.cls.value_or(0);
   const int32_t sep = vocabulary.special.sep.value_or(0);
@@ -203,17 +218,6 @@ json template_json(const Vocabulary& vocabulary) {
     }
   }
   return step;
-}
-
-}  // namespace
-
-json step_json(const char* type, json fields) {
-  fields["type"] = type;
-  return fields;
-}
-
-json metaspace_json() {
-  return step_json("Metaspace", {{"replacement", kWordStart}, {"prepend_scheme", "always"}, {"split", true}});
 }
 
 void read_stages(const json& file, Vocabulary& vocabulary) {

@@ -12,6 +12,8 @@ namespace bert {
 void read_stages(const nlohmann::json& file, Vocabulary& vocabulary);
 
 void write_stages(const Vocabulary& vocabulary, nlohmann::json& file);
+// The post_processor alone.
+nlohmann::json template_json(const Vocabulary& vocabulary);
 
 // A step as the file stores it: its fields, and its name under "type".
 nlohmann::json step_json(const char* type, nlohmann::json fields = nlohmann::json::object());

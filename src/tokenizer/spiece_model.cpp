@@ -1,5 +1,6 @@
 #include "tokenizer/spiece_model.h"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -10,10 +11,27 @@ namespace bert {
 namespace {
 
 // The numbers of sentencepiece_model.proto.
-enum ModelField { kPieces = 1, kNormalizerSpec = 3 };
+enum ModelField { kPieces = 1, kTrainerSpec = 2, kNormalizerSpec = 3 };
 enum PieceField { kText = 1, kScore = 2, kType = 3 };
 enum PieceType { kNormal = 1, kUnknown = 2, kControl = 3, kUserDefined = 4 };
 constexpr uint64_t kCharsmapField = 2;
+constexpr uint64_t kModelTypeField = 3;
+constexpr std::array kModelTypes = {"unknown", "Unigram", "BPE", "word", "char"};
+constexpr uint64_t kUnigramType = 1;
+
+// An option that changes how text is cut, of which only the default is run here.
+struct SpieceOption {
+  ModelField message;
+  uint64_t field;
+  const char* name;
+  bool by_default;
+};
+constexpr std::array kSpieceOptions = {SpieceOption{kTrainerSpec, 22, "split_by_whitespace", true},
+                                       SpieceOption{kTrainerSpec, 24, "treat_whitespace_as_suffix", false},
+                                       SpieceOption{kTrainerSpec, 35, "byte_fallback", false},
+                                       SpieceOption{kNormalizerSpec, 3, "add_dummy_prefix", true},
+                                       SpieceOption{kNormalizerSpec, 4, "remove_extra_whitespaces", true},
+                                       SpieceOption{kNormalizerSpec, 5, "escape_whitespaces", true}};
 
 enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
@@ -79,6 +97,19 @@ void add_piece(std::string_view message, const Path& source, Vocabulary& vocabul
   if (type == kControl || type == kUserDefined) vocabulary.added.push_back({id, type == kControl});
 }
 
+void read_option(uint64_t message, const Fields& field, Vocabulary& vocabulary) {
+  if (message == kNormalizerSpec && field.number == kCharsmapField) vocabulary.rules.charsmap = field.bytes;
+  if (!vocabulary.obstacle.empty()) return;
+  if (message == kTrainerSpec && field.number == kModelTypeField && field.value != kUnigramType) {
+    vocabulary.obstacle = fmt::format("it is a SentencePiece {} model, and only Unigram is supported",
+                                      kModelTypes.at(field.value < kModelTypes.size() ? field.value : 0));
+  }
+  for (const SpieceOption& option : kSpieceOptions) {
+    if (message != option.message || field.number != option.field || (field.value != 0) == option.by_default) continue;
+    vocabulary.obstacle = fmt::format("its {} is {}, which is not supported", option.name, !option.by_default);
+  }
+}
+
 }  // namespace
 
 Vocabulary parse_spiece_model(std::string_view bytes, const Path& source) {
@@ -86,11 +117,9 @@ Vocabulary parse_spiece_model(std::string_view bytes, const Path& source) {
   bool has_normalizer = false;  // it comes last, so a file cut between two pieces lacks it
   for (Fields field(bytes, source); field.next();) {
     if (field.number == kPieces) add_piece(field.bytes, source, vocabulary);
-    if (field.number != kNormalizerSpec) continue;
-    has_normalizer = true;
-    for (Fields inner(field.bytes, source); inner.next();) {
-      if (inner.number == kCharsmapField) vocabulary.rules.charsmap = inner.bytes;
-    }
+    if (field.number != kTrainerSpec && field.number != kNormalizerSpec) continue;
+    has_normalizer |= field.number == kNormalizerSpec;
+    for (Fields inner(field.bytes, source); inner.next();) read_option(field.number, inner, vocabulary);
   }
   if (!vocabulary.special.unk || !has_normalizer) damaged(source);
   vocabulary.piece_count = vocabulary.tokens.size();

@@ -2,40 +2,29 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/encoding.h"
 #include "core/errors.h"
-#include "core/json.h"
 #include "core/text.h"
 #include "tokenizer/spiece_model.h"
+#include "tokenizer/tokenizer_copy.h"
 #include "tokenizer/tokenizer_json.h"
+#include "tokenizer/tokenizer_settings.h"
 
 namespace bert {
 namespace {
 
-using nlohmann::json;
+using tokenizer_file::kAdded, tokenizer_file::kConfig, tokenizer_file::kJson, tokenizer_file::kMaxBytes,
+    tokenizer_file::kNames, tokenizer_file::kPlain, tokenizer_file::kSpiece;
 
-constexpr int64_t kMaxFileBytes = 256 << 20;
-constexpr const char* kJson = "tokenizer.json";
-constexpr const char* kPlain = "vocab.txt";
-constexpr const char* kSpiece = "spiece.model";
-constexpr const char* kConfig = "tokenizer_config.json";
-constexpr const char* kNames = "special_tokens_map.json";
-constexpr const char* kAdded = "added_tokens.json";
-
-struct Role {
-  const char* key;  // in tokenizer_config.json
-  const char* bert_name;
-  const char* albert_name;
-  std::optional<int32_t> SpecialIds::*id;
-};
-constexpr std::array kRoles = {
-    Role{"unk_token", "[UNK]", "<unk>", &SpecialIds::unk}, Role{"cls_token", "[CLS]", "[CLS]", &SpecialIds::cls},
-    Role{"sep_token", "[SEP]", "[SEP]", &SpecialIds::sep}, Role{"mask_token", "[MASK]", "[MASK]", &SpecialIds::mask},
-    Role{"pad_token", "[PAD]", "<pad>", &SpecialIds::pad}};
+// Shares of a vocabulary's tokens that have capitals. SciBERT's uncased one has 0.5%, and multilingual BERT's cased one
+// has 16%. A cased vocabulary of a script without capitals may lie between the limits.
+constexpr double kCasedShare = 0.05;
+constexpr double kDoubtfulShare = 0.01;
 
 Vocabulary read_vocab_txt(const Path& path) {
-  const std::string text = read_text(path, kMaxFileBytes);
+  const std::string text = read_text(path, kMaxBytes);
   std::vector<std::string_view> lines = split_lines(text);
   // Editors add blank lines at the end. Elsewhere a blank line has an id, and removing it would shift the rest.
   while (!lines.empty() && trim(lines.back()).empty()) lines.pop_back();
@@ -45,11 +34,12 @@ Vocabulary read_vocab_txt(const Path& path) {
   return vocabulary;
 }
 
-// An uncased vocabulary has capitals only in special tokens such as [CLS].
-bool looks_cased(const Vocabulary& vocabulary) {
-  return std::ranges::any_of(vocabulary.tokens, [](const std::string& token) {
+// Special tokens such as [CLS] do not count.
+double share_with_capitals(const Vocabulary& vocabulary) {
+  const auto count = std::ranges::count_if(vocabulary.tokens, [](const std::string& token) {
     return !token.starts_with('[') && !token.starts_with('<') && to_lower(token) != token;
   });
+  return static_cast<double>(count) / static_cast<double>(vocabulary.tokens.size());
 }
 
 std::optional<Path> vocabulary_in(const Path& folder) {
@@ -77,14 +67,13 @@ class Loader {
       vocabulary_ = read_vocab_txt(file_);
       files_.contents[kPlain] = join(vocabulary_.tokens, "\n") + "\n";
     } else if (kind_ == kSpiece) {
-      vocabulary_ = parse_spiece_model(files_.contents[kSpiece] = read_file(file_, kMaxFileBytes), file_);
+      vocabulary_ = parse_spiece_model(files_.contents[kSpiece] = read_file(file_, kMaxBytes), file_);
     } else {
-      vocabulary_ = parse_tokenizer_json(files_.contents[kJson] = read_text(file_, kMaxFileBytes), file_);
+      vocabulary_ = parse_tokenizer_json(files_.contents[kJson] = read_text(file_, kMaxBytes), file_);
       if (whole_folder && is_file(beside(kPlain))) {
         files_.contents[kPlain] = join(read_vocab_txt(beside(kPlain)).tokens, "\n") + "\n";
       }
-      if (whole_folder && is_file(beside(kSpiece)))
-        files_.contents[kSpiece] = read_file(beside(kSpiece), kMaxFileBytes);
+      if (whole_folder && is_file(beside(kSpiece))) files_.contents[kSpiece] = read_file(beside(kSpiece), kMaxBytes);
     }
     if (vocabulary_.tokens.empty()) reject("{} has no tokens. Copy it again", file_.string());
     stored_rules_ = vocabulary_.rules.describe();
@@ -93,167 +82,167 @@ class Loader {
   // A file named directly still takes its settings from its Hugging Face folder.
   void read_settings() {
     if (kind_ != kJson && file_.filename() != kind_) return;
-    config_ = read_beside(kConfig);
-    names_ = read_beside(kNames);
-    if (config_.contains("word_tokenizer_type")) {
-      files_.warnings.push_back(fmt::format(
-          "{} is for BertJapaneseTokenizer, but text is split here by BertTokenizer's rules, which give other ids. "
-          "Use pre-masked shards made with that tokenizer, or train a vocabulary with bert_data vocab",
-          beside(kConfig).string()));
-    }
-    const json listed = config_.value("added_tokens_decoder", json::object());
-    for (const auto& [id, token] : listed.items()) {
-      add_token(token.at("content"), json::parse(id), token.value("special", false), token.value("normalized", false));
-      if (token.value("single_word", false)) vocabulary_.obstacle = "it has an added token with single_word";
-    }
-    const json added = read_beside(kAdded);
-    for (const auto& [token, id] : added.items()) add_token(token, id, false, true);
-  }
-
-  // A tokenizer.json with steps of its own is run as it stands. For any other, the settings choose the steps.
-  void settle_pipeline(const CaseOptions& options) {
-    const TextRules& rules = vocabulary_.rules;
-    has_own_steps_ = kind_ == kJson && (!vocabulary_.unknown_step.empty() || vocabulary_.pipeline != rules.pipeline());
-    if (has_own_steps_ && !is_bert() && config_.value("tokenizer_class", json()).dump().starts_with("\"Albert")) {
-      has_own_steps_ = false;
-      files_.warnings.push_back(fmt::format(
-          "{} has other steps than ALBERT's, but {} names AlbertTokenizer, so ALBERT's are run, as in transformers. "
-          "To run the file's own, set tokenizer_class to PreTrainedTokenizerFast",
-          file_.string(), kConfig));
-    }
-    if (has_own_steps_ && vocabulary_.obstacle.empty()) vocabulary_.obstacle = vocabulary_.unknown_step;
-    if (!vocabulary_.obstacle.empty()) has_own_steps_ = false;
-    if (!has_own_steps_) {
-      settle_rules(options);
-      vocabulary_.pipeline = rules.pipeline();
-    } else if (options.lower_case.value_or(rules.lower_case) != rules.lower_case ||
-               options.strip_accents.value_or(rules.strip_accents) != rules.strip_accents) {
-      reject("{} has steps of its own, which leave text {}. Drop the options for case and accents, or edit the file",
-             file_.string(), rules.describe());
-    }
-  }
-
-  void settle_rules(const CaseOptions& options) {
-    TextRules& rules = vocabulary_.rules;
-    const bool is_stated = kind_ == kJson || files_.contents.contains(kConfig);
-    if (!is_stated && !options.lower_case && looks_cased(vocabulary_)) {
-      rules.lower_case = rules.strip_accents = !options.guess_case;
-      if (rules.lower_case) {
-        files_.warnings.push_back(
-            fmt::format("{} has capitals, but the text is lower-cased. Pass --cased to keep them", file_.string()));
-      }
-    }
-    if (const auto lower_case = flag("do_lower_case")) {
-      if (is_bert() && *lower_case != rules.lower_case) rules.strip_accents = *lower_case;
-      rules.lower_case = *lower_case;
-    }
-    rules.strip_accents = is_bert() ? flag("strip_accents").value_or(rules.strip_accents)
-                                    : !flag("keep_accents").value_or(!rules.strip_accents);
-    rules.isolate_cjk = flag("tokenize_chinese_chars").value_or(rules.isolate_cjk);
-    if (options.lower_case && *options.lower_case != rules.lower_case) {
-      rules.lower_case = *options.lower_case;
-      // In Hugging Face's BERT accents follow the case unless they are set. In its ALBERT they never do.
-      if (is_bert() && !flag("strip_accents")) rules.strip_accents = rules.lower_case;
-    }
-    rules.strip_accents = options.strip_accents.value_or(rules.strip_accents);
+    settings_ = TokenizerSettings::read(file_.parent_path(), files_.contents);
+    class_ = settings_.named_class();
+    settings_.extend(vocabulary_);
   }
 
   void find_special_tokens() {
-    for (const Role& role : kRoles) {
+    for (const SpecialRole& role : kSpecialRoles) {
       std::optional<int32_t>& id = vocabulary_.special.*role.id;
-      for (const std::string& name : {stated_name(role), std::string(role.bert_name), std::string(role.albert_name)}) {
+      const NamedToken stated = settings_.token_named(role.key);
+      for (const std::string& name : {stated.content, std::string(role.bert_name), std::string(role.albert_name)}) {
         if (!id && !name.empty()) id = vocabulary_.find(name);
       }
       if (!id && !is_bert()) id = append_piece(role.albert_name);
-      if (id && !vocabulary_.is_added(*id)) vocabulary_.added.push_back({*id});
+      if (id && !vocabulary_.is_added(*id)) vocabulary_.added.push_back({*id, true, stated.is_normalized});
     }
-    if (!vocabulary_.special.mask && !files_.contents.contains(kConfig)) {
+    SpecialIds& special = vocabulary_.special;
+    if (settings_.flag(kPadStandInKey) == true && special.pad == special.unk) special.pad.reset();
+    if (!special.mask && !settings_.has_config) {
       reject("{} has no [MASK] token. A BERT vocabulary has one token a line and nothing else", file_.string());
     }
-    if (appended_.empty()) return;
-    files_.warnings.push_back(
-        fmt::format("{} lacks special tokens, so these are appended: {}", file_.string(), join(appended_, ", ")));
+    if (!appended_.empty()) warn("{} lacks special tokens, so these are appended: {}", join(appended_, ", "));
   }
 
   // The heads need a special token at position 0, so a form for which the files state none gets BERT's.
   void settle_template() {
-    const SequenceTemplate& stated = vocabulary_.sequence_template;
-    const auto bert = SequenceTemplate::bert(vocabulary_.special.cls.value_or(0), vocabulary_.special.sep.value_or(0));
-    const auto parts = [&](SequenceForm form) { return (stated.special_count(form) > 0 ? stated : bert).parts(form); };
+    const SequenceTemplate stated = vocabulary_.sequence_template;
+    const auto parts = [&](SequenceForm form) {
+      return (stated.special_count(form) > 0 ? stated : bert_template()).parts(form);
+    };
     vocabulary_.sequence_template = {parts(SequenceForm::single), parts(SequenceForm::pair)};
-    has_own_template_ = vocabulary_.sequence_template != bert;
+    has_new_template_ = vocabulary_.sequence_template != stated;
+  }
+
+  // Decides whether the steps of a tokenizer.json are run, or those of BertTokenizer or AlbertTokenizer.
+  void choose_steps() {
+    const TokenizerClass fitting = is_bert() ? TokenizerClass::bert : TokenizerClass::albert;
+    const char* fitting_name = is_bert() ? "BERT" : "ALBERT";
+    has_own_steps_ =
+        kind_ == kJson && (!vocabulary_.unknown_step.empty() || vocabulary_.pipeline != vocabulary_.rules.pipeline());
+    // AlbertTokenizer keeps a file's template, and BertTokenizer does not.
+    const bool loses_template = is_bert() && vocabulary_.sequence_template != bert_template();
+    if (class_ == fitting && (has_own_steps_ || has_own_word_limit() || loses_template)) {
+      warn(
+          "{0} has other steps than {1}'s, but its tokenizer_class is {2}, so {1}'s are run, as in transformers. "
+          "To run the file's own, set tokenizer_class to PreTrainedTokenizerFast",
+          fitting_name, settings_.class_name);
+      has_own_steps_ = false;
+      has_new_steps_ = true;
+      vocabulary_.max_word_letters = Vocabulary().max_word_letters;
+      if (loses_template) vocabulary_.sequence_template = bert_template();
+    } else if (class_ != fitting && (class_ == TokenizerClass::bert || class_ == TokenizerClass::albert)) {
+      warn("{} is run as the {} tokenizer that it is, although its tokenizer_class is {}. Correct that key",
+           is_bert() ? "WordPiece" : "SentencePiece", settings_.class_name);
+    } else if (class_ == TokenizerClass::plain && kind_ != kJson) {
+      warn("{} is run with {}'s steps, although its tokenizer_class is {}. To run that, give its tokenizer.json",
+           fitting_name, settings_.class_name);
+    }
+    if (has_own_steps_ && vocabulary_.obstacle.empty()) vocabulary_.obstacle = vocabulary_.unknown_step;
+  }
+
+  // The one place that decides a tokenizer's case and accents.
+  void settle_rules(const CaseOptions& options) {
+    TextRules& rules = vocabulary_.rules;
+    if (has_own_steps_) {
+      const bool is_asked_otherwise = options.lower_case.value_or(rules.lower_case) != rules.lower_case ||
+                                      options.strip_accents.value_or(rules.strip_accents) != rules.strip_accents;
+      if (!is_asked_otherwise || !vocabulary_.obstacle.empty()) return;
+      reject("{} has steps of its own, which leave text {}. Drop the options for case and accents, or edit the file",
+             file_.string(), rules.describe());
+    }
+    if (kind_ != kJson && !settings_.flag("do_lower_case")) judge_case_by_tokens(options);
+    // The plain class ignores the settings, which are often left over from another tokenizer.
+    if (kind_ != kJson || class_ != TokenizerClass::plain) rules = settings_.applied_to(rules);
+    if (kind_ == kJson && class_ == (is_bert() ? TokenizerClass::bert : TokenizerClass::albert)) {
+      const std::string theirs = settings_.applied_to({.kind = rules.kind}).describe();
+      if (theirs != rules.describe()) {
+        warn(
+            "{} leaves text {}, and so does this program, but transformers would leave it {}. "
+            "State which is meant in {}",
+            rules.describe(), theirs, kConfig);
+      }
+    }
+    if (options.lower_case && *options.lower_case != rules.lower_case) {
+      rules.lower_case = *options.lower_case;
+      // In Hugging Face's BERT accents follow the case unless they are set. In its ALBERT they never do.
+      if (is_bert() && !settings_.flag("strip_accents")) rules.strip_accents = rules.lower_case;
+    }
+    rules.strip_accents = options.strip_accents.value_or(rules.strip_accents);
+    vocabulary_.pipeline = rules.pipeline();
+  }
+
+  void mark_other_special_tokens() {
+    for (const NamedToken& token : settings_.other_special_tokens()) {
+      const std::optional<int32_t> id = vocabulary_.find(token.content);
+      if (id && !vocabulary_.is_added(*id)) vocabulary_.added.push_back({*id, true, token.is_normalized});
+    }
   }
 
   // The user's files stay as they are wherever AutoTokenizer would then give our ids.
   void update_contents() {
-    const TextRules& rules = vocabulary_.rules;
-    const bool has_changed = !appended_.empty() || rules.describe() != stored_rules_;
-    // With a tokenizer.json, transformers needs neither sentencepiece nor protobuf.
-    if (kind_ == kSpiece || (kind_ == kJson && has_changed && vocabulary_.obstacle.empty())) {
-      files_.contents[kJson] = tokenizer_json(vocabulary_);
+    const bool has_changed = has_new_steps_ || !appended_.empty() || vocabulary_.rules.describe() != stored_rules_;
+    if (vocabulary_.obstacle.empty()) {
+      // With a tokenizer.json, transformers needs neither sentencepiece nor protobuf.
+      if (kind_ == kSpiece || (kind_ == kJson && has_changed)) {
+        files_.contents[kJson] = tokenizer_json(vocabulary_);
+      } else if (kind_ == kJson && has_new_template_) {
+        state_template(vocabulary_, files_);
+      }
     }
-    if (!vocabulary_.obstacle.empty() && files_.contents.contains(kConfig))
-      return;  // we cannot tell what it should say
-    json config = config_;
-    const auto state = [&](const char* key, const json& value, const json& by_default) {
-      const json& stated = config.contains(key) && !config[key].is_null() ? config[key] : by_default;
-      if (stated != value) config[key] = value;
-    };
-    if (!files_.contents.contains(kConfig)) {
-      config = {{"tokenizer_class", is_bert() ? "BertTokenizer" : "AlbertTokenizer"},
-                {"do_lower_case", rules.lower_case}};
+    const bool is_unusual = has_own_steps_ || has_own_word_limit() || class_ == TokenizerClass::plain ||
+                            !vocabulary_.obstacle.empty() || vocabulary_.sequence_template != bert_template();
+    state_settings(settings_, kind_ == kJson && is_unusual, files_);
+  }
+
+  // These come last, and the copied files give them no ids either, so that the copy has the same fingerprint.
+  void append_unnumbered_tokens() {
+    for (const NamedToken& token : settings_.other_special_tokens()) {
+      if (vocabulary_.find(token.content)) continue;
+      vocabulary_.added.push_back({narrow<int32_t>(vocabulary_.tokens.size()), true, token.is_normalized});
+      vocabulary_.tokens.push_back(token.content);
+      ++files_.unnumbered_count;
     }
-    state("do_lower_case", rules.lower_case, true);
-    if (is_bert()) {
-      state("strip_accents", rules.strip_accents, rules.lower_case);
-      state("tokenize_chinese_chars", rules.isolate_cjk, true);
-    } else {
-      state("keep_accents", !rules.strip_accents, false);
-    }
-    // AlbertTokenizer takes id 1 for unknown, and fails without a charsmap. The plain class follows tokenizer.json.
-    const bool needs_plain_class =
-        has_own_steps_ || has_own_template_ || (!is_bert() && (vocabulary_.special.unk != 1 || rules.charsmap.empty()));
-    if (needs_plain_class) {
-      config["tokenizer_class"] = "PreTrainedTokenizerFast";
-      config["model_input_names"] = {"input_ids", "token_type_ids", "attention_mask"};
-    }
-    for (const Role& role : kRoles) {
-      const std::optional<int32_t> id = vocabulary_.special.*role.id;
-      const char* usual = needs_plain_class ? "" : is_bert() ? role.bert_name : role.albert_name;
-      const std::string stated = stated_name(role);
-      if (id && vocabulary_.tokens[*id] != (stated.empty() ? usual : stated))
-        config[role.key] = vocabulary_.tokens[*id];
-    }
-    if (config != config_) files_.contents[kConfig] = config.dump(2) + "\n";
+  }
+
+  void warn_of_ignored_settings() {
+    const std::vector<std::string> keys = settings_.ignored_keys(vocabulary_);
+    if (keys.empty() || !vocabulary_.obstacle.empty()) return;
+    warn(
+        "{} is run without the {} of its {}, as in transformers 5. The slow tokenizers of transformers 4 give other "
+        "ids: if the model was made with one, list the words to keep whole in additional_special_tokens",
+        join(keys, " and "), kConfig);
   }
 
  private:
   bool is_bert() const { return vocabulary_.rules.kind == TokenizerKind::wordpiece; }
+  bool has_own_word_limit() const { return vocabulary_.max_word_letters != Vocabulary().max_word_letters; }
   Path beside(const char* name) const { return file_.parent_path() / name; }
 
-  json read_beside(const char* name) {
-    if (!is_file(beside(name))) return json::object();
-    return parse_json_object(files_.contents[name] = read_text(beside(name), kMaxFileBytes), beside(name));
+  SequenceTemplate bert_template() const {
+    return SequenceTemplate::bert(vocabulary_.special.cls.value_or(0), vocabulary_.special.sep.value_or(0));
   }
 
-  std::optional<bool> flag(const char* key) const {
-    if (!config_.contains(key) || config_[key].is_null()) return std::nullopt;
-    return config_[key].get<bool>();
+  // The format's first argument is the file.
+  template <class... Args>
+  void warn(fmt::format_string<std::string, Args...> format, Args&&... args) {
+    files_.warnings.push_back(fmt::format(format, file_.string(), std::forward<Args>(args)...));
   }
 
-  std::string stated_name(const Role& role) const {
-    for (const json* file : {&config_, &names_}) {
-      if (!file->contains(role.key) || (*file)[role.key].is_null()) continue;
-      const json& name = (*file)[role.key];
-      return name.is_object() ? name.at("content") : name;
+  // For files that do not state the case. A tokenizer_config.json that is silent means lower case to transformers.
+  void judge_case_by_tokens(const CaseOptions& options) {
+    const double share = share_with_capitals(vocabulary_);
+    if (share >= kCasedShare && !settings_.has_config) {
+      vocabulary_.rules.lower_case = vocabulary_.rules.strip_accents = false;
+    } else if (!options.lower_case) {
+      files_.has_stray_capitals = share > 0 && !settings_.has_config;
+      if (share < kDoubtfulShare) return;
+      warn(
+          "{} has capitals in {:.1f}% of its tokens, but the text is lower-cased. If it is a cased vocabulary, name it "
+          "{} and set do_lower_case to false in a {} beside it, or pass --cased to bert_data",
+          100 * share, kind_, kConfig);
     }
-    return "";
-  }
-
-  void add_token(const std::string& token, int64_t id, bool is_special, bool is_normalized) {
-    place_token(vocabulary_, token, id, file_.parent_path());
-    const auto index = static_cast<int32_t>(id);
-    if (!vocabulary_.is_added(index)) vocabulary_.added.push_back({index, is_special, is_normalized});
   }
 
   int32_t append_piece(const char* token) {
@@ -272,11 +261,12 @@ class Loader {
   std::string_view kind_;
   TokenizerFiles& files_;
   Vocabulary& vocabulary_ = files_.vocabulary;
+  TokenizerSettings settings_;
+  TokenizerClass class_ = TokenizerClass::unnamed;
   std::string stored_rules_;
   bool has_own_steps_ = false;     // other than those of BertTokenizer or AlbertTokenizer
-  bool has_own_template_ = false;  // likewise
-  json config_ = json::object();
-  json names_ = json::object();
+  bool has_new_steps_ = false;     // other than those that tokenizer.json lists
+  bool has_new_template_ = false;  // likewise
   std::vector<std::string> appended_;
 };
 
@@ -299,18 +289,30 @@ TokenizerFiles TokenizerFiles::load(const Path& path, const CaseOptions& options
     Loader loader(*file, files);
     loader.read_vocabulary(is_folder(path));
     loader.read_settings();
-    loader.settle_pipeline(options);
     loader.find_special_tokens();
     loader.settle_template();
+    loader.choose_steps();
+    loader.settle_rules(options);
+    loader.mark_other_special_tokens();
     loader.update_contents();
-  } catch (const json::exception& error) {
+    files.fingerprint = checksum_of(join(files.vocabulary.tokens, "\n"));
+    loader.append_unnumbered_tokens();
+    loader.warn_of_ignored_settings();
+  } catch (const nlohmann::json::exception& error) {
     reject("a settings file beside {} has a value of the wrong kind ({}). Save the tokenizer again with transformers",
            file->string(), error.what());
   }
   files.vocab_size = std::ssize(files.vocabulary.tokens);
   files.pad_token_id = files.vocabulary.special.pad;
-  files.fingerprint = checksum_of(join(files.vocabulary.tokens, "\n"));
   return files;
+}
+
+std::vector<std::string> TokenizerFiles::drop_unnumbered_tokens() {
+  vocab_size -= std::exchange(unnumbered_count, 0);
+  std::vector<std::string> dropped(vocabulary.tokens.begin() + vocab_size, vocabulary.tokens.end());
+  vocabulary.tokens.resize(vocab_size);
+  std::erase_if(vocabulary.added, [&](const AddedToken& token) { return token.id >= vocab_size; });
+  return dropped;
 }
 
 bool TokenizerFiles::owns(const Path& file) const {
@@ -322,14 +324,16 @@ bool TokenizerFiles::owns(const Path& file) const {
 
 void TokenizerFiles::require_runnable() const {
   if (!vocabulary.obstacle.empty()) {
-    reject("{} cannot be used on text: {}. Give its vocab.txt or spiece.model alone, if plain BERT or ALBERT will do",
-           path.string(), vocabulary.obstacle);
+    reject(
+        "{} cannot be used on text: {}. Train a vocabulary with bert_data vocab. If plain BERT or ALBERT will do, a "
+        "vocab.txt or a Unigram spiece.model can be copied to a folder of its own",
+        path.string(), vocabulary.obstacle);
   }
   require_special_tokens();
 }
 
 void TokenizerFiles::require_special_tokens() const {
-  for (const Role& role : kRoles) {
+  for (const SpecialRole& role : kSpecialRoles) {
     if (role.id == &SpecialIds::pad || vocabulary.special.*role.id) continue;
     reject("{} has no {} token. Add it on a line of its own, at the end", path.string(), role.bert_name);
   }

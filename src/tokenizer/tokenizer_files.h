@@ -16,8 +16,14 @@ namespace bert {
 struct CaseOptions {
   std::optional<bool> lower_case;
   std::optional<bool> strip_accents;  // follows a lower_case given here
-  // Where no file states the case: guess it from the tokens, or else lower-case as Hugging Face does.
-  bool guess_case = true;
+  bool guess_case = true;             // has no effect
+};
+
+// What transformers must know of a model, so that its tokenizer makes only sequences that the model takes.
+struct ModelLimits {
+  int64_t positions = 0;
+  int64_t trained_length = 0;  // the longest sequence of the run
+  int64_t type_count = 0;
 };
 
 struct TokenizerFiles {
@@ -34,11 +40,19 @@ struct TokenizerFiles {
   // The same, and also one that cannot encode text because of an obstacle.
   void require_runnable() const;
 
+  // Makes `contents` the files to put beside this model's weights.
+  void fit_to_model(const ModelLimits& model);
+  // For weights that have no rows for them. Returns their names.
+  std::vector<std::string> drop_unnumbered_tokens();
+
   Path path;
   Vocabulary vocabulary;
   int64_t vocab_size = 0;
+  // The last tokens may be special ones that the files name but give no id. They are numbered as in transformers.
+  int64_t unnumbered_count = 0;
   std::optional<int64_t> pad_token_id;
-  std::string fingerprint;                      // of the tokens and their ids
+  bool has_stray_capitals = false;              // no file states the case, and a few tokens have capitals
+  std::string fingerprint;                      // of the tokens that the files give ids
   std::map<std::string, std::string> contents;  // by name, the files of a folder that AutoTokenizer can load
   std::vector<std::string> warnings;
 };

@@ -90,10 +90,8 @@ def test_added_tokens_are_kept_whole(tmp_path, corpus, kind, added):
     )
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"model_type": "bpe", "user_defined_symbols": "(,-"}, {"normalization_rule_name": "identity"}]
-)
-def test_any_sentencepiece_model_serves(tmp_path, corpus, options):
+@pytest.mark.parametrize("options", [{}, {"user_defined_symbols": "(,-"}, {"normalization_rule_name": "identity"}])
+def test_any_unigram_model_serves(tmp_path, corpus, options):
     prefix = tmp_path / "own"
     sentencepiece.SentencePieceTrainer.train(
         input=corpus, model_prefix=prefix, vocab_size=700, minloglevel=2, num_threads=1, **options

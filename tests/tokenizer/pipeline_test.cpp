@@ -34,7 +34,8 @@ TEST(Pipelines, AUnigramFileRunsItsOwnStepsAndNotAlberts) {
 }
 
 TEST(Pipelines, AFolderThatNamesAlbertTokenizerRunsAlbertsWithAWarning) {
-  const Tokenizer albert = load_stages("{}", {}, R"({"tokenizer_class": "AlbertTokenizer"})");
+  const Tokenizer albert =
+      load_stages("{}", {}, R"({"tokenizer_class": "AlbertTokenizer", "do_lower_case": false, "keep_accents": true})");
   EXPECT_THAT(albert.encode("``"), ElementsAre(7, 8));
   EXPECT_THAT(albert.files().warnings, ElementsAre(HasSubstr("other steps than ALBERT's")));
 }

@@ -15,7 +15,6 @@
 namespace bert::testing {
 namespace {
 
-using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -179,20 +178,10 @@ TEST(Tokenizers, SpansPointIntoTheOriginalText) {
   EXPECT_EQ(tokenizer.files().pad_token_id, std::nullopt);
 }
 
-TEST(Tokenizers, ACasedVocabularyIsGuessedOrWarnedOf) {
+TEST(Tokenizers, OptionsWinOverTheCaseOfTheTokens) {
   const std::string vocabulary = "[UNK]\n[CLS]\n[SEP]\n[MASK]\nThe\nthe\n";
   EXPECT_THAT(load("vocab.txt", vocabulary).encode("The"), ElementsAre(4));
-  const Tokenizer lowering = load("vocab.txt", vocabulary, {.guess_case = false});
-  EXPECT_THAT(lowering.encode("The"), ElementsAre(5));
-  EXPECT_THAT(lowering.files().warnings, Contains(HasSubstr("--cased")));
-}
-
-TEST(Tokenizers, AJapaneseWordSplitterIsWarnedOf) {
-  const ScratchFolder folder;
-  folder.write("vocab.txt", "[UNK]\n[CLS]\n[SEP]\n[MASK]\n東京\n");
-  EXPECT_THAT(TokenizerFiles::load(folder.path).warnings, ElementsAre());
-  folder.write("tokenizer_config.json", R"({"word_tokenizer_type": "mecab"})");
-  EXPECT_THAT(TokenizerFiles::load(folder.path).warnings, ElementsAre(HasSubstr("BertJapaneseTokenizer")));
+  EXPECT_THAT(load("vocab.txt", vocabulary, {.lower_case = true}).encode("The"), ElementsAre(5));
 }
 
 TEST(Tokenizers, BrokenFilesAreNamed) {
