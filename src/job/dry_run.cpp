@@ -3,11 +3,14 @@
 #include <algorithm>
 
 #include "backend/cpu_backend.h"
+#include "config/run_folder.h"
 #include "core/log.h"
 #include "core/text.h"
 #include "io/file_search.h"
 #include "job/own_folder.h"
 #include "job/preflight.h"
+#include "job/start_point.h"
+#include "model/pretrained.h"
 #include "train/memory_plan.h"
 
 namespace bert {
@@ -50,6 +53,23 @@ PhasePlan plan_without_data(const Config& config, const PhaseConfig& phase, cons
   if (!phase.epochs) return PhasePlan::open(config, phase, workload.model, workload.open_generated);
   const std::shared_ptr<Task> task = workload.open_generated(phase);
   return {phase, workload.model, task, phase.schedule, {task->summary().limits, config.gradient_checkpointing}};
+}
+
+// Those that a run would load. Before its first checkpoint, a later phase can still be planned without any.
+void check_starting_weights(const Config& config, std::optional<int> only_phase, const ModelDefinition& model) {
+  std::optional<Path> weights = config.init_from;
+  const auto is_begun = [&](const PhaseConfig& phase) {
+    return !list_checkpoints(config.output_dir, phase.number).empty();
+  };
+  if (std::ranges::any_of(config.phases, is_begun)) {
+    const World alone(World::Mpi::leave_alone);
+    const StartPoint start = find_start_point(alone, config, only_phase);
+    if (start.phase > only_phase.value_or(narrow<int>(config.phases.size()))) return;  // the run is finished
+    weights = start.weights;
+  }
+  if (!weights) return;
+  config.model.require_shape_of(*weights);
+  check_pretrained(*weights, model);
 }
 
 WorkCounts mean_row(const SampleSource& data) {
@@ -105,7 +125,7 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
 
 void dry_run(const Config& config, const DryRunOptions& options, const Workload& workload) {
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
-  if (config.init_from && is_folder(*config.init_from)) config.model.require_shape_of(*config.init_from);
+  check_starting_weights(config, options.only_phase, workload.model);
   const PlannedMachine machine = PlannedMachine::choose(config, options.machine);
   std::vector<PhasePlan> plans;
   const bool is_generated = workload.open_generated && std::ranges::none_of(config.phases, has_any_data);

@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "core/json.h"
+#include "core/log.h"
+#include "core/progress.h"
+#include "core/text.h"
 #include "model/heads/heads.h"
 
 namespace bert {
@@ -64,6 +68,38 @@ std::vector<float> read_parameter(const StoredTensor& stored, const ParameterEnt
   return stored.read(entry.size());
 }
 
+bool is_all_zeros(const std::vector<float>& values) {
+  return std::ranges::all_of(values, [](float value) { return value == 0; });
+}
+
+// The values of a parameter from its stored copies, which must agree. Some published models are an exception: they have
+// the MLM head's bias under both its names, and one copy was never trained.
+std::vector<float> read_copies(const Path& folder, const std::vector<StoredTensor>& copies, const ParameterEntry& entry,
+                               const ModelSpec& spec, LoadReport& report) {
+  if (copies.empty()) {
+    reject("{} lacks the tensor {}. Only a whole head may be absent: save the model again with save_pretrained",
+           folder.string(), entry.name);
+  }
+  const StoredTensor* used = copies.data();
+  std::vector<float> values = read_parameter(*used, entry, spec, report);
+  for (const StoredTensor& copy : std::span(copies).subspan(1)) {
+    std::vector<float> others = read_parameter(copy, entry, spec, report);
+    if (others == values) continue;
+    if (entry.name != spec.heads.token_bias || !(is_all_zeros(values) || is_all_zeros(others))) {
+      reject("{}: {} and {} differ, but they are one tensor here. Remove one of them", folder.string(), used->name,
+             copy.name);
+    }
+    const StoredTensor* untrained = &copy;
+    if (is_all_zeros(values)) {
+      std::swap(used, untrained);
+      values = std::move(others);
+    }
+    log::warn("{}: {} is all zeros and was left out. The trained {} is used", folder.string(), untrained->name,
+              used->name);
+  }
+  return values;
+}
+
 // Whether a tensor that the table lacks shows that the folder holds another model, and not just another head.
 bool is_misfit(const std::string& name, const ModelDefinition& model) {
   const ModelSpec& spec = model.spec;
@@ -99,6 +135,16 @@ Contents sort_tensors(const Path& folder, const ModelDefinition& model, const Pa
   return contents;
 }
 
+// A classifier for labels that may all hold has the same shape as one that chooses among them.
+void warn_of_other_problem(const Path& folder, const Head& head) {
+  const nlohmann::json stored = read_json_object(folder / "config.json").value("problem_type", nlohmann::json());
+  if (head.problem_type().empty() || !stored.is_string() || stored == head.problem_type()) return;
+  log::warn(
+      "{} has the problem_type {}, but its classifier is used here for {}. Score it with transformers, or train it "
+      "for this task",
+      folder.string(), printable(stored.get<std::string>()), head.problem_type());
+}
+
 }  // namespace
 
 std::vector<StoredTensor> stored_tensors(const Path& folder) {
@@ -114,6 +160,7 @@ std::set<ModelPart> stored_parts(const Path& folder, const ModelDefinition& mode
 LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed) {
   const ParameterTable& table = parameters.table();
   auto [copies, present, ignored] = sort_tensors(folder, parameters.model(), table);
+  if (present.contains(ModelPart::task_head)) warn_of_other_problem(folder, *parameters.model().head);
   LoadReport report{.ignored = std::move(ignored)};
   for (const ParameterEntry& entry : table.entries()) {
     if (!present.contains(entry.part)) {
@@ -121,20 +168,21 @@ LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters,
       parameters.initialize(entry, seed);
       continue;
     }
-    const std::vector<StoredTensor>& stored = copies[entry.name];
-    if (stored.empty()) {
-      reject("{} lacks the tensor {}. Only a whole head may be absent: save the model again with save_pretrained",
-             folder.string(), entry.name);
-    }
-    const std::vector<float> values = read_parameter(stored[0], entry, parameters.spec(), report);
-    for (size_t i = 1; i < stored.size(); ++i) {
-      if (read_parameter(stored[i], entry, parameters.spec(), report) == values) continue;
-      reject("{}: {} and {} differ, but they are one tensor here. Remove one of them", folder.string(), stored[0].name,
-             stored[i].name);
-    }
+    const std::vector<float> values = read_copies(folder, copies[entry.name], entry, parameters.spec(), report);
     parameters.backend().upload(entry.in(parameters.flat().master), values.data());
   }
   return report;
+}
+
+void check_pretrained(const Path& folder, const ModelDefinition& model) {
+  const ParameterTable table(model);
+  Contents contents = sort_tensors(folder, model, table);
+  LoadReport unused;
+  for (const ParameterEntry& entry : table.entries()) {
+    if (contents.parts.contains(entry.part))
+      read_copies(folder, contents.copies[entry.name], entry, model.spec, unused);
+    progress::tick();
+  }
 }
 
 std::vector<TensorToSave> named_tensors(const ParameterTable& table, const Tensor& flat, const std::string& prefix) {

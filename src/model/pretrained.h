@@ -22,6 +22,8 @@ std::set<ModelPart> stored_parts(const Path& folder, const ModelDefinition& mode
 
 // Fills the master weights. Only whole heads may be absent, and those are initialised from `seed`.
 LoadReport load_pretrained(const Path& folder, const ParameterStore& parameters, uint64_t seed);
+// Reads the weights and keeps none. It refuses whatever load_pretrained would.
+void check_pretrained(const Path& folder, const ModelDefinition& model);
 
 // One named view per parameter of a flat buffer, such as the weights or a moment.
 std::vector<TensorToSave> named_tensors(const ParameterTable& table, const Tensor& flat,
