@@ -129,7 +129,7 @@ int main(int argc, char** argv) {
     command = app.get_subcommands()[0]->get_name();
     if (std::isnan(arguments.encode.holdout_share))
       bert::reject("--holdout is not a number. Give a share, such as 0.01");
-    bert::JobSetup setup{.needs_mpi_alone = false};
+    bert::JobSetup setup{.needs_mpi_alone = false, .prints_result = command == "tokenize" || command == "inspect"};
     // Standard input and SentencePiece's trainer may be silent for any time.
     if (command != "encode") setup.timeout_seconds = 1e9;
     return setup;

@@ -1,6 +1,7 @@
 #include "apps/program.h"
 #include "core/json.h"
 #include "core/log.h"
+#include "core/standard_streams.h"
 #include "core/text.h"
 #include "tasks/model_info.h"
 #include "tasks/model_use.h"
@@ -21,7 +22,7 @@ void print_scores(const World& world, const Config& config) {
   for (const auto& [name, value] : evaluate_model(world, config)) {
     scores[name] = name == "sequences" || name == "masked_tokens" ? Json(static_cast<int64_t>(value)) : Json(value);
   }
-  if (world.is_root()) fmt::print("{}", json_document(scores));
+  if (world.is_root()) print_text(json_document(scores));
 }
 
 void print_guesses(const World& world, const Config& config, const Arguments& arguments) {
@@ -36,7 +37,7 @@ void print_guesses(const World& world, const Config& config, const Arguments& ar
       text += fmt::format("{:.6f}  {}\n", guess.probability, printable(guess.token));
     }
   }
-  if (world.is_root()) fmt::print("{}", arguments.as_json ? json_document(json) : text);
+  if (world.is_root()) print_text(arguments.as_json ? json_document(json) : text);
 }
 
 }  // namespace
@@ -75,6 +76,6 @@ int main(int argc, char** argv) {
     for (const std::string& warning : config.warnings) bert::log::warn("{}", warning);
     if (evaluate->parsed()) bert::print_scores(world, config);
     if (fill_mask->parsed()) bert::print_guesses(world, config, arguments);
-    if (info->parsed()) world.on_root([&] { fmt::print("{}", bert::describe_model(arguments.model)); });
+    if (info->parsed()) world.on_root([&] { bert::print_text(bert::describe_model(arguments.model)); });
   });
 }

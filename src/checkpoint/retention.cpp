@@ -7,6 +7,7 @@
 #include "core/folders.h"
 #include "core/json.h"
 #include "core/log.h"
+#include "core/optional_reads.h"
 #include "device/tuning/record.h"
 
 namespace bert {
@@ -24,12 +25,8 @@ std::vector<OwnCheckpoint> own_checkpoints(const Path& output_dir, int phase, in
   std::vector<OwnCheckpoint> ours;
   for (const CheckpointFolder& folder : list_checkpoints(output_dir, phase)) {
     if (folder.step > last_step || is_link(folder.path)) continue;
-    try {
-      TrainerState state = TrainerState::read(folder.path);
-      if (state.phase == phase && state.step == folder.step) ours.push_back({folder.path, std::move(state)});
-    } catch (const Error& error) {
-      if (error.status() != ExitStatus::bad_input) throw;
-    }
+    const auto state = unless_bad_input([&] { return std::optional(TrainerState::read(folder.path)); });
+    if (state && state->phase == phase && state->step == folder.step) ours.push_back({folder.path, *state});
   }
   return ours;
 }

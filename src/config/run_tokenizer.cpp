@@ -4,6 +4,8 @@
 #include <ranges>
 
 #include "config/run_folder.h"
+#include "core/folders.h"
+#include "core/optional_reads.h"
 #include "core/text.h"
 #include "data/token_shard.h"
 #include "io/file_search.h"
@@ -11,17 +13,6 @@
 
 namespace bert {
 namespace {
-
-// For a look at files that the run checks later: what is wrong with them is reported then.
-template <class Read>
-std::invoke_result_t<Read> unless_bad_input(const Read& read) {
-  try {
-    return read();
-  } catch (const Error& error) {
-    if (error.status() != ExitStatus::bad_input) throw;
-    return std::nullopt;
-  }
-}
 
 // What `read` finds in the newest of the run's checkpoints for which it finds anything.
 template <class Read>
@@ -50,11 +41,9 @@ struct EarlierUse {
 std::optional<EarlierUse> use_in_shards(const Path& pattern) {
   for (Path path : matches_of(pattern, "")) {
     if (is_folder(path)) {
-      const std::filesystem::directory_iterator entries(path,
-                                                        std::filesystem::directory_options::skip_permission_denied);
-      const auto shard =
-          std::ranges::find(entries, ".hdf5", [](const auto& entry) { return entry.path().extension(); });
-      if (shard != std::filesystem::end(entries)) path = shard->path();
+      const std::vector<Path> entries = list_folder(path);
+      const auto shard = std::ranges::find(entries, ".hdf5", &Path::extension);
+      if (shard != entries.end()) path = *shard;
     }
     if (path.extension() != ".hdf5") continue;
     const Hdf5File file(path);

@@ -30,7 +30,7 @@ struct TokenizerChoice {
   TokenizerFiles load() const;
 
   Path path;
-  CaseOptions options{.guess_case = false};
+  CaseOptions options;
 };
 
 struct VocabOptions {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/standard_streams.h"
 #include "core/text.h"
 #include "corpus/commands.h"
 #include "corpus/sample_statistics.h"
@@ -75,39 +76,39 @@ class Survey {
       total += shard.header.total();
       bytes += shard.header.file_bytes;
     }
-    fmt::print("layout: {}\nfiles: {}, {}\n", name_of(layout_), shards_.size(), format_bytes(bytes));
+    print_text(fmt::format("layout: {}\nfiles: {}, {}\n", name_of(layout_), shards_.size(), format_bytes(bytes)));
     const bool is_text = layout_ == ShardLayout::tokens;
     if (is_text) {
       const TokenizerStamp& stamp = shards_[0].header.stamp;
-      fmt::print("format version: {}\ntokenizer: {}; {}\n", kTokenShardVersion, printable(stamp.fingerprint),
-                 printable(stamp.rules));
-      fmt::print("documents: {}, of which {} have one sentence\nsentences: {}\ntokens: {}\n", total.rows,
-                 total.one_sentence_documents, total.sequences, total.tokens);
-      fmt::print("document lengths: {}sentence lengths: {}", document_lengths_.render(), sentence_lengths_.render());
+      print_text(fmt::format("format version: {}\ntokenizer: {}; {}\n", kTokenShardVersion,
+                             printable(stamp.fingerprint), printable(stamp.rules)));
+      print_text(fmt::format("documents: {}, of which {} have one sentence\nsentences: {}\ntokens: {}\n", total.rows,
+                             total.one_sentence_documents, total.sequences, total.tokens));
+      print_text(fmt::format("document lengths: {}sentence lengths: {}", document_lengths_.render(),
+                             sentence_lengths_.render()));
     } else {
-      fmt::print("rows: {}\nsequences: {}\n", total.rows, total.sequences);
+      print_text(fmt::format("rows: {}\nsequences: {}\n", total.rows, total.sequences));
     }
     const char* units = is_text ? "sentences" : "sequences";
-    fmt::print("[UNK]: {}\nduplicates: {:.1f}% of the {}\n",
-               tokenizer_ != nullptr ? fmt::format("{:.2f}% of the tokens", 100 * quality_.unknown_share())
-                                     : "not known without --tokenizer",
-               100 * quality_.duplicate_share(), units);
+    print_text(fmt::format("[UNK]: {}\nduplicates: {:.1f}% of the {}\n",
+                           tokenizer_ != nullptr ? fmt::format("{:.2f}% of the tokens", 100 * quality_.unknown_share())
+                                                 : "not known without --tokenizer",
+                           100 * quality_.duplicate_share(), units));
     if (mask_rules_) {
       int64_t samples = 0;
       for (const Shard& shard : shards_) {
         for (const BlockCounts& block : shard.header.blocks)
           samples += samples_in(block, options_.task, options_.sequence_length, mask_rules_->sequence_template);
       }
-      fmt::print("sequences: {} an epoch at sequence_length {}\n", samples, options_.sequence_length);
+      print_text(fmt::format("sequences: {} an epoch at sequence_length {}\n", samples, options_.sequence_length));
     }
     if (mask_rules_ || !is_text) {
       const bool has_labels =
           is_text ? options_.task != SentenceTask::none : is_premasked(layout_) && limits_.sentence_task;
-      fmt::print("{}", statistics_.render(tokenizer_ != nullptr ? std::optional(tokenizer_->mask_id()) : std::nullopt,
-                                          has_labels));
+      print_text(
+          statistics_.render(tokenizer_ != nullptr ? std::optional(tokenizer_->mask_id()) : std::nullopt, has_labels));
     }
-    for (const std::string& sample : shown_) fmt::print("sample: {}\n", printable(sample));
-    std::fflush(stdout);
+    for (const std::string& sample : shown_) print_text(fmt::format("sample: {}\n", printable(sample)));
     quality_.warn(units);
   }
 
@@ -183,8 +184,12 @@ void run_inspect(const World& world, TokenizerChoice choice, const InspectOption
   const std::vector<Path> paths = find_shards({{options.path}, DataSource::Use::inspection, "PATH"});
   const Path beside = paths[0].parent_path() / kTokenizerFolder;
   if (choice.path.empty() && TokenizerFiles::exists_in(beside)) choice.path = beside;
-  choice.options.guess_case = true;
-  const auto tokenizer = choice.path.empty() ? nullptr : std::make_unique<const Tokenizer>(choice.load());
+  std::unique_ptr<const Tokenizer> tokenizer;
+  if (!choice.path.empty()) {
+    TokenizerFiles files = choice.load();
+    files.vocabulary.obstacle.clear();  // ids are only decoded here
+    tokenizer = std::make_unique<const Tokenizer>(std::move(files));
+  }
   RowLimits limits{
       .vocab_size = tokenizer ? tokenizer->size() : int64_t{1} << 31, .type_vocab_size = 256, .length = 1 << 20};
 
@@ -210,9 +215,9 @@ void run_inspect(const World& world, TokenizerChoice choice, const InspectOption
     survey.read(world, faults);
     survey.print();
   }
-  fmt::print("faults: {}\n", faults.size());
-  for (size_t i = 0; i < std::min(faults.size(), kShownFaults); ++i) fmt::print("  {}\n", printable(faults[i]));
-  std::fflush(stdout);
+  print_text(fmt::format("faults: {}\n", faults.size()));
+  for (size_t i = 0; i < std::min(faults.size(), kShownFaults); ++i)
+    print_text(fmt::format("  {}\n", printable(faults[i])));
   if (!faults.empty()) reject("{}", faults[0]);
 }
 

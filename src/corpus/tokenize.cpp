@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "core/errors.h"
+#include "core/standard_streams.h"
 #include "corpus/commands.h"
 #include "corpus/text/input_report.h"
 #include "corpus/text/stand_ins.h"
@@ -34,9 +35,7 @@ void run_tokenize(const TokenizerChoice& choice, const Path& file) {
       }
       text += '\n';
     }
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-      fail("cannot write the ids to standard output. Check the free space and quota where it goes");
-    }
+    print_text(text);
   }
   report.log();
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/errors.h"
+#include "core/optional_reads.h"
 #include "core/tensor.h"
 #include "data/row_shard.h"
 #include "data/token_shard.h"
@@ -33,13 +33,10 @@ BlockCounts ShardHeader::total() const {
 int64_t RowLimits::ragged_predictions() const { return std::max<int64_t>(32, ceil_div(length, 6)); }
 
 bool holds_other_data(const Path& path) {
-  try {
+  return unless_bad_input([&] {
     const Hdf5File file(path);
     return !is_token_shard(file) && !is_row_shard(file);
-  } catch (const Error& error) {
-    if (error.status() != ExitStatus::bad_input) throw;
-    return false;
-  }
+  });
 }
 
 ShardHeader read_shard_header(const Path& path, const RowLimits& limits) {

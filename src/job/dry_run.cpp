@@ -5,6 +5,7 @@
 #include "backend/cpu_backend.h"
 #include "config/run_folder.h"
 #include "core/log.h"
+#include "core/optional_reads.h"
 #include "core/text.h"
 #include "io/file_search.h"
 #include "job/own_folder.h"
@@ -17,12 +18,7 @@ namespace bert {
 namespace {
 
 bool has_match(const Path& pattern) {
-  try {
-    return !matches_of(pattern, "").empty();
-  } catch (const Error& error) {
-    if (error.status() != ExitStatus::bad_input) throw;
-    return false;
-  }
+  return unless_bad_input([&] { return !matches_of(pattern, "").empty(); });
 }
 
 bool has_any_data(const PhaseConfig& phase) {
@@ -58,10 +54,7 @@ PhasePlan plan_without_data(const Config& config, const PhaseConfig& phase, cons
 // Those that a run would load. Before its first checkpoint, a later phase can still be planned without any.
 void check_starting_weights(const Config& config, std::optional<int> only_phase, const ModelDefinition& model) {
   std::optional<Path> weights = config.init_from;
-  const auto is_begun = [&](const PhaseConfig& phase) {
-    return !list_checkpoints(config.output_dir, phase.number).empty();
-  };
-  if (std::ranges::any_of(config.phases, is_begun)) {
+  if (has_checkpoints(config)) {
     const World alone(World::Mpi::leave_alone);
     const StartPoint start = find_start_point(alone, config, only_phase);
     if (start.phase > only_phase.value_or(narrow<int>(config.phases.size()))) return;  // the run is finished

@@ -9,6 +9,7 @@
 #include "core/folders.h"
 #include "core/json.h"
 #include "core/log.h"
+#include "core/optional_reads.h"
 #include "core/periodic.h"
 
 namespace bert {
@@ -21,13 +22,8 @@ constexpr double kStaleSeconds = 30;
 
 // Empty if the file has gone, or is another user's. Opening it also makes NFS fetch its time afresh.
 std::string first_line_of(const Path& path) {
-  try {
-    const std::string text = read_file(path, 1 << 20);
-    return text.substr(0, text.find('\n'));
-  } catch (const Error& error) {
-    if (error.status() != ExitStatus::bad_input) throw;
-    return "";
-  }
+  const std::string text = unless_bad_input([&] { return read_file(path, 1 << 20); });
+  return text.substr(0, text.find('\n'));
 }
 
 std::optional<fs::file_time_type> last_touch_of(const Path& path) {

@@ -1,15 +1,13 @@
 #include "tasks/earlier_run.h"
 
+#include "core/optional_reads.h"
+
 namespace bert {
 
 std::optional<TrainerState> latest_state(const Config& config) {
   const std::vector<CheckpointFolder> folders = list_checkpoints(config.output_dir, 1);
   for (auto folder = folders.rbegin(); folder != folders.rend() && folder->step > 0; ++folder) {
-    try {
-      return TrainerState::read(folder->path);
-    } catch (const Error& error) {
-      if (error.status() != ExitStatus::bad_input) throw;
-    }
+    if (auto state = unless_bad_input([&] { return std::optional(TrainerState::read(folder->path)); })) return state;
   }
   return std::nullopt;
 }

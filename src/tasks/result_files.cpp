@@ -4,6 +4,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "core/folders.h"
+#include "core/optional_reads.h"
 
 namespace bert {
 namespace {
@@ -16,12 +17,7 @@ std::string name_in_model(const Path& file) { return "model/" + file.filename().
 
 // Empty for a folder that is no checkpoint of ours.
 std::string weights_checksum_in(const Path& checkpoint) {
-  try {
-    return TrainerState::read(checkpoint).checksums[kWeightsFile];
-  } catch (const Error& error) {
-    if (error.status() != ExitStatus::bad_input) throw;
-    return "";
-  }
+  return unless_bad_input([&]() -> std::string { return TrainerState::read(checkpoint).checksums[kWeightsFile]; });
 }
 
 }  // namespace

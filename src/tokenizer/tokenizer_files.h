@@ -16,7 +16,6 @@ namespace bert {
 struct CaseOptions {
   std::optional<bool> lower_case;
   std::optional<bool> strip_accents;  // follows a lower_case given here
-  bool guess_case = true;             // has no effect
 };
 
 // What transformers must know of a model, so that its tokenizer makes only sequences that the model takes.
