@@ -6,6 +6,7 @@
 #include "core/errors.h"
 #include "core/folders.h"
 #include "core/json.h"
+#include "core/log.h"
 
 namespace bert {
 namespace {
@@ -99,15 +100,13 @@ Path clear_aside_path(const Path& folder) {
 }
 
 void discard(const Path& aside) {
-  // Entry by entry, since remove_all() gives up at the first that stays.
   std::error_code ignored;
-  std::vector<Path> entries;
-  if (fs::is_directory(fs::symlink_status(aside, ignored))) {
-    for (fs::directory_iterator entry(aside, ignored), end; entry != end; entry.increment(ignored)) {
-      entries.push_back(entry->path());
-    }
+  try {
+    // File by file, since remove_all() gives up at the first that stays.
+    for (const Path& file : is_link(aside) ? std::vector<Path>() : list_folder(aside)) fs::remove(file, ignored);
+  } catch (const Error& error) {
+    log::warn("{} stays until the next start ({})", aside.string(), error.what());
   }
-  for (const Path& entry : entries) fs::remove_all(entry, ignored);
   fs::remove(aside, ignored);
 }
 

@@ -1,5 +1,6 @@
 #include "data/hdf5_library.h"
 
+#include <cerrno>
 #include <cstdlib>
 #include <string_view>
 
@@ -15,7 +16,9 @@ namespace {
 }  // namespace
 
 herr_t note_storage_errno(hid_t stack, void* number) {
-  // HDF5 keeps a system call's errno only in its text. The words around it differ between versions.
+  // A damaged file can ask for any amount of memory, so a lack of that is no sign.
+  if (is_storage_errno(errno) && errno != ENOMEM) *static_cast<int*>(number) = errno;
+  // HDF5's clean-up may have changed errno, but most of its messages quote it. The other words differ between versions.
   const auto look = [](unsigned /*depth*/, const H5E_error2_t* error, void* found) -> herr_t {
     constexpr std::string_view kMark = "errno = ";
     const std::string_view text = error->desc != nullptr ? error->desc : "";

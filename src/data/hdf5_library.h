@@ -4,6 +4,7 @@
 #include <hdf5.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -19,6 +20,7 @@ class LibraryLock {
   LibraryLock() : lock_(mutex()) {
     H5dont_atexit();  // its clean-up can crash on a file that a full disk kept from closing
     H5Eset_auto2(H5E_DEFAULT, note_storage_errno, &storage_errno_);
+    errno = 0;
   }
   LibraryLock(const LibraryLock&) = delete;
   LibraryLock& operator=(const LibraryLock&) = delete;

@@ -5,15 +5,23 @@ import os
 import re
 import shutil
 import signal
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from jobs import BUILD, SAMPLE, Job, assert_same_run, contents, fault, run_command, small_config
+from jobs import BUILD, MPI_FOLDER, SAMPLE, Job, assert_same_run, contents, fault, run_command, small_config
 from shards import random_rows, write_shard
 
 READS = "open read pread stat readdir"
+
+
+class LoneJob(Job):
+    """It may start while others end, so Open MPI needs a folder for it alone."""
+
+    def variables(self, environment):
+        return super().variables(environment) | {"OMPI_MCA_orte_tmpdir_base": tempfile.mkdtemp(dir=MPI_FOLDER.name)}
 
 
 class Interrupted:
@@ -37,7 +45,7 @@ class Interrupted:
         self.killed.run(status=-signal.SIGKILL, environment=kill)
 
     def copy(self, name):
-        job = Job(self.folder / name, self.config)
+        job = LoneJob(self.folder / name, self.config)
         shutil.copytree(self.killed.output, job.output)
         return job
 
