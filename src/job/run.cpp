@@ -190,6 +190,7 @@ class Run {
 
   void train() {
     world_.on_root([&] {
+      for (const PhasePlan& plan : plans_) plan.task->claim_results();
       if (!tuning_.empty()) replace_file(config_.output_dir / TuningRecord::kFileName, tuning_);
     });
     Saver saver(world_, config_, **replica_, tuning_, spare_host_bytes_);

@@ -86,7 +86,7 @@ Workload Finetuning::open(const World& world) const {
   });
   // Each rank reads the files for itself, and with them the run's latest checkpoint.
   const std::string own = task->summary().fingerprint + join(task->model().head->labels(), "\n");
-  const std::string on_root = world.from_root([&]() -> std::string { return own; });
+  const std::string on_root = world.from_root([&] { return std::string(own); });
   world.together([&] {
     if (own == on_root) return;
     reject("train_data gives other examples or labels than on rank 0. Give every host the same data and output_dir");

@@ -47,10 +47,6 @@ Samples FinetuningTask::read_block(int64_t block, uint64_t /*epoch_key*/) const 
   return samples;
 }
 
-void FinetuningTask::prepare_evaluation(const World& world, const MicroBatchRules& /*rules*/) {
-  world.on_root([&] { result_files_.claim(); });
-}
-
 std::optional<NamedValues> FinetuningTask::evaluate(Evaluator& evaluator, bool is_last) {
   const auto scores = evaluator.predict(held_out_);
   if (!scores) return std::nullopt;

@@ -17,7 +17,7 @@ class FinetuningTask : public Task, private BlockSource {
   const ModelDefinition& model() const { return definition_; }
   const SampleSource& training_data() const override { return *this; }
   void require_room_for_results() const override { result_files_.require_room(); }
-  void prepare_evaluation(const World& world, const MicroBatchRules& rules) override;
+  void claim_results() const override { result_files_.claim(); }
   std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) override;
 
  protected:

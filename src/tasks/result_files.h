@@ -20,7 +20,7 @@ class ResultFiles {
 
   // Refuses if anything else has one of the names, or if the results would replace the run's own input.
   void require_room() const;
-  // Before training, which may prune the checkpoint that vouches for the files of an earlier release.
+  // Records the files of an earlier release, while status.json and the checkpoints still vouch for them.
   void claim() const;
   // Replaces all the earlier results. With null predictions only the model is written, and the earlier predictions and
   // scores are removed, since they are another model's.

@@ -27,6 +27,8 @@ class Task {
 
   // Refuses a launch whose results would replace files of the user's. Rank 0 calls it before anything is written.
   virtual void require_room_for_results() const {}
+  // Rank 0 calls it next, with the lease held and before any other file of the folder changes.
+  virtual void claim_results() const {}
 
   // All ranks call these two. The first comes before the phase's first step.
   virtual void prepare_evaluation(const World& /*world*/, const MicroBatchRules& /*rules*/) {}

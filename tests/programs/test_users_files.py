@@ -166,6 +166,15 @@ def test_scoring_in_a_finished_folder_gives_predictions_to_match(tuning, tmp_pat
     assert "holds a run with other weights" in tuning.error(*scoring, f"init_from={other.output / 'model'}")
 
 
+def test_scoring_again_replaces_the_results_of_an_earlier_release(tuning, tmp_path):
+    tuning.run()
+    scoring = Job(tmp_path / "scoring", tuning.config | {"init_from": str(tuning.output / "model")})
+    scoring.run("epochs=0")
+    (scoring.output / "written.json").unlink()
+    scoring.run("epochs=0", f"eval_data={tmp_path / 'three.tsv'}")
+    assert len(scoring.written("predictions.json")) == 3
+
+
 def test_a_run_shortened_to_a_step_already_taken_writes_its_results(tuning):
     tuning.run("steps=9", "--stop-after", 3)
     tuning.run("--accept-changes")
