@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from jobs import SAMPLE, Job, contents, fault, small_config
+from jobs import SAMPLE, Job, contents, fault, run_command, small_config
 
 
 @pytest.fixture
@@ -65,6 +65,14 @@ def test_another_programs_file_is_not_written_over(job, name):
 @pytest.mark.parametrize("value", ["", " ", "''"])
 def test_an_empty_output_dir_is_refused(job, value):
     assert "output_dir is empty" in job.error(f"output_dir={value}", "--print-output-dir")
+
+
+def test_an_output_dir_left_blank_in_the_file_is_refused(job):
+    command = job.command("--print-output-dir")
+    config = job.folder / "run.yaml"
+    config.write_text(config.read_text().replace(str(job.output), ""))
+    assert "output_dir is empty" in run_command(command, status=2)
+    assert run_command([*command, "output_dir=null"]) == "runs/bert-large-pretraining\n"
 
 
 def test_another_empty_override_is_warned_of(job):
