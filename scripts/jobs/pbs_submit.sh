@@ -108,6 +108,29 @@ present_resources() {
   done < <({ split_options "$(directives)" && printf 'l %s\n' "${RESOURCES[@]}"; } | sed -n 's/^l \(.\)/\1/p' | tac)
 }
 
+# For a job that came through a portal or a library, and so has no command line. Prints options that give its attributes.
+implied_command_line() {
+  local name value select asked
+  # The queue that it was submitted to: the one that it runs in may take no submissions.
+  [[ -z ${PBS_O_QUEUE:-} ]] || echo "-q $PBS_O_QUEUE"
+  job_attribute project | sed '/^_pbs_project_default$/d; s/^/-P /'
+  for name in group_list umask sandbox; do job_attribute $name | sed "s/^/-W $name=/"; done
+
+  # PBS Pro makes select from nodes or ncpus, and sums select's chunks. Only one of those forms may be asked for.
+  select=$(job_attribute Resource_List.select) asked=$(split_options "$(directives)")
+  local derived='nodect|neednodes'
+  if [[ -n $select && (-n $(job_attribute Resource_List.nodes) || $asked != *"l select="* && $asked == *"l ncpus="*) ]]; then
+    derived+='|select|place'
+    [[ -z $(job_attribute Resource_List.nodes) ]] || derived+='|ncpus|ngpus|mpiprocs'
+  elif [[ -n $select ]]; then
+    derived+="|ncpus|ngpus|mem|vmem|mpiprocs$(grep -oE ':\w+=' <<<"$select" | tr -d '=\n' | tr : '|')"
+  fi
+  while read -r name _ value; do
+    [[ $value != *[,\ ]* || $value == [\"\']* ]] || value=\"$value\"
+    [[ $name =~ ^($derived)$ ]] || echo "-l $name=$value"
+  done < <(sed -n 's/^ *Resource_List\.//p' <<<"$JOB_DESCRIPTION")
+}
+
 # submit_with RESOURCE...
 submit_with() {
   local item names=("${ASSIGNMENTS[@]%%=*}") command=(qsub "${OPTIONS[@]}")
@@ -118,7 +141,7 @@ submit_with() {
 }
 
 submit_again() {
-  local name names typed present
+  local name names typed present is_implied=0
   export BERT_STORAGE_FAULTS=$STORAGE_FAULTS
   mapfile -t names < <(passed_variables | sort -u)
   escape_variables "${names[@]}"
@@ -127,10 +150,17 @@ submit_again() {
   for name in "${names[@]}"; do
     [[ ${!name} != *" -"* ]] || typed=${typed//"${!name}"/}
   done
+  [[ -n $typed ]] || typed=$(implied_command_line | tr '\n' ' ') is_implied=1
   gather_options "$typed"
   ((STORAGE_FAULTS == 0)) || OPTIONS+=(-a "$(date -d "+$STORAGE_PAUSE_MINUTES minutes" +%Y%m%d%H%M)")
   mapfile -t present < <(present_resources)
   submit_with "${present[@]}" && return
-  echo "qsub failed. A hook may have changed those resources, so they are now asked for as they were first given."
+  if ((is_implied)); then
+    echo "qsub failed. Some of those resources may be the site's to set, so only the usual ones are now asked for."
+    mapfile -t RESOURCES < <(printf '%s\n' "${RESOURCES[@]}" |
+      grep -E '^(select|place|nodes|ncpus|ngpus|mem|walltime|filesystems|storage)=')
+  else
+    echo "qsub failed. A hook may have changed those resources, so they are now asked for as they were first given."
+  fi
   submit_with "${RESOURCES[@]}"
 }

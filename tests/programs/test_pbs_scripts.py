@@ -48,6 +48,29 @@ def test_each_job_asks_for_what_the_first_did_and_waits_for_the_last(tmp_path, s
         assert ("A hook may" in pbs.log) == (site == "rewriting")
 
 
+@pytest.mark.parametrize(
+    ("site", "directives", "options"),
+    [
+        ("polaris", None, ["-A", "one", "-l", "select=30:system=polaris,walltime=6:00:00"]),
+        (
+            "plain",
+            None,
+            ["-Pdeep", "-q", "gpu", "-W", "group_list=ml,hpc", "-l", 'note="a, b"', "-l", "select=3:mem=2gb"],
+        ),
+        ("plain", "#PBS -l nodes=2:ppn=4", ["-l", "nodes=3:ppn=2"]),
+        ("projects", "#PBS -l ncpus=48,ngpus=4", ["-P", "a56", "-l", "storage=gdata/a56,ncpus=96,mem=90gb"]),
+        ("torque", "#PBS -l nodes=2:ppn=4:gpus=4", ["-l", "mem=8gb", "-W", "group_list=ml", "-q", "batch"]),
+    ],
+)
+def test_a_job_from_a_portal_is_followed_by_its_attributes(tmp_path, site, directives, options):
+    pbs = Pbs(tmp_path, site)
+    pbs.submit(*options, script=directives and pbs.edited_script(directives))
+    pbs.alter({"submit_args" if site == "torque" else "Submit_arguments": ""})
+    first = request(pbs.jobs()[0]["attributes"])
+    for _ in range(2):
+        assert request(follower(pbs)) == first
+
+
 def test_what_was_meant_for_the_first_job_is_left_out(tmp_path):
     pbs = Pbs(tmp_path)
     pbs.submit("-h", "-a", "2300", "-W", "depend=afterok:1.server,afterany:2.server,block=true,umask=22")
