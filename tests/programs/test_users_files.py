@@ -134,7 +134,7 @@ def test_a_longer_run_replaces_its_own_results_and_nothing_else(tuning, has_reco
 
 
 def test_a_file_added_while_it_trains_stays(tuning):
-    with tuning.running("steps=100") as process:
+    with tuning.running("steps=1500") as process:
         process.send_signal(signal.SIGSTOP)
         (tuning.output / "model").mkdir()
         (tuning.output / "model/notes.txt").write_text("mine")
