@@ -110,6 +110,12 @@ void InputFile::read(int64_t offset, void* destination, int64_t bytes) const {
   progress::tick();
 }
 
+std::string InputFile::first_bytes(int64_t count) const {
+  std::string bytes(std::min(size(), count), '\0');
+  read(0, bytes.data(), std::ssize(bytes));
+  return bytes;
+}
+
 struct OutputFile::Staging {
   alignas(4096) std::array<char, 4 << 20> bytes;
   size_t used = 0;

@@ -43,6 +43,8 @@ class InputFile {
   const Path& path() const { return path_; }
   int64_t size() const { return status_.st_size; }
   void read(int64_t offset, void* destination, int64_t bytes) const;
+  // All of a file that is shorter.
+  std::string first_bytes(int64_t count) const;
 
  private:
   void reopen() const;

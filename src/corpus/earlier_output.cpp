@@ -55,7 +55,7 @@ std::optional<TokenizerStamp> stamp_of_shard(const Path& path) {
   return unless_rejected([&] {
     const Hdf5File file(path);
     if (!is_token_shard(file)) reject("it has another layout");
-    return TokenizerStamp{file.attribute("tokenizer_fingerprint"), file.attribute("tokenizer_rules")};
+    return stamp_of(file);
   });
 }
 

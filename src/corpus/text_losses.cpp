@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "core/log.h"
-#include "corpus/text/sentences.h"
 #include "tokenizer/normalizer.h"
 #include "tokenizer/pre_tokenizer.h"
 #include "tokenizer/unicode.h"
@@ -97,10 +96,11 @@ void LossMeter::count_long_words(std::string_view run, int64_t weight, LetterCou
   Normalizer normalizer(vocabulary_.pipeline);
   PreTokenizer pre_tokenizer(vocabulary_.pipeline);
   for (const Word& word : pre_tokenizer.words_of(normalizer.normalize(run))) {
-    if (count_characters(word.text) <= vocabulary_.max_word_letters) continue;
+    if (unicode::count_characters(word.text) <= vocabulary_.max_word_letters) continue;
     const Span origin = normalizer.origin_of(word.text);
     counts.long_words += weight;
-    counts.letters_in_long_words += weight * count_characters(run.substr(origin.begin, origin.end - origin.begin));
+    counts.letters_in_long_words +=
+        weight * unicode::count_characters(run.substr(origin.begin, origin.end - origin.begin));
   }
 }
 

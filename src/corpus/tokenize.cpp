@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <cstdio>
-
 #include "core/errors.h"
 #include "core/standard_streams.h"
 #include "corpus/commands.h"

@@ -33,10 +33,7 @@ bool starts_as_hdf5(const Path& path) {
   constexpr std::string_view kSignature = "\x89HDF\r\n\x1A\n";
   if (!is_file(path)) return false;
   try {
-    const InputFile file(path);
-    std::string start(std::min<int64_t>(file.size(), kSignature.size()), '\0');
-    file.read(0, start.data(), std::ssize(start));
-    return start == kSignature;
+    return InputFile(path).first_bytes(std::ssize(kSignature)) == kSignature;
   } catch (const AccessDenied&) {
     log::warn("{} may not be read, so it is taken to be no shard", path.string());
     return false;

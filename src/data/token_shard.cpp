@@ -44,6 +44,10 @@ TokenizerStamp stamp_of(const TokenizerFiles& tokenizer) {
 
 bool is_token_shard(const Hdf5File& file) { return file.attribute("format") == kFormat; }
 
+TokenizerStamp stamp_of(const Hdf5File& token_shard) {
+  return {token_shard.attribute("tokenizer_fingerprint"), token_shard.attribute("tokenizer_rules")};
+}
+
 ShardHeader read_token_header(const Hdf5File& file) {
   const Path& path = file.path();
   if (is_folder(path.parent_path() / kUnfinishedMark)) {
@@ -53,8 +57,7 @@ ShardHeader read_token_header(const Hdf5File& file) {
     reject("{} has format version {}, and this program reads {}. Update the program, or run bert_data encode again",
            path.string(), version, kTokenShardVersion);
   }
-  ShardHeader header{.layout = ShardLayout::tokens,
-                     .stamp = {file.attribute("tokenizer_fingerprint"), file.attribute("tokenizer_rules")}};
+  ShardHeader header{.layout = ShardLayout::tokens, .stamp = stamp_of(file)};
   const std::vector<int64_t> shape = file.shape(kBlocks);
   if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMaxBlocks || shape[1] != kBlockFields) {
     damaged(file, "its table of blocks has the wrong shape");

@@ -17,6 +17,7 @@ constexpr const char* kTokenizerFolder = "tokenizer";
 TokenizerStamp stamp_of(const TokenizerFiles& tokenizer);
 
 bool is_token_shard(const Hdf5File& file);
+TokenizerStamp stamp_of(const Hdf5File& token_shard);
 ShardHeader read_token_header(const Hdf5File& file);
 // Reads a block and checks its offsets and ids. `counts` are its own, and `before` the sums of all earlier blocks.
 TokenBlock read_token_block(const Hdf5File& file, const BlockCounts& before, const BlockCounts& counts,

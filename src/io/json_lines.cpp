@@ -65,6 +65,8 @@ int64_t remove_half_pairs(std::string& line) {
 }
 
 std::string with_null_for_nan(std::string_view json) {
+  const auto holds = [&](const char* word) { return json.find(word) != std::string_view::npos; };
+  if (!holds("NaN") && !holds("Infinity")) return std::string(json);
   return respell_bare_values(json, [](std::string_view value, int64_t /*depth*/) {
     return value == "NaN" || value == "Infinity" || value == "-Infinity" ? "null" : value;
   });

@@ -1,6 +1,5 @@
 #include "job/own_folder.h"
 
-#include <algorithm>
 #include <array>
 
 #include "config/run_folder.h"
@@ -23,9 +22,7 @@ constexpr std::array<Signature, 4> kSignatures = {{{"status.json", "state"},
 // A kill or a crash may have cut our own file short, or left it as zeros.
 bool may_be_ours(const Path& path, std::string_view first_key) {
   if (!is_file(path)) return false;
-  const InputFile file(path);
-  std::string start(std::min<int64_t>(file.size(), 64), '\0');
-  file.read(0, start.data(), std::ssize(start));
+  std::string start = InputFile(path).first_bytes(64);
   std::erase_if(start, [](unsigned char byte) { return byte <= ' '; });
   const std::string ours = fmt::format(R"({{"{}":)", first_key);
   return start.starts_with(ours) || ours.starts_with(start);

@@ -104,14 +104,10 @@ std::string rough_spelling(const std::string& label) {
   const std::string plain = plain_spelling(label);
   if (is_digits(plain)) return plain.substr(std::min(plain.find_first_not_of('0'), plain.size() - 1));
   std::u32string codes;
-  for (std::string_view rest = plain; !rest.empty();) {
-    const auto [code, bytes] = unicode::decode(rest);
+  for (const char32_t code : unicode::codes_of(plain)) {
     if ((unicode::traits_of(code) & (unicode::kSpace | unicode::kDropped)) == 0) unicode::append_lower(code, codes);
-    rest.remove_prefix(bytes);
   }
-  std::string rough;
-  for (const char32_t code : codes) unicode::append(code, rough);
-  return rough;
+  return unicode::text_of(codes);
 }
 
 std::optional<std::string> find_list(const Spellings& labels) {

@@ -18,6 +18,7 @@ namespace bert {
 namespace {
 
 using Tokens = std::vector<Token>;
+using Ids = std::vector<int32_t>;
 
 // The tokens that an answer touches, if it is where the file says.
 std::optional<TokenRange> locate(const Answer& answer, std::string_view context, const Tokens& tokens) {
@@ -38,8 +39,8 @@ std::optional<TokenRange> locate(const Answer& answer, std::string_view context,
   return range.size() > 0 ? std::optional(range) : std::nullopt;
 }
 
-std::vector<int32_t> ids_of(std::span<const Token> tokens) {
-  std::vector<int32_t> ids(tokens.size());
+Ids ids_of(std::span<const Token> tokens) {
+  Ids ids(tokens.size());
   std::ranges::transform(tokens, ids.begin(), &Token::id);
   return ids;
 }
@@ -66,17 +67,19 @@ class Squad final : public FinetuningTask {
         contexts_(encode_contexts(held_out_)) {
     Samples samples;
     std::set<std::string_view> ids;
-    for (const Question& question : held_out_.questions) {
+    const std::vector<Ids> queries = encode_questions(held_out_);
+    for (size_t i = 0; i < queries.size(); ++i) {
+      const Question& question = held_out_.questions[i];
       if (!ids.insert(question.id).second) {
         reject("{} has two questions with the id '{}'. Give each its own", phase_.eval_data.place, question.id);
       }
-      layouts_.push_back(add_windows(samples, question, contexts_[question.context], {}));
+      layouts_.push_back(add_windows(samples, queries[i], contexts_[question.context], {}));
     }
     const SquadData training = SquadData::read(phase_.train_data.paths);
     require_answers(training, phase_.train_data.place);
     set_samples(training_samples(training), std::move(samples));
     if (held_out_.questions.empty()) return;
-    tell_losses(held_out_, contexts_, "eval_data");
+    tell_losses(queries, contexts_, "eval_data");
     warn_of_long_answers();
     choose_scoring(training.is_version_2);
   }
@@ -97,22 +100,29 @@ class Squad final : public FinetuningTask {
     return contexts;
   }
 
+  std::vector<Ids> encode_questions(const SquadData& data) const {
+    std::vector<Ids> queries;
+    for (const Question& question : data.questions) {
+      queries.push_back(tokenizer_.encode(question.text));
+      progress::tick();
+    }
+    return queries;
+  }
+
   int64_t room_for_text() const {
     return phase_.sequence_length - tokenizer_.sequence_template().special_count(SequenceForm::pair);
   }
 
   int64_t room_for_question() const { return std::min(options_.max_query_length, room_for_text() - 1); }
 
-  void tell_losses(const SquadData& data, const std::vector<Tokens>& contexts, const char* name) const {
+  void tell_losses(const std::vector<Ids>& queries, const std::vector<Tokens>& contexts, const char* name) const {
     if (has_finished_) return;
     UnknownTokens unknown(tokenizer_);
     CutTexts cut;
     for (const Tokens& context : contexts) unknown.add(ids_of(context));
-    for (const Question& question : data.questions) {
-      const std::vector<int32_t> ids = tokenizer_.encode(question.text);
-      unknown.add(ids);
-      cut.add(ids.size(), room_for_question());
-      progress::tick();
+    for (const Ids& query : queries) {
+      unknown.add(query);
+      cut.add(query.size(), room_for_question());
     }
     unknown.warn(name);
     const bool has_room = room_for_question() == options_.max_query_length;
@@ -172,16 +182,18 @@ class Squad final : public FinetuningTask {
 
   Samples training_samples(const SquadData& data) const {
     const std::vector<Tokens> contexts = encode_contexts(data);
-    tell_losses(data, contexts, "train_data");
+    const std::vector<Ids> queries = encode_questions(data);
+    tell_losses(queries, contexts, "train_data");
     int64_t split_answers = 0;
     Samples samples;
     std::vector<std::string> skipped;
-    for (const Question& question : data.questions) {
+    for (size_t i = 0; i < queries.size(); ++i) {
+      const Question& question = data.questions[i];
       const Tokens& context = contexts[question.context];
       std::optional<TokenRange> answer;
       if (!question.answers.empty()) answer = locate(question.answers[0], data.contexts[question.context], context);
       if (answer || question.answers.empty()) {
-        const Layout layout = add_windows(samples, question, context, answer);
+        const Layout layout = add_windows(samples, queries[i], context, answer);
         const auto holds_it = [&](const TokenRange& window) { return window.contains(*answer); };
         if (answer && std::ranges::none_of(layout.windows, holds_it)) ++split_answers;
       } else {
@@ -204,16 +216,14 @@ class Squad final : public FinetuningTask {
   }
 
   // A window without the whole answer points at [CLS].
-  Layout add_windows(Samples& samples, const Question& question, const Tokens& context,
-                     std::optional<TokenRange> answer) const {
-    std::vector<int32_t> query = tokenizer_.encode(question.text);
+  Layout add_windows(Samples& samples, Ids query, const Tokens& context, std::optional<TokenRange> answer) const {
     const SequenceTemplate sequence_template = tokenizer_.sequence_template().with_type_count(model_.type_vocab_size);
     query.resize(std::min(std::ssize(query), room_for_question()));
     const int64_t offset = sequence_template.start_of_second(std::ssize(query));
     Layout layout{samples.size(), offset,
                   cut_windows(std::ssize(context), room_for_text() - std::ssize(query), options_.doc_stride)};
     for (const TokenRange& window : layout.windows) {
-      const std::vector<int32_t> ids = ids_of(std::span(context).subspan(window.first, window.size()));
+      const Ids ids = ids_of(std::span(context).subspan(window.first, window.size()));
       const TokenSequence sequence = sequence_template.build(query, ids);
       std::vector<int32_t> positions(sequence.tokens.size());
       std::iota(positions.begin(), positions.end(), 0);

@@ -36,22 +36,6 @@ bool is_space(char32_t point) {
          (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
-std::u32string points_of(std::string_view text) {
-  std::u32string points;
-  while (!text.empty()) {
-    const auto [point, bytes] = unicode::decode(text);
-    points += point;
-    text.remove_prefix(bytes);
-  }
-  return points;
-}
-
-std::string utf8_of(std::u32string_view points) {
-  std::string text;
-  for (const char32_t point : points) unicode::append(point, text);
-  return text;
-}
-
 std::u32string lower_case(const std::u32string& points) {
   std::u32string lower;
   for (size_t i = 0; i < points.size(); ++i) {
@@ -87,7 +71,7 @@ std::string normalize_for_cmrc(std::u32string points) {
   while (!points.empty() && is_space(points.back())) points.pop_back();
   points.erase(points.begin(), std::ranges::find_if_not(points, is_space));
   std::erase_if(points, [](char32_t point) { return kCmrcMarks.find(point) != std::u32string_view::npos; });
-  return utf8_of(points);
+  return unicode::text_of(points);
 }
 
 Units cmrc_units(std::u32string points) {
@@ -96,7 +80,7 @@ Units cmrc_units(std::u32string points) {
   Units units;
   for (auto start = points.begin(); start != points.end();) {
     const auto end = is_chinese(*start) ? start + 1 : std::find_if(start, points.end(), is_chinese);
-    for (const std::u32string& word : treebank_words({start, end})) units.push_back(utf8_of(word));
+    for (const std::u32string& word : treebank_words({start, end})) units.push_back(unicode::text_of(word));
     start = end;
   }
   return units;
@@ -125,7 +109,7 @@ size_t longest_shared_run(const Units& ours, const Units& theirs) {
 }  // namespace
 
 std::string normalize_answer(std::string_view text, SquadScorer scorer) {
-  std::u32string points = lower_case(points_of(text));
+  std::u32string points = lower_case(unicode::codes_of(text));
   if (scorer == SquadScorer::cmrc) return normalize_for_cmrc(std::move(points));
   if (scorer == SquadScorer::korquad) {
     const auto is_mark = [](char32_t point) { return kKorquadMarks.find(point) != std::u32string_view::npos; };
@@ -137,13 +121,13 @@ std::string normalize_answer(std::string_view text, SquadScorer scorer) {
 }
 
 Units answer_units(std::string_view normalized, SquadScorer scorer) {
-  if (scorer == SquadScorer::cmrc) return cmrc_units(points_of(normalized));
+  if (scorer == SquadScorer::cmrc) return cmrc_units(unicode::codes_of(normalized));
   if (scorer == SquadScorer::squad) {
     std::istringstream stream{std::string(normalized)};
     return {std::istream_iterator<std::string>(stream), {}};
   }
   Units characters;
-  for (const char32_t point : points_of(normalized)) {
+  for (const char32_t point : unicode::codes_of(normalized)) {
     if (point != ' ') unicode::append(point, characters.emplace_back());
   }
   return characters;

@@ -29,18 +29,6 @@ void note_step(const char* stage, const json& step, const char* detail, Vocabula
                                         printable(step.at("type").get<std::string>()), detail);
 }
 
-std::u32string codes_of(std::string_view text) {
-  std::u32string codes;
-  for (; !text.empty(); text.remove_prefix(unicode::decode(text).bytes)) codes += unicode::decode(text).code;
-  return codes;
-}
-
-std::string text_of(const std::u32string& codes) {
-  std::string text;
-  for (const char32_t code : codes) unicode::append(code, text);
-  return text;
-}
-
 void read_normalizer(const json& step, Vocabulary& vocabulary) {
   std::vector<normalizers::Step>& steps = vocabulary.pipeline.normalizers;
   const std::string type = step.at("type");
@@ -65,7 +53,8 @@ void read_normalizer(const json& step, Vocabulary& vocabulary) {
     const std::string content = step.at("content");
     // Many files join runs of spaces, which changes nothing once the text is cut at spaces.
     const bool joins_spaces = step["pattern"].value("Regex", "") == " {2,}" && content == " ";
-    if (!pattern.empty()) steps.emplace_back(normalizers::Replace{codes_of(pattern), codes_of(content)});
+    if (!pattern.empty())
+      steps.emplace_back(normalizers::Replace{unicode::codes_of(pattern), unicode::codes_of(content)});
     if (pattern.empty() && !joins_spaces) note_step("normalizer", step, " with a Regex or no pattern", vocabulary);
   } else {
     note_step("normalizer", step, "", vocabulary);
@@ -163,7 +152,8 @@ json json_of(const normalizers::Bert& step) {
                                       {"lowercase", step.lower_case}});
 }
 json json_of(const normalizers::Replace& step) {
-  return step_json("Replace", {{"pattern", {{"String", text_of(step.pattern)}}}, {"content", text_of(step.content)}});
+  return step_json("Replace", {{"pattern", {{"String", unicode::text_of(step.pattern)}}},
+                               {"content", unicode::text_of(step.content)}});
 }
 json json_of(const normalizers::Decompose& step) { return step_json(step.form == unicode::Form::nfd ? "NFD" : "NFKD"); }
 json json_of(const normalizers::StripAccents& /*step*/) { return step_json("StripAccents"); }

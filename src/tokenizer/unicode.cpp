@@ -58,6 +58,26 @@ void append_multibyte(char32_t code, std::string& text) {
   for (int i = 0; i < count; ++i) text += static_cast<char>(bytes[i]);
 }
 
+std::u32string codes_of(std::string_view text) {
+  std::u32string codes;
+  while (!text.empty()) {
+    const auto [code, bytes] = decode(text);
+    codes += code;
+    text.remove_prefix(bytes);
+  }
+  return codes;
+}
+
+std::string text_of(std::u32string_view codes) {
+  std::string text;
+  for (const char32_t code : codes) append(code, text);
+  return text;
+}
+
+size_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
 void append_decomposed(char32_t code, Form form, std::u32string& codes) {
   const auto holds = [&](const auto& range) { return code >= range.first && code <= range.second; };
   if (code < 0xA0 || (code >= kNeverDecomposed[0].first && std::ranges::any_of(kNeverDecomposed, holds))) {

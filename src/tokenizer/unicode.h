@@ -42,6 +42,11 @@ inline void append(char32_t code, std::string& text) {
   code < 0x80 ? text.push_back(static_cast<char>(code)) : append_multibyte(code, text);
 }
 
+std::u32string codes_of(std::string_view text);
+std::string text_of(std::u32string_view codes);
+// Of valid UTF-8.
+size_t count_characters(std::string_view text);
+
 enum class Form { nfd, nfkd };
 void append_decomposed(char32_t code, Form form, std::u32string& codes);
 int combining_class(char32_t code);

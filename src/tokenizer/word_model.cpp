@@ -14,10 +14,6 @@ Trie trie_of_pieces(const Vocabulary& vocabulary) {
   return Trie(items);
 }
 
-size_t count_letters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 // Takes the longest piece that starts the word, then the longest ## piece that continues it, and so on. If at some
 // point none does, the whole word is unknown.
 class WordPiece final : public WordModel {
@@ -31,7 +27,7 @@ class WordPiece final : public WordModel {
   void encode(std::string_view word, Scratch& /*scratch*/, std::vector<Token>& tokens) const override {
     const size_t first = tokens.size();
     size_t at = 0;
-    if (word.size() <= max_letters_ || count_letters(word) <= max_letters_) {
+    if (word.size() <= max_letters_ || unicode::count_characters(word) <= max_letters_) {
       for (Trie::Node start = Trie::kRoot; at < word.size(); start = continuation_) {
         const Trie::Match match = pieces_.longest_prefix(word.substr(at), start);
         if (match.bytes == 0) break;

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from jobs import PROGRAM, SAMPLE, Job, run_command
+from texts import bert_data
 
 DEEP = "[" * 200_000 + "]" * 200_000
 TOO_DEEP = "nested over 256 levels deep"
@@ -15,10 +16,6 @@ def finetuning(folder, task, data):
     model = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
     config = {"task": task, "tokenizer": str(SAMPLE / "vocab.txt"), "model": model, "device": "cpu", "threads": 1}
     return Job(folder, config | {"train_data": str(data), "steps": 1})
-
-
-def bert_data(*arguments, status=0):
-    return run_command([PROGRAM.with_name("bert_data"), *arguments], status)
 
 
 @pytest.mark.parametrize(

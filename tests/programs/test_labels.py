@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 import yaml
-from jobs import ROOT, SAMPLE, Job, contents
+from jobs import ROOT, SAMPLE, Job, contents, warnings
 
 WORDS = [token for token in (SAMPLE / "vocab.txt").read_text().split() if token.isalpha()]
 MODEL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
@@ -37,10 +37,6 @@ def labelled_job(folder, labels, **keys):
 
 def classes(job):
     return list(job.written("model/config.json")["id2label"].values())
-
-
-def warnings(log):
-    return [line for line in log.splitlines() if "WARNING" in line and "random weights" not in line]
 
 
 def scoring(job, folder, data):

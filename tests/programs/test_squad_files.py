@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from jobs import Job
+from jobs import Job, warnings
 
 # The context, the answer that is learned, and the one that is scored.
 ENGLISH = [("the red fox ran home", "red fox", "red fox"), ("at dawn an owl sang", "owl", "owl")]
@@ -45,10 +45,6 @@ def lines(records):
 def write(path, content):
     path.write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
     return str(path)
-
-
-def warnings(log):
-    return [line for line in log.splitlines() if "WARNING" in line and "random weights" not in line]
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from jobs import BUILD, MPI_FOLDER, SAMPLE, Job, assert_same_run, contents, fault, run_command, small_config
+from jobs import MPI_FOLDER, SAMPLE, Job, assert_same_run, contents, fault, small_config
 from shards import random_rows, write_shard
+from texts import bert_data
 
 READS = "open read pread stat readdir"
 
@@ -34,8 +35,7 @@ class Interrupted:
             write_shard(folder / "shards" / "part-0.hdf5", random_rows(20))
         else:
             (folder / "text.txt").write_text("the owl sleeps .\nthe fox runs .\nthe owl eats .\n\n" * 9)
-            encode = [BUILD / "bin/bert_data", "encode", folder / "text.txt", "--tokenizer", vocabulary]
-            run_command([*encode, "--output", folder / "shards"])
+            bert_data("encode", folder / "text.txt", "--tokenizer", vocabulary, "--output", folder / "shards")
         phase = {"train_data": str(folder / "shards"), "sequence_length": 16, "global_batch_size": 4, "steps": 3}
         self.config = small_config() | {"tokenizer": str(vocabulary), "checkpoint": {"every_steps": 1, "keep": 2}}
         self.config["phases"] = [phase | {"learning_rate": 0.01}]

@@ -242,6 +242,11 @@ def rank_process(launcher, rank):
     raise LookupError(rank)
 
 
+def warnings(log):
+    """Without the one that every fine-tuning run from random weights gives."""
+    return [line for line in log.splitlines() if "WARNING" in line and "random weights" not in line]
+
+
 def contents(folder):
     """Of a folder that must hold a file, or two missing ones would be equal."""
     return {path.relative_to(folder): path.read_bytes() for path in some(filter(Path.is_file, folder.rglob("*")))}

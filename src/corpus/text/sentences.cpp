@@ -178,10 +178,6 @@ bool is_blank(std::string_view text) {
   return skip_while(text, 0, [](char32_t code) { return has_trait(code, kLeavesNoToken); }) == text.size();
 }
 
-size_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
-}
-
 // This and looks_wrapped run for every line. Flattening them keeps the scanner in registers.
 [[gnu::flatten]] void append_sentences(std::string_view line, std::string& text) {
   size_t start = 0;

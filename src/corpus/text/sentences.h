@@ -9,9 +9,6 @@ namespace bert {
 // Whether there is nothing but white space and invisible characters.
 bool is_blank(std::string_view text);
 
-// Of valid UTF-8.
-size_t count_characters(std::string_view text);
-
 // Appends a line that is not blank, with a line feed after each sentence that another follows in it.
 void append_sentences(std::string_view line, std::string& text);
 

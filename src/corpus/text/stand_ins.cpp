@@ -21,8 +21,7 @@ void refuse_stand_in(const Path& file) {
   if (file.extension() == ".dvc") refuse_pointer(file, "DVC", "dvc pull");
   const InputFile input(file);
   if (input.size() > kMostBytes) return;
-  std::string bytes(input.size(), '\0');
-  input.read(0, bytes.data(), input.size());
+  const std::string bytes = input.first_bytes(kMostBytes);
   const std::string_view text = trim(bytes);
   if (text.starts_with("version https://git-lfs.github.com/spec/")) refuse_pointer(file, "Git LFS", "git lfs pull");
   // Where there are no symbolic links, git writes a link's target as the file's content.

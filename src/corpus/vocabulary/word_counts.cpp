@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "corpus/text/sentences.h"
 #include "tokenizer/normalizer.h"
 #include "tokenizer/pre_tokenizer.h"
+#include "tokenizer/unicode.h"
 #include "tokenizer/vocabulary.h"
 #include "tokenizer/word_finder.h"
 
@@ -24,7 +24,7 @@ std::vector<WordCount> count_words(std::string_view text, const TextRules& rules
   PreTokenizer pre_tokenizer(pipeline);
   for (const auto& [spelling, count] : spellings) {
     for (const Word& word : pre_tokenizer.words_of(normalizer.normalize(spelling))) {
-      if (word.text.size() <= most_letters || count_characters(word.text) <= most_letters)
+      if (word.text.size() <= most_letters || unicode::count_characters(word.text) <= most_letters)
         words.push_back({std::string(word.text), count});
     }
   }
