@@ -63,7 +63,7 @@ struct Embed {
   int32_t max_length = 0;
   int32_t padding_token = -1;  // gets no gradient from the lookup
   Parameter word_table;        // [V, H]
-  Parameter position_table;    // [positions, H]
+  Parameter position_table;    // [positions, H], optional
   Parameter type_table;        // [types, H], optional
   LayerNorm norm;
   Dropout dropout;
@@ -96,8 +96,10 @@ struct Linear {
   LinearTail tail() const { return {bias.grad, activation, pre_activation}; }
 };
 
-// output = dropout(softmax(Q K^T / sqrt(head size))) V, within each sequence and head.
+// output = dropout(softmax(Q K^T / sqrt(D))) V, within each sequence and head. D is the head size.
 struct Attention {
+  static constexpr int32_t kWholeSequence = 1 << 30;
+
   Variable qkv;          // [N, 3H]: Q, K and V side by side, each head after head
   Tensor offsets;        // [B + 1, 1] i32
   Tensor sequence_keys;  // [B, 1] u64
@@ -108,6 +110,14 @@ struct Attention {
   Tensor log_sum_exp;    // [A, N] fp32, saved for backward
   Variable output;       // [N, H]
   Tensor qkv_bias_grad;  // [1, 3H] fp32, optional: backward adds the column sums of qkv.grad, as a LinearTail's does
+  // A query sees the keys that are at most this many positions before or after it.
+  int32_t reach = kWholeSequence;
+  // [max_length or more, D] fp32, optional: for each position, the cosines of D / 2 angles and then their sines. Before
+  // the product, channels j and j + D / 2 of a head's Q and K are turned by angle j: (a, b) becomes (a cos - b sin,
+  // b cos + a sin). Forward may change Q and K in qkv.value, for backward's use. qkv.grad is for the values as given.
+  Tensor rotation;
+
+  BERT_HOST_DEVICE bool has_window() const { return reach < max_length - 1; }
 };
 
 // output = norm(dropout(input + input_bias) + residual).
@@ -120,6 +130,40 @@ struct AddNorm {
   Variable residual;  // [N, H], optional
   LayerNorm norm;
   Variable output;  // [N, H]
+};
+
+// stream = dropout(input + input_bias) + residual, and output = norm(stream). It joins two halves of pre-norm layers.
+//
+// The residual's gradient is the stream's, so backward leaves both in stream.grad. It overwrites input.grad, which may
+// be stream.grad if there is no dropout. stream.value may be input.value.
+struct ResidualNorm {
+  Variable input;        // [N, H]. Without it, forward takes the stream as it is, and finds the output again
+  Parameter input_bias;  // [1, H], optional
+  Dropout dropout;
+  Tensor row_keys;                        // [N, 1] u64, with dropout
+  Tensor residual;                        // [N, H]
+  Variable stream;                        // [N, H]
+  Write stream_grad = Write::accumulate;  // overwrite where no later op reads the stream
+  Parameter gain;                         // [1, H]
+  Parameter bias;                         // [1, H], optional
+  float epsilon = 0;
+  Tensor statistics;  // [N, 2] fp32, saved for backward: each row's mean, and the inverse of its deviation
+  Variable output;    // [N, H]
+};
+
+// output = activation(the first half of a row) * its second half. With GELU this is GeGLU. Backward overwrites
+// input.grad.
+struct Gate {
+  Variable input;  // [N, 2I]
+  Activation activation = Activation::gelu_erf;
+  Variable output;  // [N, I]
+};
+
+// output[b] = the mean of sequence b's rows, or zeros for a filler. Backward overwrites all of input.grad.
+struct MeanRows {
+  Variable input;   // [N, H]
+  Tensor offsets;   // [B + 1, 1] i32
+  Variable output;  // [B or more, H]
 };
 
 // output[k] = input[indices[k]], or zeros for a filler. Backward overwrites all of input.grad.

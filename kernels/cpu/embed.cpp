@@ -26,12 +26,12 @@ void embed_row(const Embed& op, int64_t row) {
     return;
   }
   float* sum = op.norm.normalized.row<float>(row);
-  const float* so_far = op.word_table.master.row<float>(token);
-  if (op.type_table.present()) {
-    add_rows(so_far, op.type_table.master.row<float>(op.types.as<int32_t>()[row]), sum, width);
-    so_far = sum;
-  }
-  add_rows(so_far, op.position_table.master.row<float>(op.positions.as<int32_t>()[row]), sum, width);
+  std::copy_n(op.word_table.master.row<float>(token), width, sum);
+  const auto look_up = [&](const Parameter& table, const Tensor& indices) HWY_ATTR {
+    if (table.present()) add_rows(sum, table.master.row<float>(indices.as<int32_t>()[row]), sum, width);
+  };
+  look_up(op.type_table, op.types);
+  look_up(op.position_table, op.positions);
   normalize_row(op.norm, row, output);
   if (op.dropout.active()) drop_channels(op.dropout, op.row_keys.as<uint64_t>()[row], output, width);
 }

@@ -31,7 +31,7 @@ void prepare_workers(const Context& context) {
 }
 
 int64_t scratch_bytes(const ScratchShape& shape, const Context& context) {
-  const int64_t column_sums = ColumnSums::bytes(std::max(3 * shape.hidden, shape.widest_linear));
+  const int64_t column_sums = ColumnSums::bytes(std::max(5 * shape.hidden, shape.widest_linear));  // see ResidualNorm
   const int64_t row_losses = shape.rows * 2 * int64_t{sizeof(double)};
   return std::max({column_sums, row_losses, packed_product_scratch_bytes(context),
                    attention_scratch_bytes(shape.length, shape.hidden / shape.heads, context)});

@@ -1,5 +1,5 @@
 // The small ops of the fine-tuning heads, on the CPU. They touch only a few values for each sequence or token, so they
-// are plain loops on the calling thread.
+// are plain loops.
 #include <algorithm>
 #include <cmath>
 
@@ -38,6 +38,35 @@ double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int si
 
 void forward(const Drop& op, const Context& /*context*/) { drop(op, op.input.value, op.output.value); }
 void backward(const Drop& op, const Context& /*context*/) { drop(op, op.output.grad, op.input.grad); }
+
+void forward(const MeanRows& op, const Context& context) {
+  zero(op.output.value, context);
+  const int32_t* offsets = op.offsets.as<int32_t>();
+#pragma omp parallel for num_threads(context.threads) schedule(dynamic)
+  for (int64_t sequence = 0; sequence < op.offsets.rows - 1; ++sequence) {
+    float* mean = op.output.value.row<float>(sequence);
+    const float share = 1.0F / static_cast<float>(offsets[sequence + 1] - offsets[sequence]);
+    for (int32_t row = offsets[sequence]; row < offsets[sequence + 1]; ++row) {
+      const float* input = op.input.value.row<float>(row);
+      for (int64_t channel = 0; channel < op.input.value.cols; ++channel) mean[channel] += input[channel] * share;
+    }
+  }
+}
+
+void backward(const MeanRows& op, const Context& context) {
+  const int32_t* offsets = op.offsets.as<int32_t>();
+  const int64_t real_rows = offsets[op.offsets.rows - 1];
+  zero(op.input.grad.row_range(real_rows, op.input.grad.rows - real_rows), context);
+#pragma omp parallel for num_threads(context.threads) schedule(dynamic)
+  for (int64_t sequence = 0; sequence < op.offsets.rows - 1; ++sequence) {
+    const float* mean_grad = op.output.grad.row<float>(sequence);
+    const float share = 1.0F / static_cast<float>(offsets[sequence + 1] - offsets[sequence]);
+    for (int32_t row = offsets[sequence]; row < offsets[sequence + 1]; ++row) {
+      std::transform(mean_grad, mean_grad + op.input.grad.cols, op.input.grad.row<float>(row),
+                     [share](float grad) { return grad * share; });
+    }
+  }
+}
 
 void forward(const SpanLoss& op, const Context& context) {
   zero(op.scores.grad, context);

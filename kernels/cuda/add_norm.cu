@@ -17,7 +17,7 @@ struct Addends {
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void add_norm(AddNorm op) {
   const int column = row_column();
-  RowNorm<T> norm(op.norm);
+  RowNorm<T> norm(op.norm.gain);
   const Floats<> norm_bias = load_bias(op.norm.bias);
   const Floats<> input_bias = load_bias(op.input_bias);
   const auto fetch_row = [&](int row) {
@@ -30,7 +30,7 @@ __global__ __launch_bounds__(kMaxRowThreads) void add_norm(AddNorm op) {
     x += input_bias;
     drop_channels(op.dropout, addends.key, x);
     x += addends.residual.widen();
-    store_group<T>(op.output.value, row, column, norm.forward(row, x, norm_bias));
+    store_group<T>(op.output.value, row, column, norm.forward(op.norm, row, x, norm_bias));
   };
   for_each_fetched<kFetchesAhead<T, 2>>(blockIdx.x, op.input.value.rows, gridDim.x, fetch_row, normalize);
 }
@@ -40,7 +40,7 @@ __global__ __launch_bounds__(kMaxRowThreads) void add_norm(AddNorm op) {
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void add_norm_backward(AddNorm op, ColumnSums sums) {
   const int column = row_column();
-  RowNorm<T> norm(op.norm);
+  RowNorm<T> norm(op.norm.gain);
   Floats<> input_bias_sums;
   const auto fetch_row = [&](int row) { return SavedRow<T>::fetch(op, row); };
   const auto differentiate = [&](int row, const SavedRow<T>& saved) {

@@ -16,7 +16,7 @@ constexpr int kTableColumns = 32 * kGroup;
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void embed(Embed op) {
   const int column = row_column();
-  RowNorm<T> norm(op.norm);
+  RowNorm<T> norm(op.norm.gain);
   const Floats<> bias = load_bias(op.norm.bias);
   for (int64_t row = blockIdx.x; row < op.tokens.rows; row += gridDim.x) {
     Floats<> x;
@@ -26,10 +26,11 @@ __global__ __launch_bounds__(kMaxRowThreads) void embed(Embed op) {
       const int32_t position = op.positions.as<int32_t>()[row];
       x = load_paired_row(op.word_table, token);
       const Floats<> of_type = op.type_table.present() ? load_paired_row(op.type_table, type) : Floats<>();
-      const Floats<> of_position = load_paired_row(op.position_table, position);
+      const Floats<> of_position =
+          op.position_table.present() ? load_paired_row(op.position_table, position) : Floats<>();
       x += of_type;
       x += of_position;
-      x = norm.forward(row, swap_halves(x), bias);
+      x = norm.forward(op.norm, row, swap_halves(x), bias);
       drop_channels(op.dropout, key, x);
     }
     store_group<T>(op.output.value, row, column, x);
@@ -40,7 +41,7 @@ __global__ __launch_bounds__(kMaxRowThreads) void embed(Embed op) {
 // of `sums`, which takes every gridDim.x-th row. Block: as in forward, a thread owns 8 channels.
 template <class T>
 __global__ __launch_bounds__(kMaxRowThreads) void embed_backward(Embed op, ColumnSums sums) {
-  RowNorm<T> norm(op.norm);
+  RowNorm<T> norm(op.norm.gain);
   const auto fetch_row = [&](int row) { return SavedRow<T>::fetch(op, row); };
   const auto differentiate = [&](int row, const SavedRow<T>& saved) {
     Floats<> grad = saved.grad.widen();

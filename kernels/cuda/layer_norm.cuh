@@ -1,6 +1,6 @@
-// LayerNorm and dropout of one row, for Embed and AddNorm. A block holds the whole row in registers, 8 channels to a
-// thread, so the row is read only once. The block goes from row to row, and keeps the gain and the sums for the
-// parameters' gradients in registers too.
+// LayerNorm and dropout of one row, for Embed, AddNorm and ResidualNorm. A block holds the whole row in registers, 8
+// channels to a thread, so the row is read only once. The block goes from row to row, and keeps the gain and the sums
+// for the parameters' gradients in registers too.
 #pragma once
 
 #include "kernels/cuda/column_sums.cuh"
@@ -65,33 +65,49 @@ struct SavedRow {
 template <class T>
 class RowNorm {
  public:
-  BERT_DEVICE explicit RowNorm(const LayerNorm& norm)
-      : norm_(norm),
-        available_(static_cast<int>(norm.normalized.cols) - row_column()),
-        share_(1.0F / static_cast<float>(norm.normalized.cols)),
-        gain_(load_channels(norm.gain)) {}
+  BERT_DEVICE explicit RowNorm(const Parameter& gain)
+      : available_(static_cast<int>(gain.master.cols) - row_column()),
+        share_(1.0F / static_cast<float>(gain.master.cols)),
+        gain_(load_channels(gain)) {}
 
-  // Channels past the row's end must be 0.
-  BERT_DEVICE Floats<> forward(int64_t row, Floats<> x, const Floats<>& bias) {
+  // Returns the row's mean and the inverse of its deviation. Channels past the row's end must be 0.
+  BERT_DEVICE float2 measure(const Floats<>& x, float epsilon) {
     float sum = 0;
     unrolled<kGroup>([&](int i) { sum += x[i]; });
     const float mean = reduce_(sum, Sum()) * share_;
     float squares = 0;
     unrolled<kGroup>([&](int i) {
-      x[i] = i < available_ ? x[i] - mean : 0.0F;
-      squares += x[i] * x[i];
+      const float centred = i < available_ ? x[i] - mean : 0.0F;
+      squares += centred * centred;
     });
-    const float inverse_std = rsqrtf(reduce_(squares, Sum()) * share_ + norm_.epsilon);
-    if (threadIdx.x == 0) norm_.inverse_std.template as<float>()[row] = inverse_std;
-    unrolled<kGroup>([&](int i) { x[i] *= inverse_std; });
-    store_group<T>(norm_.normalized, row, row_column(), x);
+    return make_float2(mean, rsqrtf(reduce_(squares, Sum()) * share_ + epsilon));
+  }
+
+  BERT_DEVICE Floats<> normalized(Floats<> x, float2 statistics) const {
+    unrolled<kGroup>([&](int i) { x[i] = (i < available_ ? x[i] - statistics.x : 0.0F) * statistics.y; });
+    return x;
+  }
+
+  BERT_DEVICE Floats<> scaled(Floats<> x, const Floats<>& bias) const {
     unrolled<kGroup>([&](int i) { x[i] = x[i] * gain_[i] + bias[i]; });
     return x;
   }
 
-  // Returns the gradient of the row's input, and adds to the sums for the gain and the bias.
-  BERT_DEVICE Floats<> backward(const SavedRow<T>& saved, Floats<> grad) {
-    const Floats<> x = saved.normalized.widen();
+  // All three steps, which also save what backward needs.
+  BERT_DEVICE Floats<> forward(const LayerNorm& norm, int64_t row, Floats<> x, const Floats<>& bias) {
+    const float2 statistics = measure(x, norm.epsilon);
+    if (threadIdx.x == 0) norm.inverse_std.template as<float>()[row] = statistics.y;
+    x = normalized(x, statistics);
+    store_group<T>(norm.normalized, row, row_column(), x);
+    return scaled(x, bias);
+  }
+
+  BERT_DEVICE Floats<> backward(const SavedRow<T>& saved, const Floats<>& grad) {
+    return backward(saved.normalized.widen(), saved.inverse_std, grad);
+  }
+
+  // Returns the gradient of the row's input, and adds to the sums for the gain and the bias. `x` is normalized.
+  BERT_DEVICE Floats<> backward(const Floats<>& x, float inverse_std, Floats<> grad) {
     bias_sums_ += grad;
     float sum = 0;
     float along_x = 0;
@@ -104,7 +120,7 @@ class RowNorm {
     const float2 totals = reduce_pair_(make_float2(sum, along_x), Sum());
     const float mean = totals.x * share_;
     const float slope = totals.y * share_;
-    unrolled<kGroup>([&](int i) { grad[i] = (grad[i] - mean - slope * x[i]) * saved.inverse_std; });
+    unrolled<kGroup>([&](int i) { grad[i] = (grad[i] - mean - slope * x[i]) * inverse_std; });
     return grad;
   }
 
@@ -115,7 +131,6 @@ class RowNorm {
   }
 
  private:
-  const LayerNorm& norm_;
   int available_;
   float share_;
   Floats<> gain_, gain_sums_, bias_sums_;

@@ -1,6 +1,7 @@
 // Linear on a GPU. cuBLASLt finds the product and adds the bias, and a kernel of ours applies the activation. In
 // backward, one sweep applies the activation's slope and sums the bias's gradient. Where a tactic says so, the library
 // applies GELU and its slope in place of our kernels.
+#include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/column_sums.cuh"
 #include "kernels/cuda/matmul.h"
 
@@ -9,53 +10,6 @@ namespace {
 
 constexpr int kThreads = 128;
 constexpr int kActivatedPerBlock = 2 * kThreads * kGroup;
-
-struct Activated {
-  float value;
-  float slope;
-};
-
-BERT_DEVICE Activated gelu_by_tanh(float x) {
-  // 0.5 (1 + tanh u) is the logistic function of 2u.
-  constexpr float kLinear = 2 * 0.7978845608F;
-  constexpr float kCubic = kLinear * 0.044715F;
-  const float decay = exp2_fast(-fabsf(x) * (kLinear * kLog2E + kCubic * kLog2E * (x * x)));
-  const float upper = reciprocal_fast(1.0F + decay);
-  const float lower = decay * upper;
-  const float gate = x < 0 ? lower : upper;
-  return {x * gate, gate + lower * upper * x * (kLinear + 3 * kCubic * (x * x))};
-}
-
-BERT_DEVICE Activated gelu_by_erf(float x) {
-  const float gate = 0.5F + 0.5F * erff(x * 0.70710678F);
-  return {x * gate, gate + x * 0.39894228F * __expf(-0.5F * x * x)};
-}
-
-BERT_DEVICE Activated hyperbolic_tangent(float x) {
-  const float value = tanhf(x);
-  return {value, 1.0F - value * value};
-}
-
-// A NaN passes.
-BERT_DEVICE Activated rectifier(float x) { return x <= 0 ? Activated{0, 0} : Activated{x, 1}; }
-
-// Calls body(i, activated) for a group. The kind is tested once, outside the loop. nvcc does not check that a switch in
-// device code has every case, but scripts/lint.sh does.
-template <class Body>
-BERT_DEVICE void for_each_activated(Activation kind, const Floats<>& x, const Body& body) {
-  switch (kind) {
-    case Activation::none:
-      return;
-    case Activation::gelu_tanh:
-      return unrolled<kGroup>([&](int i) { body(i, gelu_by_tanh(x[i])); });
-    case Activation::gelu_erf:
-      return unrolled<kGroup>([&](int i) { body(i, gelu_by_erf(x[i])); });
-    case Activation::tanh:
-      return unrolled<kGroup>([&](int i) { body(i, hyperbolic_tangent(x[i])); });
-    case Activation::relu:
-      return unrolled<kGroup>([&](int i) { body(i, rectifier(x[i])); });
-  }
-}
 
 // This runs only if the library refuses to add the bias. Grid: rows along x, and strips of 1024 columns along y. Block:
 // 128 threads. A thread owns 8 columns of one row.

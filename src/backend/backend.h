@@ -14,7 +14,8 @@ namespace bert {
 
 class Tunable;
 
-using Op = std::variant<Embed, Linear, Attention, AddNorm, GatherRows, Classify, Drop, SpanLoss, SquaredError>;
+using Op = std::variant<Embed, Linear, Attention, AddNorm, ResidualNorm, Gate, MeanRows, GatherRows, Classify, Drop,
+                        SpanLoss, SquaredError>;
 
 // What planning needs to know about a device.
 struct DeviceTraits {

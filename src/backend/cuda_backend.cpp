@@ -163,8 +163,12 @@ void CudaBackend::wait_before_backward(const Op& op) {
           will_write({concrete.qkv.grad});
         } else if constexpr (kIsOneOf<Kind, AddNorm>) {
           will_write({concrete.input.grad, concrete.residual.grad});
+        } else if constexpr (kIsOneOf<Kind, ResidualNorm>) {
+          will_write({concrete.input.grad, concrete.stream.grad});
+        } else if constexpr (kIsOneOf<Kind, Gate>) {
+          will_write({concrete.input.grad});
         } else {
-          static_assert(kIsOneOf<Kind, Embed, GatherRows, Classify, Drop, SpanLoss, SquaredError>);
+          static_assert(kIsOneOf<Kind, Embed, MeanRows, GatherRows, Classify, Drop, SpanLoss, SquaredError>);
           second_stream_.join();
         }
       },

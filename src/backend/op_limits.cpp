@@ -64,6 +64,14 @@ class OpLimits {
     check_gpu_width("hidden_size", op.input.value.cols, cuda::kMaxHidden);
   }
 
+  void operator()(const ResidualNorm& op) const {
+    check_rows(op.output.value);
+    check_gpu_width("hidden_size", op.output.value.cols, cuda::kMaxHidden);
+  }
+
+  void operator()(const Gate& op) const { check_rows(op.input.value); }
+  void operator()(const MeanRows& op) const { check_rows(op.input.value); }
+
   void operator()(const GatherRows& op) const {
     check_rows(op.input.value);
     check_rows(op.output.value);

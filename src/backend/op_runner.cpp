@@ -20,6 +20,9 @@ Results results_of(const Embed& op) { return {"embed", op.output.value, op.norm.
 Results results_of(const Linear& op) { return {"linear", op.output.value, op.input.grad}; }
 Results results_of(const Attention& op) { return {"attention", op.output.value, op.qkv.grad}; }
 Results results_of(const AddNorm& op) { return {"add_norm", op.output.value, op.input.grad}; }
+Results results_of(const ResidualNorm& op) { return {"residual_norm", op.output.value, op.stream.grad}; }
+Results results_of(const Gate& op) { return {"gate", op.output.value, op.input.grad}; }
+Results results_of(const MeanRows& op) { return {"mean_rows", op.output.value, op.input.grad}; }
 Results results_of(const GatherRows& op) { return {"gather_rows", op.output.value, op.input.grad}; }
 Results results_of(const Classify& op) { return {"classify", op.totals, op.input.grad}; }
 Results results_of(const Drop& op) { return {"drop", op.output.value, op.input.grad}; }

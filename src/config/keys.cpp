@@ -41,7 +41,8 @@ KeyTable<OptimizerConfig> optimizer_keys() {
   using enum KeyRole;
   using Kind = OptimizerConfig::Kind;
   return {
-      {"name", &OptimizerConfig::kind, choice<Kind>({{"lamb", Kind::lamb}, {"adamw", Kind::adamw}}), recipe,
+      {"name", &OptimizerConfig::kind,
+       choice<Kind>({{"lamb", Kind::lamb}, {"adamw", Kind::adamw}, {"stable_adamw", Kind::stable_adamw}}), recipe,
        "The optimizer."},
       {"beta1", &OptimizerConfig::beta1, number(kBelowOne), recipe, "The decay of the first moment."},
       {"beta2", &OptimizerConfig::beta2, number(kBelowOne), recipe, "The decay of the second moment."},

@@ -56,6 +56,7 @@ Tensor EncoderLayer::key_bias_grad() const {
 void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& options) const {
   switch (spec_.norm_placement) {
     case NormPlacement::after_residual:
+    case NormPlacement::before_branch:
       return append_post_norm_ops(ops, batch, options);
   }
 }

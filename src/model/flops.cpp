@@ -18,9 +18,10 @@ double training_flops(const ModelDefinition& model, const ParameterTable& table,
     const LayerNames& names = spec.layers[stage - 1].names;
     const double rows = stage < spec.layer_count() ? work.tokens : work.masked_tokens + work.sequences;
     add(stage, names.query + ".weight", 3 * hidden * hidden * work.tokens);
-    multiplies += 2 * hidden * work.squared_lengths * (stage < table.first_trained_stage() ? 1 : 3);
+    multiplies +=
+        2 * hidden * work.pairs(spec.layers[stage - 1].attention) * (stage < table.first_trained_stage() ? 1 : 3);
     add(stage, names.attention_output + ".weight", hidden * hidden * rows);
-    add(stage, names.intermediate + ".weight", hidden * inner * rows);
+    add(stage, names.intermediate + ".weight", (spec.is_gated ? 2 : 1) * hidden * inner * rows);
     add(stage, names.output + ".weight", hidden * inner * rows);
   }
   add(spec.layer_count() + 1, spec.embeddings.word_table,

@@ -35,6 +35,7 @@ struct EmbeddingSpec {
 
 enum class NormPlacement {
   after_residual,  // post-norm: x = norm(x + f(x))
+  before_branch,   // pre-norm: x = x + f(norm(x))
 };
 
 // Which parts of the encoder have a bias.
@@ -45,8 +46,16 @@ struct BiasSpec {
 };
 
 struct AttentionSpec {
+  // The pairs of a query and a key that it scores in one sequence.
+  int64_t pairs(int64_t length) const {
+    const int64_t unseen = std::max<int64_t>(0, length - 1 - reach);  // keys, by the first query
+    return length * length - unseen * (unseen + 1);
+  }
+
   int64_t heads = 0;
-  double dropout = 0;  // of the probabilities
+  double dropout = 0;                         // of the probabilities
+  int32_t reach = Attention::kWholeSequence;  // how far before and after itself a query sees
+  double rotary_theta = 0;                    // the base of the rotation's wavelengths. 0: Q and K are not rotated
 };
 
 // Neighbouring layers that have the same names share their weights.
@@ -95,6 +104,12 @@ struct ModelSpec {
   bool shares_weights_with_previous(int64_t layer) const {
     return layer > 0 && layers[layer].names.query == layers[layer - 1].names.query;
   }
+  // The attention of the layers that have a window, which is the same in them all. Without any, it is the first
+  // layer's.
+  const AttentionSpec& local_attention() const {
+    return std::ranges::min_element(layers, {}, [](const LayerSpec& layer) { return layer.attention.reach; })
+        ->attention;
+  }
   // For buffers that any layer may use.
   int64_t most_attention_heads() const {
     return std::ranges::max(layers, {}, [](const LayerSpec& layer) { return layer.attention.heads; }).attention.heads;
@@ -104,6 +119,7 @@ struct ModelSpec {
   int64_t hidden_size = 0;
   int64_t intermediate_size = 0;
   Activation activation = Activation::gelu_erf;
+  bool is_gated = false;  // the feed-forward widens to twice intermediate_size, and one half gates the other
   NormPlacement norm_placement = NormPlacement::after_residual;
   double norm_epsilon = 0;
   BiasSpec biases;

@@ -11,6 +11,7 @@ bool has_trust_ratio(OptimizerConfig::Kind kind) {
     case OptimizerConfig::Kind::lamb:
       return true;
     case OptimizerConfig::Kind::adamw:
+    case OptimizerConfig::Kind::stable_adamw:
       return false;
   }
   fail("an optimizer is of no known kind");

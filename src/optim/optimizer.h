@@ -9,7 +9,7 @@
 namespace bert {
 
 struct OptimizerConfig {
-  enum class Kind { lamb, adamw };
+  enum class Kind { lamb, adamw, stable_adamw };
 
   Kind kind = Kind::lamb;
   double beta1 = 0.9;
@@ -39,6 +39,8 @@ class Optimizer {
   // Tensors left out keep their values. Must be called before the first step.
   void train_only(const std::vector<OptimizedTensor>& tensors);
   void zero_moments() const;
+  // The phase's learning_rate. StableAdamW's weight_decay is the share that a weight loses in a step at this rate.
+  void set_peak_rate(double learning_rate) { peak_rate_ = learning_rate; }
   const Tensor& first_moment() const { return room_.first_moment; }
   const Tensor& second_moment() const { return room_.second_moment; }
 
@@ -50,6 +52,7 @@ class Optimizer {
   Backend& backend_;
   OptimizerConfig config_;
   Update room_;
+  double peak_rate_ = 0;
   int64_t chunk_count_ = 0;
   int64_t segment_count_ = 0;
 };

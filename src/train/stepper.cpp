@@ -23,6 +23,7 @@ Stepper::Stepper(const World& world, const Device& device, Replica& replica, con
       evaluator_(world, replica.parameters, *model_, limits_, votes_to_stop_) {
   if (Tunable* gpu = backend_.tunable()) gpu->use_tactics(plan.tactics);
   replica.optimizer.train_only(trained_tensors(replica.parameters.table(), limits_.sentence_task));
+  replica.optimizer.set_peak_rate(plan.schedule.peak_rate);
 }
 
 bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_seconds, LossScale& scale,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <cstdlib>
 #include <numbers>
 #include <numeric>
@@ -152,8 +153,8 @@ void clear(const Tensor& tensor) { std::fill_n(tensor.as<char>(), tensor.bytes()
 void run_forward(const Embed& op) {
   clear(op.output.value);
   for (int64_t row = 0; row < op.rows_by_token.rows; ++row) {
-    Row sum = plus(get_row(op.word_table.working, index_at(op.tokens, row)),
-                   get_row(op.position_table.working, index_at(op.positions, row)));
+    Row sum = get_row(op.word_table.working, index_at(op.tokens, row));
+    if (op.position_table.present()) sum = plus(sum, get_row(op.position_table.working, index_at(op.positions, row)));
     if (op.type_table.present()) sum = plus(sum, get_row(op.type_table.working, index_at(op.types, row)));
     set_row(op.output.value, row, dropped(normalize(op.norm, row, sum), op.dropout, op.row_keys, row));
   }
@@ -204,10 +205,42 @@ void run_backward(const Linear& op) {
   run_backward(op.input_tail, op.input.grad);
 }
 
-// One query of one head, with its softmax weights and dropout factors by key.
-struct Query {
-  int64_t first_row, row, column, head_size, hidden;
+// Turns a head's Q or K by a position's angles. A `sign` of -1 turns it back.
+Row rotated(const Attention& op, int64_t position, Row x, double sign = 1) {
+  const int64_t half = std::ssize(x) / 2;
+  for (int64_t j = 0; op.rotation.present() && j < half; ++j) {
+    const std::complex turn(get(op.rotation, position, j), sign * get(op.rotation, position, half + j));
+    const std::complex turned = std::complex(x[j], x[half + j]) * turn;
+    x[j] = turned.real();
+    x[half + j] = turned.imag();
+  }
+  return x;
+}
+
+Row times(double factor, Row x) {
+  for (double& value : x) value *= factor;
+  return x;
+}
+
+// One head of one sequence. `part` picks Q, K or V.
+struct Head {
+  Row read(const Tensor& tensor, int64_t position, int part = 0) const {
+    Row values(size);
+    for (int64_t i = 0; i < size; ++i) values[i] = get(tensor, first_row + position, part * hidden + column + i);
+    return values;
+  }
+  void add_to(const Tensor& tensor, int64_t position, int part, const Row& values) const {
+    for (int64_t i = 0; i < size; ++i) add(tensor, first_row + position, part * hidden + column + i, values[i]);
+  }
+
+  int64_t first_row, column, size, hidden;
   double scale;
+  std::vector<Row> queries, keys, values;  // by position, and rotated
+};
+
+// One query, with its softmax weights and dropout factors for the keys from `first_key` on.
+struct Query {
+  int64_t position, first_key;
   Row weights, factors;
 };
 
@@ -217,58 +250,47 @@ void for_each_query(const Attention& op, const Body& body) {
   const int64_t size = hidden / op.heads;
   for (int64_t task = 0; task < (op.offsets.rows - 1) * op.heads; ++task) {
     const int64_t sequence = task / op.heads;
-    const int64_t first = index_at(op.offsets, sequence);
-    const uint32_t length = index_at(op.offsets, sequence + 1) - first;
+    Head head{index_at(op.offsets, sequence), task % op.heads * size, size, hidden, 1 / std::sqrt(size)};
+    const int64_t length = index_at(op.offsets, sequence + 1) - head.first_row;
+    for (int64_t position = 0; position < length; ++position) {
+      head.queries.push_back(rotated(op, position, head.read(op.qkv.value, position, 0)));
+      head.keys.push_back(rotated(op, position, head.read(op.qkv.value, position, 1)));
+      head.values.push_back(head.read(op.qkv.value, position, 2));
+    }
     const uint64_t stream = op.dropout.head_stream(op.sequence_keys.as<uint64_t>()[sequence], task % op.heads);
-    for (uint32_t q = 0; q < length; ++q) {
-      Query query{first,       first + q,  task % op.heads * size, size, hidden, 1 / std::sqrt(size),
-                  Row(length), Row(length)};
-      for (uint32_t k = 0; k < length; ++k) {
-        for (int64_t c = query.column; c < query.column + size; ++c) {
-          query.weights[k] += query.scale * get(op.qkv.value, query.row, c) * get(op.qkv.value, first + k, hidden + c);
-        }
+    for (int64_t q = 0; q < length; ++q) {
+      Query query{q, std::max<int64_t>(0, q - op.reach)};
+      for (int64_t k = query.first_key; k < length && k <= q + op.reach; ++k) {
+        query.weights.push_back(head.scale * dot(head.queries[q], head.keys[k]));
         const RandomWords words = attention_draws(stream, pair_index(q), pair_index(k));
-        query.factors[k] = keep_factor(op.dropout, words, q % 16 >= 8, k % 16 >= 8);
+        query.factors.push_back(keep_factor(op.dropout, words, q % 16 >= 8, k % 16 >= 8));
       }
       softmax(query.weights);
-      body(query);
+      body(head, query);
     }
   }
 }
 
 void run_forward(const Attention& op) {
   clear(op.output.value);
-  for_each_query(op, [&](const Query& q) {
-    for (int64_t k = 0; k < std::ssize(q.weights); ++k) {
-      for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
-        add(op.output.value, q.row, c,
-            q.weights[k] * q.factors[k] * get(op.qkv.value, q.first_row + k, 2 * q.hidden + c));
-      }
+  for_each_query(op, [&](const Head& head, const Query& q) {
+    for (int64_t i = 0; i < std::ssize(q.weights); ++i) {
+      head.add_to(op.output.value, q.position, 0, times(q.weights[i] * q.factors[i], head.values[q.first_key + i]));
     }
   });
 }
 
 void run_backward(const Attention& op) {
   clear(op.qkv.grad);
-  for_each_query(op, [&](const Query& q) {
-    Row weight_grads(q.weights.size());
-    for (int64_t k = 0; k < std::ssize(q.weights); ++k) {
-      for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
-        const double grad = q.factors[k] * get(op.output.grad, q.row, c);
-        weight_grads[k] += grad * get(op.qkv.value, q.first_row + k, 2 * q.hidden + c);
-        add(op.qkv.grad, q.first_row + k, 2 * q.hidden + c, grad * q.weights[k]);
-      }
-    }
-    double mean = 0;  // of weight_grads, by the weights
-    for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
-      mean += get(op.output.value, q.row, c) * get(op.output.grad, q.row, c);
-    }
-    for (int64_t k = 0; k < std::ssize(q.weights); ++k) {
-      const double score_grad = q.scale * q.weights[k] * (weight_grads[k] - mean);
-      for (int64_t c = q.column; c < q.column + q.head_size; ++c) {
-        add(op.qkv.grad, q.row, c, score_grad * get(op.qkv.value, q.first_row + k, q.hidden + c));
-        add(op.qkv.grad, q.first_row + k, q.hidden + c, score_grad * get(op.qkv.value, q.row, c));
-      }
+  for_each_query(op, [&](const Head& head, const Query& q) {
+    const Row grad = head.read(op.output.grad, q.position);
+    const double mean = dot(head.read(op.output.value, q.position), grad);  // of the weights' gradients, by the weights
+    for (int64_t i = 0; i < std::ssize(q.weights); ++i) {
+      const int64_t k = q.first_key + i;
+      const double score_grad = head.scale * q.weights[i] * (q.factors[i] * dot(grad, head.values[k]) - mean);
+      head.add_to(op.qkv.grad, q.position, 0, rotated(op, q.position, times(score_grad, head.keys[k]), -1));
+      head.add_to(op.qkv.grad, k, 1, rotated(op, k, times(score_grad, head.queries[q.position]), -1));
+      head.add_to(op.qkv.grad, k, 2, times(q.weights[i] * q.factors[i], grad));
     }
   });
   run_backward(LinearTail{op.qkv_bias_grad}, op.qkv.grad);
@@ -292,6 +314,87 @@ void run_backward(const AddNorm& op) {
     set_row(op.input.grad, row, grad);
     if (op.input_bias.present()) add_row(op.input_bias.grad, 0, grad);
   }
+}
+
+// Normalizes one row of the stream, and calls body(norm, output) while that norm's saved values exist.
+template <class Body>
+void with_stream_norm(const ResidualNorm& op, int64_t row, const Body& body) {
+  Row normalized(op.stream.value.cols);
+  double inverse_std = 0;
+  const LayerNorm norm{op.gain,
+                       op.bias,
+                       op.epsilon,
+                       {normalized.data(), DType::f64, 1, std::ssize(normalized)},
+                       {&inverse_std, DType::f64, 1, 1}};
+  body(norm, normalize(norm, 0, get_row(op.stream.value, row)));
+}
+
+void run_forward(const ResidualNorm& op) {
+  for (int64_t row = 0; row < op.stream.value.rows; ++row) {
+    if (op.input.value.present()) {
+      Row x = get_row(op.input.value, row);
+      if (op.input_bias.present()) x = plus(x, get_row(op.input_bias.working, 0));
+      set_row(op.stream.value, row, plus(dropped(x, op.dropout, op.row_keys, row), get_row(op.residual, row)));
+    }
+    with_stream_norm(op, row, [&](const LayerNorm&, const Row& output) { set_row(op.output.value, row, output); });
+  }
+}
+
+void run_backward(const ResidualNorm& op) {
+  for (int64_t row = 0; row < op.stream.value.rows; ++row) {
+    with_stream_norm(op, row, [&](const LayerNorm& norm, const Row&) {
+      Row grad = normalize_backward(norm, 0, get_row(op.output.grad, row));
+      if (op.stream_grad == Write::accumulate) grad = plus(grad, get_row(op.stream.grad, row));
+      set_row(op.stream.grad, row, grad);
+      grad = dropped(grad, op.dropout, op.row_keys, row);
+      set_row(op.input.grad, row, grad);
+      add_row(op.input_bias.grad, 0, grad);
+    });
+  }
+}
+
+void run_forward(const Gate& op) {
+  const int64_t width = op.output.value.cols;
+  for (int64_t row = 0; row < op.output.value.rows; ++row) {
+    const Row x = get_row(op.input.value, row);
+    for (int64_t i = 0; i < width; ++i) set(op.output.value, row, i, activate(op.activation, x[i]) * x[width + i]);
+  }
+}
+
+void run_backward(const Gate& op) {
+  const int64_t width = op.output.value.cols;
+  for (int64_t row = 0; row < op.output.value.rows; ++row) {
+    const Row x = get_row(op.input.value, row);
+    for (int64_t i = 0; i < width; ++i) {
+      const double grad = get(op.output.grad, row, i);
+      set(op.input.grad, row, i, grad * slope_of(op.activation, x[i]) * x[width + i]);
+      set(op.input.grad, row, width + i, grad * activate(op.activation, x[i]));
+    }
+  }
+}
+
+// Calls body(sequence, row, the row's share of the mean).
+template <class Body>
+void for_each_averaged(const MeanRows& op, const Body& body) {
+  for (int64_t sequence = 0; sequence + 1 < op.offsets.rows; ++sequence) {
+    const int32_t first = index_at(op.offsets, sequence);
+    const int32_t end = index_at(op.offsets, sequence + 1);
+    for (int32_t row = first; row < end; ++row) body(sequence, row, 1.0 / (end - first));
+  }
+}
+
+void run_forward(const MeanRows& op) {
+  clear(op.output.value);
+  for_each_averaged(op, [&](int64_t sequence, int64_t row, double share) {
+    add_row(op.output.value, sequence, times(share, get_row(op.input.value, row)));
+  });
+}
+
+void run_backward(const MeanRows& op) {
+  clear(op.input.grad);
+  for_each_averaged(op, [&](int64_t sequence, int64_t row, double share) {
+    set_row(op.input.grad, row, times(share, get_row(op.output.grad, sequence)));
+  });
 }
 
 void run_forward(const GatherRows& op) {
