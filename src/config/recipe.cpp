@@ -38,9 +38,11 @@ Recipe recipe_of_keys(const Config& config, const PhaseConfig& phase) {
   Recipe recipe;
   add_entries(recipe, values_of(run_keys(), config), KeyRole::recipe);
   KeyValues of_phase = values_of(phase_keys(), phase, "phase.");
-  // Two keys that exclude each other have one entry between them.
+  // The keys of the length have one entry between them, and so have those of the warm-up.
   std::erase_if(of_phase, [](const KeyValue& key) {
-    return key.rival == "steps" || key.rival == "epochs" || key.rival.starts_with("warmup_");
+    return std::ranges::any_of(key.rivals, [](const std::string& rival) {
+      return rival == "steps" || rival == "epochs" || rival.starts_with("warmup_");
+    });
   });
   add_entries(recipe, of_phase, KeyRole::recipe);
   const Schedule& schedule = phase.schedule;

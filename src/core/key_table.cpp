@@ -29,20 +29,25 @@ std::pair<Section, std::string> find_section_of(const Section& top, const std::s
 }
 
 void require_key(const Section& section, const KeyInfo& key) {
-  if (key.rival.empty()) return section.require({key.name});
-  if (section.find(key.name) != nullptr || section.find(key.rival) != nullptr) return;
-  section.refuse(key.name, "is missing. Add it, or " + key.rival);
+  if (key.rivals.empty()) return section.require({key.name});
+  const auto is_set = [&](const std::string& name) { return section.find(name) != nullptr; };
+  if (is_set(key.name) || std::ranges::any_of(key.rivals, is_set)) return;
+  section.refuse(key.name, "is missing. Add it, or " + join(key.rivals, " or "));
 }
 
 bool yields_to_rival(const Section& section, const KeyInfo& key) {
-  if (key.rival.empty()) return false;
-  const Setting* own = section.find(key.name);
-  const Setting* rival = section.find(key.rival);
-  if (own == nullptr || rival == nullptr) return false;
-  if (own->from_command_line == rival->from_command_line) {
-    section.refuse(key.rival, fmt::format("is set together with {}. Remove one of them", key.name));
+  const std::string name = key.name.substr(key.name.rfind('.') + 1);
+  const Setting* own = section.find(name);
+  bool yields = false;
+  for (const std::string& other : key.rivals) {
+    const Setting* rival = section.find(other);
+    if (own == nullptr || rival == nullptr) continue;
+    if (own->from_command_line == rival->from_command_line) {
+      section.refuse(other, fmt::format("is set together with {}. Remove one of them", name));
+    }
+    yields = yields || rival->from_command_line;
   }
-  return rival->from_command_line;
+  return yields;
 }
 
 std::string describe_keys(const KeyValues& keys) {

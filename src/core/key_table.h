@@ -30,7 +30,7 @@ struct KeyInfo {
   KeyRole role = KeyRole::local;
   std::string help;
   bool is_required = false;
-  std::string rival;  // a key that cannot be set together with this one
+  std::vector<std::string> rivals;  // the keys of its section that cannot be set together with it
 };
 
 // A row, for a key that fills a field of Target.
@@ -68,7 +68,7 @@ struct Key : KeyInfo {
     return std::move(*this);
   }
   Key instead_of(const char* other) && {
-    rival = other;
+    rivals.emplace_back(other);
     return std::move(*this);
   }
 
@@ -115,10 +115,10 @@ void refuse_unknown_keys(const Section& section, const std::vector<std::string>&
 // The section that holds a dotted key, and the key's name there.
 std::pair<Section, std::string> find_section_of(const Section& top, const std::string& name);
 
-// Whether the key gives way to its rival, since only that one is from the command line. Any other clash is refused.
+// Whether the key gives way to a rival, since only that one is from the command line. Any other clash is refused.
 bool yields_to_rival(const Section& section, const KeyInfo& key);
 
-// Refuses a section that has neither the key nor its rival.
+// Refuses a section that has neither the key nor a rival of it.
 void require_key(const Section& section, const KeyInfo& key);
 
 template <class Target>

@@ -1,5 +1,7 @@
 #include "core/key_type.h"
 
+#include "core/quantities.h"
+
 namespace bert::key_type {
 
 KeyType<bool> flag() { return {"true or false", &Section::flag}; }
@@ -20,6 +22,17 @@ KeyType<std::vector<std::string>> texts() {
 
 KeyType<Path> path() {
   return {"a path", &Section::path, [](const Path& value) { return Json(value.string()); }};
+}
+
+KeyType<int64_t> count(int64_t low, int64_t high) {
+  return {fmt::format("a whole number from {} to {}, which may end in K, M, B or T", low, high),
+          [=](const Section& section, std::string_view key) -> std::optional<int64_t> {
+            const std::string word = section.text(key).value_or("");
+            if (!has_unit(word)) return section.integer(key, low, high);
+            const int64_t value = parse_count(word, section.place(key));
+            if (value >= low && value <= high) return value;
+            section.refuse(key, fmt::format("is {}. Use a value from {} to {}", word, low, high));
+          }};
 }
 
 }  // namespace bert::key_type

@@ -29,6 +29,7 @@ KeyType<double> number(Interval allowed);
 KeyType<std::string> text();
 KeyType<std::vector<std::string>> texts();  // one value, or a list
 KeyType<Path> path();
+KeyType<int64_t> count(int64_t low, int64_t high);  // a whole number, which may also be written as 50B or 1.7T
 
 template <class Integer = int64_t>
 KeyType<Integer> integer(int64_t low, int64_t high) {

@@ -2,6 +2,7 @@
 // step adds up the gradients of several. Its tokens lie end to end, so no arithmetic is spent on padding.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -16,12 +17,25 @@ struct MicroBatchCounts {
 
 // The most that one micro-batch may hold. Memory is planned from this.
 struct BatchLimits {
-  MicroBatchCounts largest() const { return {sequences, sequences * length, sequences * predictions}; }
+  // Each count is a bound of its own. A step is cut into micro-batches that keep all three.
+  MicroBatchCounts largest() const {
+    if (tokens == 0) return {sequences, sequences * length, sequences * predictions};
+    // A full row's share of masked tokens, and some more, since each sequence rounds its own count.
+    const int64_t masked = (tokens * predictions + length - 1) / length + sequences / 4;
+    return {sequences, tokens, std::min({masked, tokens, sequences * predictions})};
+  }
+  // How many sequences of this mean length fit.
+  int64_t sequences_of(double mean_length) const {
+    if (tokens == 0) return sequences;
+    return std::clamp<int64_t>(static_cast<int64_t>(static_cast<double>(tokens) / mean_length), 1, sequences);
+  }
+  int64_t full_rows() const { return sequences_of(static_cast<double>(length)); }
 
   int64_t sequences = 0;
   int64_t length = 0;
   int64_t predictions = 0;    // masked positions in one sequence
   bool sentence_task = true;  // whether the head reads each sequence's first token
+  int64_t tokens = 0;         // real ones, from `length` to sequences * length. 0: every sequence may be full
 };
 
 // The sequences on the host, laid end to end with no padding between them. B sequences, N token rows, K rows

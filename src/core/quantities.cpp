@@ -62,4 +62,22 @@ int64_t parse_bytes(std::string_view text, std::string_view place) {
   reject("{} is '{}', which is not a size. Write it like 40G or 512M", place, text);
 }
 
+bool has_unit(std::string_view text) {
+  text = trim(text);
+  return !text.empty() && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+}
+
+int64_t parse_count(std::string_view text, std::string_view place) {
+  constexpr std::array kUnits = {1e3, 1e6, 1e9, 1e12};
+  const std::string lower = to_lower(trim(text));
+  std::string_view unit = lower;
+  const std::optional<double> number = take_number(unit);
+  const size_t index = unit.size() == 1 ? std::string_view("kmbt").find(unit[0]) : std::string_view::npos;
+  if (number && index != std::string_view::npos) {
+    const double count = *number * kUnits.at(index);
+    if (count < 0x1p53 && std::abs(count - std::round(count)) <= count * 1e-15) return std::llround(count);
+  }
+  reject("{} is '{}', which is not a whole count. Write it like 65536, 2e9, 4M, 50B or 1.7T", place, text);
+}
+
 }  // namespace bert

@@ -1,4 +1,4 @@
-// Durations and sizes as people type them. `place` names the flag or variable in a refusal.
+// Durations, sizes and counts as people type them. `place` names the flag or variable in a refusal.
 #pragma once
 
 #include <cstdint>
@@ -10,5 +10,9 @@ namespace bert {
 double parse_duration(std::string_view text, std::string_view place);
 // 40G, 40GB, 40 GiB or 512M, all in powers of 1024.
 int64_t parse_bytes(std::string_view text, std::string_view place);
+// Whether the text ends in a letter.
+bool has_unit(std::string_view text);
+// 512K, 4M, 50B or 1.7T, all in powers of 1000.
+int64_t parse_count(std::string_view text, std::string_view place);
 
 }  // namespace bert

@@ -3,9 +3,10 @@
 namespace bert {
 
 DeviceBatch DeviceBatch::reserve(Arena& arena, const DeviceTraits& traits, const BatchLimits& limits) {
-  const int64_t rows = round_up(limits.sequences * limits.length, traits.row_multiple);
+  const MicroBatchCounts largest = limits.largest();
+  const int64_t rows = round_up(largest.tokens, traits.row_multiple);
   const int64_t sentence_rows = limits.sentence_task ? round_up(limits.sequences, traits.row_multiple) : 0;
-  const int64_t kept = sentence_rows + round_up(limits.sequences * limits.predictions, traits.row_multiple);
+  const int64_t kept = sentence_rows + round_up(largest.masked_tokens, traits.row_multiple);
   return {.offsets = arena.take(DType::i32, limits.sequences + 1, 1),
           .sequence_keys = arena.take(DType::u64, limits.sequences, 1),
           .tokens = arena.take(DType::i32, rows, 1),

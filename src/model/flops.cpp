@@ -1,6 +1,30 @@
 #include "model/flops.h"
 
+#include <array>
+
 namespace bert {
+namespace {
+
+constexpr std::array kWorkCounts = {&WorkCounts::sequences, &WorkCounts::tokens, &WorkCounts::squared_lengths,
+                                    &WorkCounts::masked_tokens, &WorkCounts::local_pairs};
+
+}  // namespace
+
+WorkCounts WorkCounts::of_sequence(int64_t length, int64_t masked, const AttentionSpec& local) {
+  return {1, static_cast<double>(length), static_cast<double>(length * length), static_cast<double>(masked),
+          static_cast<double>(local.pairs(length))};
+}
+
+WorkCounts& WorkCounts::operator+=(const WorkCounts& more) {
+  for (const auto count : kWorkCounts) this->*count += more.*count;
+  return *this;
+}
+
+WorkCounts WorkCounts::times(double factor) const {
+  WorkCounts scaled = *this;
+  for (const auto count : kWorkCounts) scaled.*count *= factor;
+  return scaled;
+}
 
 double training_flops(const ModelDefinition& model, const ParameterTable& table, const WorkCounts& work) {
   const ModelSpec& spec = model.spec;
@@ -27,6 +51,21 @@ double training_flops(const ModelDefinition& model, const ParameterTable& table,
   add(spec.layer_count() + 1, spec.embeddings.word_table,
       model.head->multiplies_per_masked_token(spec) * work.masked_tokens);
   return 2 * multiplies;  // with an add each
+}
+
+SequenceCost::SequenceCost(const ModelDefinition& model) : local_(model.spec.local_attention()) {
+  const ParameterTable table(model);
+  for (const auto count : kWorkCounts) {
+    WorkCounts one;
+    one.*count = 1;
+    flops_of_one_.*count = training_flops(model, table, one);
+  }
+}
+
+double SequenceCost::flops(const WorkCounts& work) const {
+  double sum = 0;
+  for (const auto count : kWorkCounts) sum += flops_of_one_.*count * work.*count;
+  return sum;
 }
 
 }  // namespace bert

@@ -30,9 +30,9 @@ KeyTable<ModelConfig> distilbert_keys() {
     Key<ModelConfig> own = usual;
     if (spellings.contains(usual.name)) own.name = spellings.at(usual.name);
     if (aliases.contains(usual.name)) {
-      own.rival = usual.name;
+      own.rivals = {usual.name};
       const KeyInfo alias{usual.name, usual.type, KeyRole::local, "Another name for " + own.name + ".",
-                          false,      own.name};
+                          false,      {own.name}};
       keys.emplace_back(alias, usual.read, usual.value);
     }
     keys.push_back(own);
