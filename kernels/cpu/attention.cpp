@@ -1,8 +1,9 @@
 // Attention on the CPU. A task is one head of one sequence, and a thread does a whole task in its own slice of the
 // working space. Sequences differ in length, so the threads take new tasks as they become free.
 //
-// Scores exist for only one strip of queries at a time, which stays in cache. Backward finds them again from the saved
-// log-sum-exp.
+// The keys are taken a block at a time, and each block meets the queries that can see it, a strip at a time. So scores
+// exist for only one strip and block, and all that is in use stays in cache at any length. Backward finds the scores
+// again from the saved log-sum-exp.
 #include <omp.h>
 
 #include <algorithm>
@@ -14,84 +15,70 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/cpu/attention_head-inl.h"
 #include "kernels/cpu/dropout-inl.h"
-#include "kernels/cpu/tile_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace bert::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kStrip = 48;  // a multiple of the product's 6 rows and of dropout's blocks of 16
+constexpr int64_t kKeyBlock = 256;
+constexpr int64_t kLongestPrefetched = 512;  // a longer head would push this one out of the cache
 
 // One thread's working space for L tokens and head size D. Rows are padded with zeros to multiples of 16.
 struct Tiles {
   Tiles(void* memory, int64_t length, int64_t head_size)
-      : keys(round_up(length, 16)), channels(round_up(head_size, 16)) {
+      : keys(std::min(kKeyBlock, round_up(length, 16))), channels(round_up(head_size, 16)) {
     const auto take = [&](int64_t rows, int64_t row_step) {
       const Tile tile{reinterpret_cast<float*>(reinterpret_cast<uintptr_t>(memory) + bytes), row_step};
       bytes += rows * row_step * int64_t{sizeof(float)};
       return tile;
     };
     const int64_t long_step = keys | 16;  // an odd number of cache lines, or a column would crowd into few cache sets
-    for (Tile* tile : {&k, &v, &k_grad, &v_grad}) *tile = take(length, channels);
+    for (Tile* tile : {&k, &v, &k_grad, &v_grad}) *tile = take(keys, channels);
     for (Tile* tile : {&k_transposed, &v_transposed}) *tile = take(head_size, long_step);
-    for (Tile* tile : {&q, &output_grad, &result}) *tile = take(kStrip, channels);
     for (Tile* tile : {&weights, &weights_grad}) *tile = take(kStrip, long_step);
     draws = reinterpret_cast<uint16_t*>(take(kStrip / 2, keys).data);
+    for (float** numbers : {&top, &total}) *numbers = take(1, round_up(length, 16)).data;
+    for (Tile* tile : {&q, &result, &output_grad}) *tile = take(length, channels);
   }
 
-  int64_t keys;      // L, padded
+  int64_t keys;      // of a block, padded
   int64_t channels;  // D, padded
   int64_t bytes = 0;
-  Tile k{}, v{}, k_grad{}, v_grad{};    // [L, D]
-  Tile k_transposed{}, v_transposed{};  // [D, L]
-  Tile q{}, output_grad{}, result{};    // [strip, D]
-  Tile weights{}, weights_grad{};       // [strip, L]
-  uint16_t* draws = nullptr;            // [strip, L]
+  Tile k{}, v{}, k_grad{}, v_grad{};    // [block, D]
+  Tile k_transposed{}, v_transposed{};  // [D, block]
+  Tile weights{}, weights_grad{};       // [strip, block]
+  uint16_t* draws = nullptr;            // [strip, block]
+  float* top = nullptr;                 // [L] each query's highest score so far
+  float* total = nullptr;               // [L] the sum of its weights so far; in backward, of each times its gradient
+  Tile q{}, result{}, output_grad{};    // [L, D]. The result is the output, or in backward the queries' gradient
 };
 
-// Where one sequence's head lies in the op's tensors.
-struct Head {
-  Head(const Attention& op, int64_t task)
-      : index(task % op.heads),
-        size(op.output.value.cols / op.heads),
-        first_row(op.offsets.as<int32_t>()[task / op.heads]),
-        length(op.offsets.as<int32_t>()[task / op.heads + 1] - first_row),
-        scale(1 / std::sqrt(static_cast<float>(size))),
-        stream(op.dropout.head_stream(op.sequence_keys.as<uint64_t>()[task / op.heads], index)),
-        log_sum_exp(op.log_sum_exp.row<float>(index) + first_row),
-        hidden(op.output.value.cols) {}
+// The scores that are in hand: a strip of queries, by those keys of a block that any of them sees.
+struct Patch {
+  Positions queries, keys;
+  int64_t first_in_block;  // of the keys; a multiple of 16
 
-  // `part` picks Q, K or V.
-  Tile in(const Tensor& tensor, int part = 0) const {
-    return {tensor.row<float>(first_row) + part * hidden + index * size, tensor.cols};
-  }
-
-  int64_t index, size, first_row, length;
-  float scale;
-  uint64_t stream;
-  float* log_sum_exp;
-  int64_t hidden;
+  int64_t columns() const { return round_up(keys.count(), 16); }
 };
 
-// A head is made of short pieces of long rows, a pattern that the processor does not fetch ahead. So while a thread
-// works on one token, it asks for that token's pieces of the head that it will probably take next.
-HWY_INLINE void prefetch_next_head(const Head& head, const Tensor& tensor, int64_t token) {
-  if ((head.index + 1) * head.size == head.hidden) return;
-  for (int part = 0; part * head.hidden < tensor.cols; ++part) {
-    const float* piece = head.in(tensor, part).row(token) + head.size;
-    for (int64_t i = 0; i < head.size; i += 16) __builtin_prefetch(piece + i, 0, /*second-level cache*/ 2);
+// The positions of the other side that see any of these, or are seen by them. The first is a multiple of 16.
+HWY_INLINE Positions within_reach(Positions own, int64_t reach, Positions bounds) {
+  return {std::max(bounds.first, own.first - reach) / 16 * 16, std::min(bounds.end, own.end + reach)};
+}
+
+template <class Body>
+HWY_INLINE void for_each_patch(const Attention& op, const Head& head, Positions block, const Body& body) {
+  const Positions seeing = within_reach(block, op.reach, {0, head.length});
+  for (int64_t first = seeing.first; first < seeing.end; first += kStrip) {
+    const Positions queries{first, std::min(first + kStrip, seeing.end)};
+    const Positions keys = within_reach(queries, op.reach, block);
+    body(Patch{queries, keys, keys.first - block.first});
   }
 }
 
-HWY_INLINE void copy_out(Tile from, Tile to, int64_t rows, int64_t columns, float factor = 1) {
-  for (int64_t row = 0; row < rows; ++row) scale_row(from.row(row), factor, to.row(row), columns);
-}
-
-HWY_INLINE void copy_in(Tile from, Tile to, int64_t rows, int64_t columns, float factor = 1) {
-  copy_out(from, to, rows, columns, factor);
-  if (columns == to.row_step) return;
-  for (int64_t row = 0; row < rows; ++row) std::fill(to.row(row) + columns, to.row(row + 1), 0.0F);
-}
+HWY_INLINE void clear(Tile tile, int64_t rows) { std::fill(tile.row(0), tile.row(rows), 0.0F); }
 
 HWY_INLINE void transpose(Tile from, Tile to, int64_t rows, int64_t columns) {
   for (int64_t first = 0; first < rows; first += 16) {
@@ -103,85 +90,149 @@ HWY_INLINE void transpose(Tile from, Tile to, int64_t rows, int64_t columns) {
   }
 }
 
-HWY_INLINE void load_keys_and_values(const Attention& op, const Head& head, const Tiles& tiles) {
-  copy_in(head.in(op.qkv.value, 1), tiles.k, head.length, head.size);
-  copy_in(head.in(op.qkv.value, 2), tiles.v, head.length, head.size);
-  transpose(tiles.k, tiles.k_transposed, head.length, head.size);
+HWY_INLINE void load_keys_and_values(const Attention& op, const Head& head, const Tiles& tiles, Positions block) {
+  head.load(op.qkv.value, Part::keys, block, tiles.k);
+  head.load(op.qkv.value, Part::values, block, tiles.v);
+  transpose(tiles.k, tiles.k_transposed, block.count(), head.size);
 }
 
-// Fills tiles.q (scaled), the scores in tiles.weights, and tiles.draws.
-HWY_INLINE void score_strip(const Attention& op, const Head& head, const Tiles& tiles, int64_t first, int64_t rows) {
-  copy_in(head.in(op.qkv.value).from(first), tiles.q, rows, head.size, head.scale);
-  multiply(tiles.q, tiles.k_transposed, tiles.weights, rows, tiles.keys, head.size, Write::overwrite);
-  // Padding becomes a weight of exactly 0, so the row loops can run on whole vectors.
-  for (int64_t row = 0; row < rows; ++row) {
-    std::fill(tiles.weights.row(row) + head.length, tiles.weights.row(row) + tiles.keys, -INFINITY);
+// Fills the scores in tiles.weights, and tiles.draws.
+HWY_INLINE void score(const Attention& op, const Head& head, const Tiles& tiles, const Patch& patch) {
+  const auto& [queries, keys, first_in_block] = patch;
+  multiply(tiles.q.from(queries.first), tiles.k_transposed.from(0, first_in_block), tiles.weights, queries.count(),
+           patch.columns(), head.size, Write::overwrite);
+  // Padding and unseen keys get a weight of exactly 0, so the row loops can run on whole vectors.
+  for (int64_t query = queries.first; query < queries.end; ++query) {
+    float* scores = tiles.weights.row(query - queries.first);
+    const auto column_of = [&](int64_t key) {
+      return std::clamp<int64_t>(key - patch.keys.first, 0, patch.keys.count());
+    };
+    std::fill(scores, scores + column_of(query - op.reach), -INFINITY);
+    std::fill(scores + column_of(query + op.reach + 1), scores + patch.columns(), -INFINITY);
   }
-  if (op.dropout.active()) draw_attention(head.stream, first, rows, head.length, tiles.draws, tiles.keys);
+  if (op.dropout.active()) {
+    draw_attention(head.stream, queries.first, queries.count(), keys.first, keys.count(), tiles.draws, tiles.keys);
+  }
+}
+
+// Each query is in its own block's patches just once.
+HWY_INLINE bool prefetches_at(const Head& head, Positions block, int64_t query) {
+  return head.length <= kLongestPrefetched && query >= block.first && query < block.end;
+}
+
+// Turns one query's scores into weights, and brings its output so far to the same scale.
+HWY_INLINE void advance_softmax(const Attention& op, const Tiles& tiles, const Patch& patch, int64_t query) {
+  const int64_t row = query - patch.queries.first;
+  float* weights = tiles.weights.row(row);
+  float& top = tiles.top[query];
+  float& total = tiles.total[query];
+  if (const float highest = max_of(weights, patch.columns()); highest > top) {
+    if (total != 0) {
+      const float fade = hn::GetLane(exp_nonpositive(Single(), hn::Set(Single(), top - highest)));
+      scale_row(tiles.result.row(query), fade, tiles.result.row(query), tiles.channels);
+      total *= fade;
+    }
+    top = highest;
+  }
+  total += exponentiate(weights, top, patch.columns());
+  if (op.dropout.active()) drop(op.dropout, tiles.draws + row * tiles.keys, weights, weights, patch.columns());
 }
 
 void attend(const Attention& op, int64_t task, void* memory) {
   const Head head(op, task);
   const Tiles tiles(memory, head.length, head.size);
-  load_keys_and_values(op, head, tiles);
-  for (int64_t first = 0; first < head.length; first += kStrip) {
-    const int64_t rows = std::min(kStrip, head.length - first);
-    score_strip(op, head, tiles, first, rows);
-    float sums[kStrip];
-    for (int64_t row = 0; row < rows; ++row) {
-      for (const Tensor& tensor : {op.qkv.value, op.output.value}) prefetch_next_head(head, tensor, first + row);
-      float* weights = tiles.weights.row(row);
-      const float top = max_of(weights, tiles.keys);
-      sums[row] = exponentiate(weights, top, tiles.keys);
-      head.log_sum_exp[first + row] = top + std::log(sums[row]);
-      if (op.dropout.active()) drop(op.dropout, tiles.draws + row * tiles.keys, weights, weights, tiles.keys);
-    }
-    multiply(tiles.weights, tiles.v, tiles.result, rows, tiles.channels, head.length, Write::overwrite);
-    for (int64_t row = 0; row < rows; ++row) {
-      scale_row(tiles.result.row(row), 1 / sums[row], head.in(op.output.value).row(first + row), head.size);
-    }
+  head.load(op.qkv.value, Part::queries, {0, head.length}, tiles.q);
+  clear(tiles.result, head.length);
+  std::fill_n(tiles.top, head.length, std::numeric_limits<float>::lowest());
+  std::fill_n(tiles.total, head.length, 0.0F);
+  for (int64_t first = 0; first < head.length; first += kKeyBlock) {
+    const Positions block{first, std::min(first + kKeyBlock, head.length)};
+    load_keys_and_values(op, head, tiles, block);
+    for_each_patch(op, head, block, [&](const Patch& patch) HWY_ATTR {
+      score(op, head, tiles, patch);
+      for (int64_t query = patch.queries.first; query < patch.queries.end; ++query) {
+        if (prefetches_at(head, block, query)) {
+          for (const Tensor& tensor : {op.qkv.value, op.output.value}) head.prefetch_next_head(tensor, query);
+        }
+        advance_softmax(op, tiles, patch, query);
+      }
+      multiply(tiles.weights, tiles.v.from(patch.first_in_block), tiles.result.from(patch.queries.first),
+               patch.queries.count(), tiles.channels, patch.keys.count(), Write::accumulate);
+    });
   }
+  for (int64_t query = 0; query < head.length; ++query) {
+    head.log_sum_exp[query] = tiles.top[query] + std::log(tiles.total[query]);
+    scale_row(tiles.result.row(query), 1 / tiles.total[query], tiles.result.row(query), tiles.channels);
+  }
+  head.store(tiles.result, Part::whole, {0, head.length}, op.output.value);
 }
 
 // Turns one query's scores into its weights after dropout, and their gradient into the scores' gradient.
-HWY_INLINE void softmax_backward(const Attention& op, const Tiles& tiles, int64_t row, float log_sum_exp) {
+HWY_INLINE void softmax_backward(const Attention& op, const Head& head, const Tiles& tiles, const Patch& patch,
+                                 int64_t query) {
+  const int64_t row = query - patch.queries.first;
   float* weights = tiles.weights.row(row);
   float* grad = tiles.weights_grad.row(row);
   const uint16_t* draws = tiles.draws + row * tiles.keys;
-  exponentiate(weights, log_sum_exp, tiles.keys);
-  if (op.dropout.active()) drop(op.dropout, draws, grad, grad, tiles.keys);
-  const float mean = sum_vectors(tiles.keys, [&](auto d, int64_t i) HWY_ATTR {
-    return hn::Mul(hn::LoadU(d, weights + i), hn::LoadU(d, grad + i));
+  const float log_sum_exp = head.log_sum_exp[query];
+  const float mean = tiles.total[query];
+  if (op.dropout.active()) drop(op.dropout, draws, grad, grad, patch.columns());
+  for_each_vector(patch.columns(), [=](auto d, int64_t i) HWY_ATTR {
+    const auto weight = exp_nonpositive(d, hn::Sub(hn::LoadU(d, weights + i), hn::Set(d, log_sum_exp)));
+    hn::StoreU(weight, d, weights + i);
+    hn::StoreU(hn::Mul(weight, hn::Sub(hn::LoadU(d, grad + i), hn::Set(d, mean))), d, grad + i);
   });
-  for_each_vector(tiles.keys, [&](auto d, int64_t i) HWY_ATTR {
-    hn::StoreU(hn::Mul(hn::LoadU(d, weights + i), hn::Sub(hn::LoadU(d, grad + i), hn::Set(d, mean))), d, grad + i);
-  });
-  if (op.dropout.active()) drop(op.dropout, draws, weights, weights, tiles.keys);
+  if (op.dropout.active()) drop(op.dropout, draws, weights, weights, patch.columns());
+}
+
+// The sum of a query's weights, each times its gradient, is also its output times that output's gradient.
+HWY_INLINE void find_mean_gradients(const Attention& op, const Head& head, const Tiles& tiles) {
+  head.load(op.output.value, Part::whole, {0, head.length}, tiles.result);
+  for (int64_t query = 0; query < head.length; ++query) {
+    tiles.total[query] = sum_vectors(tiles.channels, [&](auto d, int64_t i) HWY_ATTR {
+      return hn::Mul(hn::LoadU(d, tiles.result.row(query) + i), hn::LoadU(d, tiles.output_grad.row(query) + i));
+    });
+  }
 }
 
 void attend_backward(const Attention& op, int64_t task, void* memory) {
   const Head head(op, task);
   const Tiles tiles(memory, head.length, head.size);
-  load_keys_and_values(op, head, tiles);
-  transpose(tiles.v, tiles.v_transposed, head.length, head.size);
-  for (int64_t first = 0; first < head.length; first += kStrip) {
-    const int64_t rows = std::min(kStrip, head.length - first);
-    score_strip(op, head, tiles, first, rows);
-    copy_in(head.in(op.output.grad).from(first), tiles.output_grad, rows, head.size);
-    multiply(tiles.output_grad, tiles.v_transposed, tiles.weights_grad, rows, tiles.keys, head.size, Write::overwrite);
-    for (int64_t row = 0; row < rows; ++row) {
-      for (const Tensor& tensor : {op.qkv.value, op.qkv.grad, op.output.grad})
-        prefetch_next_head(head, tensor, first + row);
-      softmax_backward(op, tiles, row, head.log_sum_exp[first + row]);
-    }
-    const Write write = first == 0 ? Write::overwrite : Write::accumulate;
-    multiply(tiles.weights.transposed(), tiles.output_grad, tiles.v_grad, head.length, tiles.channels, rows, write);
-    multiply(tiles.weights_grad.transposed(), tiles.q, tiles.k_grad, head.length, tiles.channels, rows, write);
-    multiply(tiles.weights_grad, tiles.k, tiles.result, rows, tiles.channels, head.length, Write::overwrite);
-    copy_out(tiles.result, head.in(op.qkv.grad).from(first), rows, head.size, head.scale);
+  head.load(op.qkv.value, Part::queries, {0, head.length}, tiles.q);
+  head.load(op.output.grad, Part::whole, {0, head.length}, tiles.output_grad);
+  find_mean_gradients(op, head, tiles);
+  clear(tiles.result, head.length);
+  for (int64_t first = 0; first < head.length; first += kKeyBlock) {
+    const Positions block{first, std::min(first + kKeyBlock, head.length)};
+    load_keys_and_values(op, head, tiles, block);
+    transpose(tiles.v, tiles.v_transposed, block.count(), head.size);
+    for (const Tile& grad : {tiles.k_grad, tiles.v_grad}) clear(grad, block.count());
+    for_each_patch(op, head, block, [&](const Patch& patch) HWY_ATTR {
+      const int64_t queries = patch.queries.count();
+      const int64_t keys = patch.keys.count();
+      const int64_t at = patch.first_in_block;
+      const Tile output_grad = tiles.output_grad.from(patch.queries.first);
+      score(op, head, tiles, patch);
+      multiply(output_grad, tiles.v_transposed.from(0, at), tiles.weights_grad, queries, patch.columns(), head.size,
+               Write::overwrite);
+      for (int64_t query = patch.queries.first; query < patch.queries.end; ++query) {
+        if (prefetches_at(head, block, query)) {
+          for (const Tensor& tensor : {op.qkv.value, op.qkv.grad, op.output.value, op.output.grad})
+            head.prefetch_next_head(tensor, query);
+        }
+        softmax_backward(op, head, tiles, patch, query);
+      }
+      multiply(tiles.weights.transposed(), output_grad, tiles.v_grad.from(at), keys, tiles.channels, queries,
+               Write::accumulate);
+      multiply(tiles.weights_grad.transposed(), tiles.q.from(patch.queries.first), tiles.k_grad.from(at), keys,
+               tiles.channels, queries, Write::accumulate);
+      multiply(tiles.weights_grad, tiles.k.from(at), tiles.result.from(patch.queries.first), queries, tiles.channels,
+               keys, Write::accumulate);
+    });
+    head.store(tiles.k_grad, Part::keys, block, op.qkv.grad);
+    head.store(tiles.v_grad, Part::values, block, op.qkv.grad);
   }
-  copy_out(tiles.k_grad, head.in(op.qkv.grad, 1), head.length, head.size);
-  copy_out(tiles.v_grad, head.in(op.qkv.grad, 2), head.length, head.size);
+  head.store(tiles.result, Part::queries, {0, head.length}, op.qkv.grad);
 }
 
 int64_t tile_bytes(int64_t length, int64_t head_size) { return Tiles(nullptr, length, head_size).bytes; }
@@ -197,6 +248,19 @@ HWY_EXPORT(attend_backward);
 
 namespace {
 
+// A thread takes a run of neighbouring heads, which share cache lines. Even the longest sequence's runs are short
+// enough to even out the load.
+int64_t heads_in_a_run(const Attention& op, const Context& context) {
+  const auto work = [&](int64_t length) { return length * std::min(length, 2 * int64_t{op.reach} + 1); };
+  const int32_t* offsets = op.offsets.as<int32_t>();
+  int64_t total = 0;
+  for (int64_t sequence = 0; sequence + 1 < op.offsets.rows; ++sequence) {
+    total += work(offsets[sequence + 1] - offsets[sequence]);
+  }
+  const int64_t longest = std::max<int64_t>(work(op.max_length), 1);
+  return std::clamp<int64_t>(total * op.heads / longest / 8 / context.threads, 1, op.heads);
+}
+
 // Runs `kernel` on every sequence and head, then zeroes the filler rows of what it wrote.
 template <class Kernel>
 void for_each_head(const Attention& op, const Context& context, const Tensor& written, const Kernel& kernel) {
@@ -204,9 +268,7 @@ void for_each_head(const Attention& op, const Context& context, const Tensor& wr
   const int64_t bytes = attention_scratch_bytes(op.max_length, op.output.value.cols / op.heads, context);
   char* memory = static_cast<char*>(context.take(bytes));
   const int64_t bytes_per_thread = bytes / context.threads;
-  // A thread takes a run of neighbouring heads, which share cache lines. The runs are short enough to even out the
-  // load.
-  const int64_t run = std::clamp<int64_t>(sequences * op.heads / 8 / context.threads, 1, op.heads);
+  const int64_t run = heads_in_a_run(op, context);
 #pragma omp parallel for num_threads(context.threads) schedule(dynamic, run)
   for (int64_t task = 0; task < sequences * op.heads; ++task) {
     kernel(op, task, memory + omp_get_thread_num() * bytes_per_thread);

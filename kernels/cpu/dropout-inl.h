@@ -74,9 +74,9 @@ HWY_INLINE void drop_channels(const Dropout& dropout, uint64_t row_key, float* r
   }
 }
 
-// Fills draws[query - first_query][key] for whole blocks of 16 queries by 16 keys.
-HWY_INLINE void draw_attention(uint64_t stream, int64_t first_query, int64_t queries, int64_t keys, uint16_t* draws,
-                               int64_t stride) {
+// Fills draws[query - first_query][key - first_key] for whole blocks of 16 queries by 16 keys.
+HWY_INLINE void draw_attention(uint64_t stream, int64_t first_query, int64_t queries, int64_t first_key, int64_t keys,
+                               uint16_t* draws, int64_t stride) {
   const hn::Rebind<uint16_t, Calls> narrow;
   const auto store = [&](CallVector words, uint16_t* at) HWY_ATTR {
     hn::StoreU(hn::TruncateTo(narrow, words), narrow, at);
@@ -88,7 +88,7 @@ HWY_INLINE void draw_attention(uint64_t stream, int64_t first_query, int64_t que
     for (int64_t key_pair = 0; key_pair < round_up(keys, 16) / 2; key_pair += kCalls) {
       CallVector first;
       CallVector second;
-      philox_lanes(stream, key_pair, query_pair, first, second);
+      philox_lanes(stream, first_key / 2 + key_pair, query_pair, first, second);
       uint16_t* at = draws + query * stride + key_pair / 8 * 16 + key_pair % 8;
       store(first, at);
       store(second, at + 8 * stride);

@@ -25,7 +25,7 @@ struct DeviceTraits {
   int64_t row_multiple = 1;       // row counts are rounded up to this
   int64_t memory_bytes = 0;       // this rank's share of the total, never of what is free
   int64_t full_speed_tokens = 0;  // a larger micro-batch is no faster per token
-  bool recompute_gelu = false;    // saves a quarter of a layer's activations for one more sweep over them
+  bool recompute_gelu = false;    // backward finds a layer's activated values and pre-norms again, to save their memory
   bool is_host = false;           // its memory is the host's, and calls have finished when they return
   double peak_flops = 0;          // the maker's figure for dense products in this precision; 0 if unknown
   int generation = 0;             // a GPU's, such as 80 for sm_80; 0 on any other device

@@ -42,12 +42,14 @@ ModelConfig model_without_file(const Section& section, const std::vector<PhaseCo
   return model;
 }
 
-// Other sizes are refused later. These two keys would fit the weights, and change what they compute.
+// Other sizes are refused later. These keys would fit the weights, and change what they compute.
 void warn_of_changed_function(const Section& section, const Path& start, Config& config) {
   const KeyValues ours = config.model.values();
   const KeyValues theirs = ModelConfig::from_file(start / "config.json").values();
-  for (const char* usual : {"hidden_act", "layer_norm_eps"}) {
-    const std::string name = config.model.family->key_for(usual);
+  const Family& family = *config.model.family;
+  std::vector<std::string> names = {family.key_for("hidden_act"), family.key_for("layer_norm_eps")};
+  names.insert(names.end(), family.function_keys.begin(), family.function_keys.end());
+  for (const std::string& name : names) {
     const auto given = std::ranges::find(ours, name, &KeyValue::name);
     const auto stored = std::ranges::find(theirs, name, &KeyValue::name);
     if (given == ours.end() || stored == theirs.end() || stored->value == given->value) continue;

@@ -10,7 +10,7 @@ Embeddings::Embeddings(Arena& arena, const ParameterStore& parameters, const Ten
   const auto from_first_position = [&](const Tensor& table) {
     return table.present() ? table.row_range(spec.first_position_row, spec.max_length()) : table;
   };
-  const Parameter positions = parameters.get(spec.position_table);
+  const Parameter positions = spec.position_table.empty() ? Parameter() : parameters.get(spec.position_table);
   const Tensor normalized = take(spec.width);
 
   op_.padding_token = narrow<int32_t>(spec.padding_token);

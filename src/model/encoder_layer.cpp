@@ -1,136 +1,173 @@
 #include "model/encoder_layer.h"
 
-#include <algorithm>
-
 namespace bert {
+namespace {
 
-LayerGradients LayerGradients::reserve(Arena& arena, DType dtype, const ModelSpec& spec, const DeviceBatch& buffers) {
-  const int64_t hidden = spec.hidden_size;
-  const int64_t most_rows = std::max(buffers.rows(), buffers.kept());
-  return {.stream = arena.take(dtype, buffers.rows(), hidden),
-          .branch = arena.take(dtype, most_rows, hidden),
-          .context = arena.take(dtype, buffers.rows(), hidden),
-          .wide = arena.take(dtype, most_rows, std::max(3 * hidden, spec.intermediate_size))};
+// The sites of a layer's stage, which draw different masks.
+constexpr int kProbabilitiesSite = 0;
+constexpr int kAttentionOutputSite = 1;
+constexpr int kFeedForwardSite = 2;
+constexpr int kGateSite = 3;
+
+// A saved value, with its gradient in one of the buffers that all layers share.
+Variable with_gradient(const Tensor& value, const Tensor& grad, int64_t rows) {
+  return {value.first_rows(rows), grad.view(0, rows, value.cols)};
 }
 
-LayerActivations LayerActivations::reserve(Arena& arena, DType dtype, const ModelSpec& spec, int64_t rows,
-                                           int64_t tail_rows, const Tensor& activated) {
-  const int64_t hidden = spec.hidden_size;
-  return {.qkv = arena.take(dtype, rows, 3 * hidden),
-          .log_sum_exp = arena.take(DType::f32, spec.most_attention_heads(), rows),
-          .context = arena.take(dtype, rows, hidden),
-          .attention_normalized = arena.take(dtype, tail_rows, hidden),
-          .attention_inverse_std = arena.take(DType::f32, tail_rows, 1),
-          .attended = arena.take(dtype, tail_rows, hidden),
-          .pre_activation = arena.take(dtype, tail_rows, spec.intermediate_size),
-          .activated = activated.present() ? activated : arena.take(dtype, tail_rows, spec.intermediate_size),
-          .output_normalized = arena.take(dtype, tail_rows, hidden),
-          .output_inverse_std = arena.take(DType::f32, tail_rows, 1)};
-}
+// An input that also feeds the residual stream has its gradient added to the stream's.
+Write input_grad_mode(bool is_stream) { return is_stream ? Write::accumulate : Write::overwrite; }
+
+}  // namespace
 
 EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64_t index, Rows rows,
-                           const Variable& input, const LayerActivations& saved, const LayerGradients& gradients)
-    : spec_(parameters.spec()), index_(index), saved_(saved), gradients_(gradients), input_(input) {
-  const LayerNames& names = spec_.layers[index].names;
+                           const Variable& input, const LayerActivations& saved, const LayerGradients& gradients,
+                           const Tensor& rotation, const Tensor& input_stream)
+    : spec_(parameters.spec()),
+      index_(index),
+      saved_(saved),
+      gradients_(gradients),
+      rotation_(rotation),
+      input_stream_(input_stream),
+      input_(input) {
+  const LayerSpec& layer = spec_.layers[index];
+  const LayerNames& names = layer.names;
+  if (layer.attention.rotary_theta > 0 && !rotation.present()) fail("layer {} was given no table of rotations", index);
   first_gradient_ = parameters.table().at(names.query + ".weight").gradient_offset();
-  qkv_ = parameters.dense(names.query, 3);
-  attention_output_ = parameters.dense(names.attention_output);
-  attention_norm_ =
-      parameters.layer_norm(names.attention_norm, saved.attention_normalized, saved.attention_inverse_std);
+  qkv_ = parameters.dense(names.query, names.has_one_qkv() ? 1 : 3);
   intermediate_ = parameters.dense(names.intermediate);
-  ffn_output_ = parameters.dense(names.output);
-  output_norm_ = parameters.layer_norm(names.output_norm, saved.output_normalized, saved.output_inverse_std);
+  const auto join = [&](const std::string& dense, const std::string& norm, const JoinActivations& buffers, int site,
+                        double dropout) {
+    return Join{parameters.dense(dense), parameters.layer_norm(norm, buffers.sum, buffers.statistics), buffers.output,
+                site, dropout};
+  };
+  after_attention_ = join(names.attention_output, names.attention_norm, saved.after_attention, kAttentionOutputSite,
+                          layer.attention_output_dropout);
+  after_feed_forward_ =
+      join(names.output, names.output_norm, saved.after_feed_forward, kFeedForwardSite, layer.feed_forward_dropout);
+  if (index + 1 == spec_.layer_count()) after_feed_forward_.stream_grad = Write::overwrite;
 
-  const Tensor& tail = saved.attended;
+  const Tensor& output = after_feed_forward_.output;
   if (rows == Rows::kept) {
-    kept_ = {arena.take_variable(tail.dtype, tail.rows, tail.cols),
-             arena.take_variable(tail.dtype, tail.rows, tail.cols)};
+    kept_ = {arena.take_variable(output.dtype, output.rows, output.cols),
+             arena.take_variable(output.dtype, output.rows, output.cols)};
   }
-  output_ = {arena.take(tail.dtype, tail.rows, tail.cols), kept_ ? kept_->input.grad : gradients.stream};
+  const Tensor& stream_grad = kept_ ? kept_->stream.grad : gradients.stream;
+  output_ = {output, spec_.is_pre_norm() ? gradients.normalized : stream_grad};
 }
 
 Tensor EncoderLayer::key_bias_grad() const {
-  return qkv_.bias.grad.present() ? qkv_.bias.grad.view(spec_.hidden_size, 1, spec_.hidden_size) : Tensor();
+  if (!qkv_.bias.grad.present() || rotation_.present()) return {};
+  return qkv_.bias.grad.view(spec_.hidden_size, 1, spec_.hidden_size);
 }
 
 void EncoderLayer::append_ops(std::vector<Op>& ops, const DeviceBatch& batch, const ForwardOptions& options) const {
-  switch (spec_.norm_placement) {
-    case NormPlacement::after_residual:
-    case NormPlacement::before_branch:
-      return append_post_norm_ops(ops, batch, options);
-  }
-}
-
-void EncoderLayer::append_post_norm_ops(std::vector<Op>& ops, const DeviceBatch& batch,
-                                        const ForwardOptions& options) const {
-  const LayerSpec& layer = spec_.layers[index_];
-  // A saved value, with its gradient in one of the buffers that all layers share.
-  const auto variable = [](const Tensor& value, const Tensor& grad, int64_t rows) {
-    return Variable{value.first_rows(rows), grad.view(0, rows, value.cols)};
-  };
-  const int64_t all_rows = batch.rows();
-  Variable input = input_.first_rows(all_rows);
-  const Variable qkv = variable(saved_.qkv, gradients_.wide, all_rows);
-  Variable context = variable(saved_.context, gradients_.context, all_rows);
-
-  // Attention. One product gives Q, K and V. The input also feeds the residual, so its gradient is added to.
-  ops.emplace_back(Linear{.input = input,
-                          .weight = qkv_.weight,
-                          .bias = qkv_.bias,
-                          .output = qkv,
-                          .input_grad = Write::accumulate,
-                          .reader_has_tail = true});
-  ops.emplace_back(Attention{.qkv = qkv,
-                             .offsets = batch.offsets,
-                             .sequence_keys = batch.sequence_keys,
-                             .heads = narrow<int32_t>(layer.attention.heads),
-                             .max_length = batch.max_length,
-                             .real_rows = batch.real_rows(),
-                             .dropout = options.dropout_at(index_ + 1, 0, layer.attention.dropout),
-                             .log_sum_exp = saved_.log_sum_exp.view(0, layer.attention.heads, all_rows),
-                             .output = context,
-                             .qkv_bias_grad = qkv_.bias.grad});
+  const Pass pass{ops, batch, options, kept_ ? batch.kept_row_keys : batch.row_keys};
+  Variable context = append_attention(pass);
+  Variable stream = input_stream_.present() ? with_gradient(input_stream_, gradients_.stream, batch.rows())
+                                            : input_.first_rows(batch.rows());
 
   // From here on no token looks at another, so the last layer can drop the rows that the head does not read.
-  const int64_t rows = kept_ ? batch.kept() : all_rows;
   if (kept_) {
-    ops.emplace_back(GatherRows{context, batch.kept_rows, kept_->context.first_rows(rows)});
-    ops.emplace_back(GatherRows{input, batch.kept_rows, kept_->input.first_rows(rows)});
-    context = kept_->context.first_rows(rows);
-    input = kept_->input.first_rows(rows);
+    ops.emplace_back(GatherRows{context, batch.kept_rows, kept_->context.first_rows(batch.kept())});
+    ops.emplace_back(GatherRows{stream, batch.kept_rows, kept_->stream.first_rows(batch.kept())});
+    context = kept_->context.first_rows(batch.kept());
+    stream = kept_->stream.first_rows(batch.kept());
   }
 
-  // to = norm(dropout(dense(from)) + residual). AddNorm adds the dense layer's bias, which saves a sweep over memory.
-  const auto project_and_add = [&](const Variable& from, const LinearTail& tail, const Dense& dense, Dropout dropout,
-                                   const Variable& residual, const LayerNorm& norm, const Variable& to) {
-    const Variable branch = variable(norm.normalized, gradients_.branch, rows);
-    ops.emplace_back(Linear{.input = from, .weight = dense.weight, .output = branch, .input_tail = tail});
-    ops.emplace_back(AddNorm{.input = branch,
-                             .input_bias = dense.bias,
-                             .dropout = dropout,
-                             .row_keys = kept_ ? batch.kept_row_keys : batch.row_keys,
-                             .residual = residual,
-                             .norm = first_rows(norm, rows),
-                             .output = to});
-  };
-  const Variable attended = variable(saved_.attended, output_.grad, rows);
-  const Variable inner = variable(saved_.activated, gradients_.wide, rows);
+  const Variable attended = append_join(pass, after_attention_, {context}, stream);
+  append_join(pass, after_feed_forward_, append_widening(pass, attended), stream);
+}
 
-  project_and_add(context, {}, attention_output_, options.dropout_at(index_ + 1, 1, layer.attention_output_dropout),
-                  input, attention_norm_, attended);
+// One product gives Q, K and V.
+Variable EncoderLayer::append_attention(const Pass& pass) const {
+  const AttentionSpec& attention = spec_.layers[index_].attention;
+  const DeviceBatch& batch = pass.batch;
+  const Variable qkv = with_gradient(saved_.qkv, gradients_.wide, batch.rows());
+  const Variable context = with_gradient(saved_.context, gradients_.context, batch.rows());
+  pass.ops.emplace_back(Linear{.input = input_.first_rows(batch.rows()),
+                               .weight = qkv_.weight,
+                               .bias = qkv_.bias,
+                               .output = qkv,
+                               .input_grad = input_grad_mode(!input_stream_.present()),
+                               .reader_has_tail = true});
+  pass.ops.emplace_back(Attention{.qkv = qkv,
+                                  .offsets = batch.offsets,
+                                  .sequence_keys = batch.sequence_keys,
+                                  .heads = narrow<int32_t>(attention.heads),
+                                  .max_length = batch.max_length,
+                                  .real_rows = batch.real_rows(),
+                                  .dropout = pass.options.dropout_at(index_ + 1, kProbabilitiesSite, attention.dropout),
+                                  .log_sum_exp = saved_.log_sum_exp.view(0, attention.heads, batch.rows()),
+                                  .output = context,
+                                  .qkv_bias_grad = qkv_.bias.grad,
+                                  .reach = attention.reach,
+                                  .rotation = rotation_});
+  return context;
+}
 
-  // The feed-forward network: widen to I, activate, and narrow to H again.
-  const Linear widen{.input = attended,
-                     .weight = intermediate_.weight,
-                     .bias = intermediate_.bias,
-                     .output = inner,
-                     .input_grad = Write::accumulate,
-                     .activation = spec_.activation,
-                     .pre_activation = saved_.pre_activation.first_rows(rows),
-                     .reader_has_tail = true};
-  ops.emplace_back(widen);
-  project_and_add(inner, widen.tail(), ffn_output_, options.dropout_at(index_ + 1, 2, layer.feed_forward_dropout),
-                  attended, output_norm_, output_.first_rows(rows));
+// The feed-forward network's first half: widen, and activate or gate.
+EncoderLayer::Branch EncoderLayer::append_widening(const Pass& pass, const Variable& input) const {
+  const int64_t rows = input.value.rows;
+  Linear widen{.input = input,
+               .weight = intermediate_.weight,
+               .bias = intermediate_.bias,
+               .input_grad = input_grad_mode(!spec_.is_pre_norm())};
+  if (!spec_.is_gated) {
+    widen.output = with_gradient(saved_.activated, gradients_.wide, rows);
+    widen.activation = spec_.activation;
+    widen.pre_activation = saved_.widened.first_rows(rows);
+    widen.reader_has_tail = true;
+    pass.ops.emplace_back(widen);
+    return {widen.output, widen.tail()};
+  }
+  widen.output = with_gradient(saved_.widened, gradients_.wide, rows);
+  const Variable gated = with_gradient(saved_.activated, gradients_.gated, rows);
+  pass.ops.emplace_back(widen);
+  pass.ops.emplace_back(Gate{widen.output, spec_.activation, gated});
+  const Dropout dropout = pass.options.dropout_at(index_ + 1, kGateSite, spec_.layers[index_].gate_dropout);
+  if (dropout.active()) pass.ops.emplace_back(Drop{gated, pass.row_keys, dropout, gated});
+  return {gated};
+}
+
+// The norm's op adds the dense layer's bias, which saves a sweep over memory.
+Variable EncoderLayer::append_join(const Pass& pass, const Join& join, const Branch& branch, Variable& stream) const {
+  const int64_t rows = branch.values.value.rows;
+  const Dropout dropout = pass.options.dropout_at(index_ + 1, join.dropout_site, join.dropout);
+  const LayerNorm norm = first_rows(join.norm, rows);
+  // Without dropout, the branch has the stream's gradient, and needs no copy of it.
+  const bool has_stream_grad = spec_.is_pre_norm() && !dropout.active();
+  const Variable added = with_gradient(norm.normalized, has_stream_grad ? stream.grad : gradients_.branch, rows);
+  const Variable output = with_gradient(join.output, output_.grad, rows);
+  pass.ops.emplace_back(
+      Linear{.input = branch.values, .weight = join.dense.weight, .output = added, .input_tail = branch.tail});
+  switch (spec_.norm_placement) {
+    case NormPlacement::after_residual:
+      pass.ops.emplace_back(AddNorm{.input = added,
+                                    .input_bias = join.dense.bias,
+                                    .dropout = dropout,
+                                    .row_keys = pass.row_keys,
+                                    .residual = stream,
+                                    .norm = norm,
+                                    .output = output});
+      stream = output;
+      break;
+    case NormPlacement::before_branch:
+      pass.ops.emplace_back(ResidualNorm{.input = added,
+                                         .input_bias = join.dense.bias,
+                                         .dropout = dropout,
+                                         .row_keys = pass.row_keys,
+                                         .residual = stream.value,
+                                         .stream = {added.value, stream.grad},
+                                         .stream_grad = join.stream_grad,
+                                         .gain = norm.gain,
+                                         .bias = norm.bias,
+                                         .epsilon = norm.epsilon,
+                                         .statistics = norm.inverse_std,
+                                         .output = output});
+      stream.value = added.value;
+      break;
+  }
+  return output;
 }
 
 }  // namespace bert

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "model/model_config.h"
@@ -27,8 +28,13 @@ struct Family {
   void (*set_defaults)(ModelConfig&) = nullptr;
   void (*set_published_values)(ModelConfig&) = nullptr;
   void (*check)(const ModelConfig&, const Section& blamed) = nullptr;
-  // Whether Hugging Face has default values of bos_token_id and eos_token_id, which config.json must then replace.
-  bool states_sequence_ends = false;
+  // Optional. Gives a meaning to the keys that a config.json sets to null, which otherwise keep their defaults.
+  void (*read_null)(const std::string& key, ModelConfig&) = nullptr;
+  // The keys for the ids of a sequence's first and last token, where Hugging Face has defaults that config.json must
+  // replace.
+  std::vector<std::pair<std::string, std::string>> sequence_end_keys;
+  // Its own keys that change what given weights compute. A run that starts from weights is warned of other values.
+  std::vector<std::string> function_keys;
   std::map<std::string, std::string> spellings;  // of BertConfig's keys, where it has its own
 };
 

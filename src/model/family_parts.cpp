@@ -8,14 +8,6 @@ constexpr int64_t kMaxVocabulary = 1 << 26;
 
 KeyType<int64_t> size_up_to(int64_t limit) { return key_type::integer(1, limit); }
 
-KeyType<Activation> activation_type() {
-  return key_type::choice<Activation>({{"gelu", Activation::gelu_erf},
-                                       {"gelu_new", Activation::gelu_tanh},
-                                       {"gelu_python", Activation::gelu_erf},
-                                       {"gelu_pytorch_tanh", Activation::gelu_tanh},
-                                       {"gelu_fast", Activation::gelu_tanh}});
-}
-
 KeyType<int64_t> optional_token_type() {
   KeyType<int64_t> type = key_type::integer(0, kMaxVocabulary);
   type.write = [](int64_t id) { return id < 0 ? Json() : Json(id); };
@@ -23,6 +15,14 @@ KeyType<int64_t> optional_token_type() {
 }
 
 }  // namespace
+
+KeyType<Activation> activation_type() {
+  return key_type::choice<Activation>({{"gelu", Activation::gelu_erf},
+                                       {"gelu_new", Activation::gelu_tanh},
+                                       {"gelu_python", Activation::gelu_erf},
+                                       {"gelu_pytorch_tanh", Activation::gelu_tanh},
+                                       {"gelu_fast", Activation::gelu_tanh}});
+}
 
 KeyTable<ModelConfig> usual_keys() {
   using namespace key_type;
@@ -63,6 +63,16 @@ KeyTable<ModelConfig> usual_keys() {
   return keys;
 }
 
+KeyTable<ModelConfig> respelt_keys(const std::map<std::string, std::string>& spellings,
+                                   const std::set<std::string>& lacked) {
+  KeyTable<ModelConfig> keys = usual_keys();
+  std::erase_if(keys, [&](const KeyInfo& key) { return lacked.contains(key.name); });
+  for (KeyInfo& key : keys) {
+    if (spellings.contains(key.name)) key.name = spellings.at(key.name);
+  }
+  return keys;
+}
+
 Key<ModelConfig> classifier_dropout_key() {
   return {"classifier_dropout", &ModelConfig::classifier_dropout, key_type::number(kBelowOne), KeyRole::recipe,
           "Dropout before a fine-tuning classifier. Without it, hidden_dropout_prob is used."};
@@ -84,7 +94,7 @@ ModelSpec usual_spec(const ModelConfig& config) {
           .intermediate_size = config.intermediate_size,
           .activation = config.hidden_act,
           .norm_epsilon = config.layer_norm_eps,
-          .initializer_range = config.initializer_range,
+          .initializer = {config.initializer_range},
           .embeddings = {.width = config.hidden_size,
                          .position_rows = config.max_position_embeddings,
                          .type_rows = config.type_vocab_size,
@@ -122,7 +132,7 @@ void name_layers(ModelSpec& spec, const char* list_name, const LayerNames& names
 LayerNames with_prefix(const std::string& prefix, LayerNames names) {
   for (std::string* name : {&names.query, &names.key, &names.value, &names.attention_output, &names.attention_norm,
                             &names.intermediate, &names.output, &names.output_norm}) {
-    name->insert(0, prefix);
+    if (!name->empty()) name->insert(0, prefix);
   }
   return names;
 }

@@ -2,6 +2,8 @@
 // the original post-norm encoder.
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 
 #include "model/family.h"
@@ -12,6 +14,10 @@ inline constexpr int64_t kMaxModelWidth = 1 << 17;
 
 // The sizes, dropouts and so on, as Hugging Face's BertConfig spells them.
 KeyTable<ModelConfig> usual_keys();
+// The same, under a family's own names, and without those that it lacks.
+KeyTable<ModelConfig> respelt_keys(const std::map<std::string, std::string>& spellings,
+                                   const std::set<std::string>& lacked);
+KeyType<Activation> activation_type();
 // For a family whose classifier's dropout is hidden_dropout_prob unless this key is set.
 Key<ModelConfig> classifier_dropout_key();
 

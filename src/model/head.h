@@ -42,8 +42,9 @@ using LossSums = std::vector<LossSum>;
 class HeadLayers {
  public:
   virtual ~HeadLayers() = default;
-  // `kept` [K, H] is the last layer's output. The ops end in the loss, or with ForwardOptions::predicts in a Linear
-  // that gives the scores. `gradient_scale` is each row's weight in the gradient, and `sum` [1, 2] is a LossSum.
+  // `kept` [K, H] is the last layer's output, or [N, H] if the head reads all rows. The ops end in the loss, or with
+  // ForwardOptions::predicts in a Linear that gives the scores. `gradient_scale` is each row's weight in the gradient,
+  // and `sum` [1, 2] is a LossSum.
   virtual void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
                           const ForwardOptions& options, float gradient_scale, const Tensor& sum) const = 0;
 };
@@ -65,6 +66,8 @@ class Head {
   virtual std::vector<LossSpec> losses() const = 0;
   // One for each loss, or null for a loss that this family lacks.
   virtual std::vector<std::unique_ptr<HeadLayers>> make_layers(Arena& arena, const HeadRoom& room) const = 0;
+  // Whether the last layer must keep every token's row, whichever rows the losses have.
+  virtual bool reads_all_rows(const ModelSpec& /*spec*/) const { return false; }
   // The width of what it predicts.
   virtual int64_t scores_per_row(const ModelSpec& spec) const = 0;
   // Of its matrix products in the forward pass. Only a head that is large enough to matter counts them.

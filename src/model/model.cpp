@@ -5,6 +5,22 @@
 #include "backend/op_limits.h"
 
 namespace bert {
+namespace {
+
+// Writes an op's output again, if that takes no product.
+void find_again_if_cheap(Backend& backend, const Op& op) {
+  if (const auto* linear = std::get_if<Linear>(&op)) {
+    if (linear->activation != Activation::none) backend.reactivate(*linear);
+  } else if (const auto* norm = std::get_if<ResidualNorm>(&op)) {
+    ResidualNorm from_stream = *norm;
+    from_stream.input = {};
+    backend.forward(from_stream);
+  } else if (std::holds_alternative<Gate>(op) || std::holds_alternative<Drop>(op)) {
+    backend.forward(op);
+  }
+}
+
+}  // namespace
 
 Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, const ModelOptions& options)
     : backend_(backend),
@@ -15,6 +31,7 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
       buffers_(DeviceBatch::reserve(arena, backend.traits(), options.limits)),
       gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters.spec(), buffers_)),
       embeddings_(arena, parameters, gradients_.stream),
+      rotations_(arena, parameters.spec(), options.limits.length),
       heads_(parameters.model().head->make_layers(arena, {parameters, buffers_, options.max_logit_bytes})),
       loss_sums_(arena.take(DType::f64, std::ssize(heads_), 2)) {
   const ModelSpec& spec = parameters.spec();
@@ -22,18 +39,21 @@ Model::Model(Arena& arena, Backend& backend, const ParameterStore& parameters, c
   const int64_t last = spec.layer_count() - 1;
 
   stages_.push_back({"the embeddings"});
-  LayerActivations saved;
+  LayerActivations shared;  // what backward computes again needs only one buffer for all layers but the last
   for (int64_t index = 0; index <= last; ++index) {
-    // What backward computes again needs only one buffer for all layers.
-    if (index == last) {
-      saved = LayerActivations::reserve(arena, dtype, spec, buffers_.rows(), buffers_.kept(), {});
-    } else if (index == 0 || !gradient_checkpointing_) {
-      const Tensor shared = backend.traits().recompute_gelu ? saved.activated : Tensor{};
-      saved = LayerActivations::reserve(arena, dtype, spec, buffers_.rows(), buffers_.rows(), shared);
+    const bool is_pruned = index == last && !parameters.model().head->reads_all_rows(spec);
+    const LayerActivations saved =
+        LayerActivations::reserve(arena, dtype, spec, buffers_.rows(), is_pruned ? buffers_.kept() : buffers_.rows(),
+                                  index == last ? LayerActivations() : shared);
+    if (gradient_checkpointing_) {
+      shared = saved.without_checkpoint(spec);
+    } else if (backend.traits().recompute_gelu) {
+      shared = saved.cheap_to_find_again(spec);
     }
     const Variable input = index == 0 ? embeddings_.output() : layers_.back().output();
-    const auto rows = index == last ? EncoderLayer::Rows::kept : EncoderLayer::Rows::all;
-    layers_.emplace_back(arena, parameters, index, rows, input, saved, gradients_);
+    const Tensor stream = index == 0 ? Tensor() : layers_.back().stream();
+    layers_.emplace_back(arena, parameters, index, is_pruned ? EncoderLayer::Rows::kept : EncoderLayer::Rows::all,
+                         input, saved, gradients_, rotations_.of(spec.layers[index].attention), stream);
     stages_.push_back({fmt::format("layer {}", index)});
   }
   stages_.push_back({"the heads"});
@@ -84,9 +104,31 @@ void Model::forward(const PackedBatch& batch, const ForwardOptions& options) {
   if (spec_.embeddings.positions_skip_padding && std::ranges::count(batch.tokens, padding_token) > 0) {
     backend_.upload(uploaded.positions, positions_without(padding_token, batch).data());
   }
+  rotations_.fill(backend_);
   lay_out_stages(uploaded, options);
   backend_.use_scratch(scratch_);
   for (const Stage& stage : stages_) runner_.forward(stage.ops, stage.name);
+}
+
+void Model::restore_activations(int64_t layer) const {
+  if (!gradient_checkpointing_ && !backend_.traits().recompute_gelu) return;
+  const Stage& stage = stages_[layer + 1];
+  // The layer's input is the output of the op that ends the layer before it.
+  const auto restore_input = [&] {
+    if (layer > 0) find_again_if_cheap(backend_, stages_[layer].ops.back());
+  };
+  // The last layer has buffers of its own. The one before it was the last to write the shared ones, and so has lost
+  // only its input, whose buffer is also its output's.
+  if (layer + 1 == spec_.layer_count()) return;
+  if (layer + 2 < spec_.layer_count()) {
+    if (gradient_checkpointing_) {
+      restore_input();
+      runner_.forward(stage.ops, stage.name);
+    } else {
+      for (const Op& op : std::span(stage.ops).first(stage.ops.size() - 1)) find_again_if_cheap(backend_, op);
+    }
+  }
+  restore_input();
 }
 
 void Model::backward(const GradientListener& listener) const {
@@ -94,17 +136,7 @@ void Model::backward(const GradientListener& listener) const {
   runner_.backward(stages_.back().ops, stages_.back().name);
   for (int64_t i = spec_.layer_count() - 1; i >= 0 && i + 1 >= first_trained_stage_; --i) {
     const Stage& stage = stages_[i + 1];
-    // Where layers share buffers, a later layer has overwritten what this one saved, and it is computed again. The last
-    // layer has buffers of its own, and the one before it was the last to write the shared ones.
-    const bool overwritten = i + 2 < spec_.layer_count();
-    if (overwritten && gradient_checkpointing_) {
-      runner_.forward(stage.ops, stage.name);
-    } else if (overwritten && backend_.traits().recompute_gelu) {
-      for (const Op& op : stage.ops) {
-        const auto* linear = std::get_if<Linear>(&op);
-        if (linear != nullptr && linear->activation != Activation::none) backend_.reactivate(*linear);
-      }
-    }
+    restore_activations(i);
     runner_.backward(stage.ops, stage.name);
     if (const Tensor key_bias_grad = layers_[i].key_bias_grad(); key_bias_grad.present()) backend_.zero(key_bias_grad);
     // The gradient of shared weights is complete only when backward has been through the first layer that has them.

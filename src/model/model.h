@@ -11,6 +11,7 @@
 #include "model/encoder_layer.h"
 #include "model/head.h"
 #include "model/heads/logit_slices.h"
+#include "model/rotations.h"
 
 namespace bert {
 
@@ -49,6 +50,8 @@ class Model {
   };
 
   void lay_out_stages(const DeviceBatch& batch, const ForwardOptions& options);
+  // Computes again what the layer saved in buffers that it shares with later layers.
+  void restore_activations(int64_t layer) const;
 
   Backend& backend_;
   const ModelSpec& spec_;
@@ -58,6 +61,7 @@ class Model {
   DeviceBatch buffers_;
   LayerGradients gradients_;
   Embeddings embeddings_;
+  Rotations rotations_;
   std::vector<std::unique_ptr<HeadLayers>> heads_;  // one for each loss
   Tensor loss_sums_;                                // [losses, 2] f64: a LossSum each
   std::vector<EncoderLayer> layers_;

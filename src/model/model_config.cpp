@@ -23,6 +23,10 @@ ModelConfig ModelConfig::from_file(const Path& config_json) {
   config.read(section);
   // Elsewhere a null means the default, but here it says that there is no padding token.
   if (settings.find("pad_token_id") != nullptr && section.find("pad_token_id") == nullptr) config.pad_token_id = -1;
+  for (const Setting& setting : settings.children) {
+    const bool is_null = setting.kind == Setting::Kind::empty;
+    if (is_null && config.family->read_null != nullptr) config.family->read_null(setting.key, config);
+  }
   config.check(section);
   return config;
 }
@@ -55,6 +59,12 @@ void ModelConfig::require_shape_of(ModelConfig stored, const Path& folder) const
     reject("model.{} is {} in this run, but the weights in {} have {}. Use their value, or start from other weights",
            ours[i].name, ours[i].text(), folder.string(), theirs[i].text());
   }
+}
+
+bool ModelConfig::set_global_rope_theta(double theta) {
+  if (!family_values.contains(kGlobalRopeThetaKey)) return false;
+  family_values[kGlobalRopeThetaKey] = theta;
+  return true;
 }
 
 KeyValues ModelConfig::values() const {

@@ -15,6 +15,9 @@ struct Family;
 // The family of a config that has no model_type.
 const Family& default_family();
 
+// A family with rotary positions keeps the theta of its global layers under this key.
+inline constexpr const char* kGlobalRopeThetaKey = "global_rope_theta";
+
 // The fields have the names and the defaults of Hugging Face's BertConfig. A family may spell its keys otherwise.
 struct ModelConfig {
   int64_t vocab_size = 30522;
@@ -48,6 +51,8 @@ struct ModelConfig {
   void check(const Section& section) const;
   // Refuses unless the weights in `folder`, whose config is `stored`, fit this model.
   void require_shape_of(ModelConfig stored, const Path& folder) const;
+  // Returns false, with nothing changed, if the family has no rotary positions.
+  bool set_global_rope_theta(double theta);
 
   // model_type, and then every key of the family.
   KeyValues values() const;

@@ -20,9 +20,9 @@ Json ModelDefinition::to_json() const {
 Json ModelDefinition::config_file() const {
   Json json = to_json();
   if (const std::string problem = head->problem_type(); !problem.empty()) json["problem_type"] = problem;
-  if (config.family->states_sequence_ends) {
-    if (config.bos_token_id) json["bos_token_id"] = *config.bos_token_id;
-    if (config.eos_token_id) json["eos_token_id"] = *config.eos_token_id;
+  for (const auto& [first, last] : config.family->sequence_end_keys) {
+    if (config.bos_token_id) json[first] = *config.bos_token_id;
+    if (config.eos_token_id) json[last] = *config.eos_token_id;
   }
   // Without it, transformers takes so large a tokenizer for Mistral's, and advises a fix that would change its ids.
   if (config.vocab_size > 100'000) json["transformers_version"] = "5.0.0";

@@ -1,6 +1,7 @@
 #include "model/parameter_store.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 #include <vector>
@@ -11,16 +12,26 @@
 namespace bert {
 namespace {
 
-// Box-Muller: one key gives two values.
-void fill_normal(std::vector<float>& values, uint64_t key, float deviation) {
+// Box-Muller: 64 random bits give two values.
+std::array<float, 2> normal_pair(uint64_t bits, float deviation) {
+  const float radius = deviation * std::sqrt(-2 * std::log(static_cast<float>((bits >> 32) + 1) * 0x1p-32F));
+  const float angle = static_cast<float>(bits & 0xFFFFFFFF) * 0x1p-31F * std::numbers::pi_v<float>;
+  return {radius * std::cos(angle), radius * std::sin(angle)};
+}
+
+// A value beyond `cutoff` deviations is drawn again.
+void fill_normal(std::vector<float>& values, uint64_t key, float deviation, float cutoff) {
   const int64_t count = std::ssize(values);
 #pragma omp parallel for schedule(static)
-  for (int64_t i = 0; i < count; i += 2) {
-    const uint64_t bits = child_key(key, i);
-    const float radius = deviation * std::sqrt(-2 * std::log(static_cast<float>((bits >> 32) + 1) * 0x1p-32F));
-    const float angle = static_cast<float>(bits & 0xFFFFFFFF) * 0x1p-31F * std::numbers::pi_v<float>;
-    values[i] = radius * std::cos(angle);
-    if (i + 1 < count) values[i + 1] = radius * std::sin(angle);
+  for (int64_t first = 0; first < count; first += 2) {
+    const uint64_t bits = child_key(key, first);
+    const std::array<float, 2> pair = normal_pair(bits, deviation);
+    for (int64_t i = first; i < std::min(first + 2, count); ++i) {
+      values[i] = pair[i - first];
+      for (uint64_t draw = i - first; cutoff > 0 && std::abs(values[i]) > cutoff * deviation; draw += 2) {
+        values[i] = normal_pair(child_key(bits, draw), deviation)[0];
+      }
+    }
   }
 }
 
@@ -43,6 +54,11 @@ ParameterStore::ParameterStore(Arena& arena, Backend& backend, const ModelDefini
   flat_.master = arena.take(DType::f32, table_.flat_size(), 1);
   flat_.working = dtype == DType::f32 ? flat_.master : arena.take(dtype, table_.flat_size(), 1);
   flat_.grad = arena.take(DType::f32, table_.gradient_size(), 1);
+}
+
+void ParameterStore::redefine(const ModelDefinition& model) {
+  if (ParameterTable(model).flat_size() != table_.flat_size()) fail("a model was redefined with other tensors");
+  model_ = model;
 }
 
 Parameter ParameterStore::get(const std::string& name, int64_t fused) const {
@@ -71,8 +87,7 @@ Dense ParameterStore::dense(const std::string& prefix, int64_t fused) const {
 
 LayerNorm ParameterStore::layer_norm(const std::string& prefix, const Tensor& normalized,
                                      const Tensor& inverse_std) const {
-  return {get(prefix + ".weight"), bias_of(prefix, 1), static_cast<float>(spec().norm_epsilon), normalized,
-          inverse_std};
+  return {get(prefix + ".weight"), bias_of(prefix), static_cast<float>(spec().norm_epsilon), normalized, inverse_std};
 }
 
 void ParameterStore::initialize(const ParameterEntry& entry, uint64_t seed) const {
@@ -80,7 +95,9 @@ void ParameterStore::initialize(const ParameterEntry& entry, uint64_t seed) cons
   if (entry.role == ParameterEntry::Role::matrix) {
     uint64_t key = root_key(seed, RandomUse::weights);
     for (const char letter : entry.name) key = child_key(key, letter);
-    fill_normal(values, key, static_cast<float>(spec().initializer_range));
+    const InitializerSpec& initializer = spec().initializer;
+    fill_normal(values, key, static_cast<float>(initializer.deviation_of(entry.name)),
+                static_cast<float>(initializer.cutoff));
   }
   const EmbeddingSpec& embeddings = spec().embeddings;
   const auto clear_row = [&](int64_t row) { std::fill_n(values.begin() + row * entry.cols, entry.cols, 0.0F); };

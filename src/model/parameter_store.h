@@ -23,10 +23,14 @@ class ParameterStore {
   const ModelSpec& spec() const { return model_.spec; }
   const ParameterTable& table() const { return table_; }
   const Parameter& flat() const { return flat_; }
+  // For a phase that computes otherwise with the same tensors. No Model may be using this store.
+  void redefine(const ModelDefinition& model);
 
   // With `fused` above 1, these two give that many neighbouring tensors as one, as the product for Q, K and V needs.
   Parameter get(const std::string& name, int64_t fused = 1) const;
   Dense dense(const std::string& prefix, int64_t fused = 1) const;
+  // The bias of a dense layer or a norm, or an absent one.
+  Parameter bias_of(const std::string& prefix, int64_t fused = 1) const;
   // The word table with the rows of zeros that follow it. Tensor cores need the vocabulary's product to have a round
   // size.
   Parameter padded_word_table() const;
@@ -38,7 +42,6 @@ class ParameterStore {
   void initialize_all(uint64_t seed) const;
 
  private:
-  Parameter bias_of(const std::string& prefix, int64_t fused) const;
   Parameter view_of(const ParameterEntry& entry) const;
 
   Backend& backend_;

@@ -20,6 +20,8 @@ const char* name_of(ModelPart part) {
       return "MLM head";
     case ModelPart::nsp_head:
       return "NSP head (or SOP head)";
+    case ModelPart::transform:
+      return "dense layer for the heads";
     case ModelPart::task_head:
       return "head for this task";
   }
@@ -65,7 +67,9 @@ void ParameterTable::add_embeddings(const ModelSpec& spec) {
   const int64_t width = embeddings.width;
   add({embeddings.word_table}, Role::matrix, encoder, spec.vocab_size, width);
   end_ = round_up(spec.vocab_size, Classify::kLogitAlignment) * width;  // see ParameterStore::padded_word_table
-  add({embeddings.position_table}, Role::matrix, encoder, embeddings.position_rows, width);
+  if (!embeddings.position_table.empty()) {
+    add({embeddings.position_table}, Role::matrix, encoder, embeddings.position_rows, width);
+  }
   if (embeddings.type_rows > 0) add({embeddings.type_table}, Role::matrix, encoder, embeddings.type_rows, width);
   add_norm(embeddings.norm, encoder, width, spec.biases.norm);
   if (!embeddings.projection.empty()) add_dense({embeddings.projection}, encoder, spec.hidden_size, width);
@@ -75,10 +79,14 @@ void ParameterTable::add_layer(const ModelSpec& spec, const LayerNames& names) {
   using enum ModelPart;
   const int64_t hidden = spec.hidden_size;
   const BiasSpec& biases = spec.biases;
-  add_dense({names.query, names.key, names.value}, encoder, hidden, hidden, biases.attention);
+  if (names.has_one_qkv()) {
+    add_dense({names.query}, encoder, 3 * hidden, hidden, biases.attention);
+  } else {
+    add_dense({names.query, names.key, names.value}, encoder, hidden, hidden, biases.attention);
+  }
   add_dense({names.attention_output}, encoder, hidden, hidden, biases.attention);
   add_norm(names.attention_norm, encoder, hidden, biases.norm);
-  add_dense({names.intermediate}, encoder, spec.intermediate_size, hidden, biases.feed_forward);
+  add_dense({names.intermediate}, encoder, spec.widened_size(), hidden, biases.feed_forward);
   add_dense({names.output}, encoder, hidden, spec.intermediate_size, biases.feed_forward);
   add_norm(names.output_norm, encoder, hidden, biases.norm);
 }

@@ -14,7 +14,14 @@
 namespace bert {
 
 // A pretrained folder may lack any part but the encoder.
-enum class ModelPart { encoder, pooler, mlm_head, nsp_head, task_head };
+enum class ModelPart {
+  encoder,
+  pooler,
+  mlm_head,
+  nsp_head,
+  transform,  // the MLM head's first layers, where a fine-tuning head starts with them
+  task_head,
+};
 const char* name_of(ModelPart part);
 // Whether the part reads only the sentence rows. A phase that has none gives it no gradient.
 bool needs_sentence_rows(ModelPart part);

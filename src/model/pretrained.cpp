@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <span>
 
@@ -45,8 +46,9 @@ std::string canonical_name(std::string name, const ModelSpec& spec) {
     if (name.starts_with(wrapper)) name.erase(0, wrapper.size());
   }
   const std::string outermost = spec.encoder_prefix + name.substr(0, name.find('.')) + ".";
-  if (spec.embeddings.word_table.starts_with(outermost) || spec.layers.front().names.query.starts_with(outermost) ||
-      outermost == bare_pooler_prefix(spec)) {
+  const std::array of_encoder = {spec.embeddings.word_table, spec.layers.front().names.query,
+                                 spec.layers.back().names.output_norm + ".", bare_pooler_prefix(spec)};
+  if (std::ranges::any_of(of_encoder, [&](const std::string& known) { return known.starts_with(outermost); })) {
     name.insert(0, spec.encoder_prefix);
   }
   replace("LayerNorm.gamma", "LayerNorm.weight");
@@ -128,10 +130,29 @@ struct Contents {
   std::vector<std::string> ignored;
 };
 
-Contents sort_tensors(const Path& folder, const ModelDefinition& model, const ParameterTable& table) {
+// Whether the folder's tensors under the names of our task's head are that head's.
+bool has_our_task_head(const Path& folder, const ModelDefinition& model) {
+  const ModelSpec& spec = model.spec;
   // Another set of labels needs a new classifier, even if it is as large.
   const std::vector<std::string> labels = model.head->labels();
-  const bool has_our_classes = labels.empty() || stored_head(folder / "config.json")->labels() == labels;
+  if (!labels.empty()) return stored_head(folder / "config.json")->labels() == labels;
+  return spec.heads.span_classifier.name != spec.heads.label_classifier.name ||
+         stored_head(folder / "config.json")->class_suffix(spec) == model.head->class_suffix(spec);
+}
+
+// A fine-tuned model may have the MLM head's first layers. They have been trained for its task since, and are no MLM
+// head.
+void leave_out_partial_mlm_head(const ModelSpec& spec, const ParameterTable& table, Contents& contents) {
+  const std::string& bias = spec.heads.token_bias;
+  if (!spec.heads.tasks_share_transform || table.find(bias) == nullptr || contents.copies.contains(bias)) return;
+  contents.parts.erase(ModelPart::mlm_head);
+  for (const auto& [name, copies] : contents.copies) {
+    if (table.at(name).part == ModelPart::mlm_head) contents.ignored.push_back(copies.front().name);
+  }
+}
+
+Contents sort_tensors(const Path& folder, const ModelDefinition& model, const ParameterTable& table) {
+  const bool has_our_classes = has_our_task_head(folder, model);
   Contents contents;
   for (const StoredTensor& stored : stored_tensors(folder)) {
     const std::string name = canonical_name(stored.name, model.spec);
@@ -147,6 +168,7 @@ Contents sort_tensors(const Path& folder, const ModelDefinition& model, const Pa
       contents.ignored.push_back(stored.name);
     }
   }
+  leave_out_partial_mlm_head(model.spec, table, contents);
   return contents;
 }
 

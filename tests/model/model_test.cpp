@@ -82,6 +82,22 @@ ModelConfig awkward_distilbert() {
   return config;
 }
 
+// Its window is shorter than most of the samples. With `has_extras` it has every bias, the gate's dropout and mean
+// pooling.
+ModelConfig awkward_modernbert(bool has_extras = false, int64_t layers = 4) {
+  ModelConfig config = awkward_config(Activation::gelu_erf);
+  config.family = &family_named("modernbert");
+  config.num_hidden_layers = layers;
+  config.classifier_dropout = 0.3;
+  config.family_values = ModelConfig::defaults_of(*config.family).family_values;
+  config.family_values.update({{"local_attention", 6}, {"local_rope_theta", 20}});
+  if (!has_extras) return config;
+  for (const char* key : {"norm_bias", "attention_bias", "mlp_bias", "classifier_bias"})
+    config.family_values[key] = true;
+  config.family_values.update({{"decoder_bias", false}, {"mlp_dropout", 0.1}, {"classifier_pooling", "mean"}});
+  return config;
+}
+
 Samples make_samples(bool has_masks) {
   Samples unslotted;
   for (const auto& [length, masked] : {std::pair{19, 3}, {2, 1}, {9, 0}, {17, 2}}) {
@@ -103,7 +119,7 @@ Samples make_samples(bool has_masks) {
 }
 
 ModelOptions with_rows_of(const ModelDefinition& model, ModelOptions options) {
-  options.limits.sentence_task = ParameterTable(model).has_part(ModelPart::pooler);
+  options.limits.sentence_task = ParameterTable(model).has_part(ModelPart::pooler) || !model.head->labels().empty();
   return options;
 }
 
@@ -173,7 +189,10 @@ TEST_P(ModelGradients, MatchFiniteDifferencesWithDropoutOn) {
   for (const ModelDefinition& model :
        {for_pretraining(awkward_config()), for_pretraining(awkward_config(Activation::gelu_erf)),
         for_pretraining(awkward_albert()), for_pretraining(awkward_stranger()), for_pretraining(awkward_roberta()),
-        ModelDefinition(awkward_roberta(), classification_head({"a", "b"})), for_pretraining(awkward_distilbert())}) {
+        ModelDefinition(awkward_roberta(), classification_head({"a", "b"})), for_pretraining(awkward_distilbert()),
+        for_pretraining(awkward_modernbert()), for_pretraining(awkward_modernbert(true, 2)),
+        ModelDefinition(awkward_modernbert(false, 1), classification_head({"a", "b"})),
+        ModelDefinition(awkward_modernbert(true, 2), classification_head({"a", "b"}))}) {
     SCOPED_TRACE(model.class_name());
     const std::unique_ptr<Backend> backend = GetParam().open();
     const Values gradient = Subject(*backend, model, {kLimits}).gradient();
@@ -211,7 +230,9 @@ TEST_P(ModelGradients, MatchFiniteDifferencesWithDropoutOn) {
 
 TEST_P(ModelGradients, AreTheSameBitsWithGradientCheckpointing) {
   const std::unique_ptr<Backend> backend = GetParam().open();
-  EXPECT_EQ(Subject(*backend, awkward_config(), true).gradient(), Subject(*backend, awkward_config()).gradient());
+  for (const ModelConfig& config : {awkward_config(), awkward_modernbert(true, 5)}) {
+    EXPECT_EQ(Subject(*backend, config, true).gradient(), Subject(*backend, config).gradient());
+  }
 }
 
 // The products have the same rows for the trained tensors, so their bits are the same.
@@ -310,29 +331,40 @@ TEST(Model, EachFamilyDropsWhereItsOwnClassDoes) {
 }
 
 TEST(Model, RecomputingGeluChangesNoBit) {
-  EXPECT_EQ(Subject(*open_cpu(2, true), awkward_config()).gradient(),
-            Subject(*open_cpu(2, false), awkward_config()).gradient());
+  for (const ModelConfig& config : {awkward_config(), awkward_modernbert(true, 5)}) {
+    EXPECT_EQ(Subject(*open_cpu(2, true), config).gradient(), Subject(*open_cpu(2, false), config).gradient());
+  }
 }
 
 TEST(Model, CheckpointingKeepsOnlyEachLayersOutput) {
   const std::unique_ptr<Backend> backend = open_cpu();
-  const auto bytes_at = [&](int64_t layers, bool checkpointing) {
-    const ModelConfig config{.num_hidden_layers = layers};
-    Arena dry;
-    const ParameterStore store(dry, *backend, for_pretraining(config));
-    const ModelOptions options{{16, 128, 20}, checkpointing};
-    return Planned<Model>::bytes(*backend, store, options);
+  const auto bytes_of_a_layer = [&](ModelConfig config, bool checkpointing) {
+    const auto bytes_at = [&](int64_t layers) {
+      config.num_hidden_layers = layers;
+      Arena dry;
+      const ParameterStore store(dry, *backend, for_pretraining(config));
+      const ModelOptions options{{16, 128, 20, false}, checkpointing};
+      return Planned<Model>::bytes(*backend, store, options);
+    };
+    return bytes_at(13) - bytes_at(12);
   };
-  const int64_t one_activation = 16 * 128 * 768 * 4;
-  EXPECT_EQ(bytes_at(13, true) - bytes_at(12, true), one_activation);
-  EXPECT_EQ((bytes_at(13, false) - bytes_at(12, false)) / one_activation, 12);
+  const int64_t one_column = int64_t{16} * 128 * 4;
+  const int64_t one_activation = 768 * one_column;
+  EXPECT_EQ(bytes_of_a_layer({}, true), one_activation);
+  EXPECT_EQ(bytes_of_a_layer({}, false) / one_activation, 12);
+  const ModelConfig pre_norm = ModelConfig::defaults_of(family_named("modernbert"));
+  EXPECT_EQ(bytes_of_a_layer(pre_norm, true), one_activation + 2 * one_column);  // the stream, and its statistics
+  EXPECT_EQ(bytes_of_a_layer(pre_norm, false) / one_activation, 9);
 }
 
 // On the reference, whose sums keep their order whatever the row count.
 TEST(Model, FillerRowsChangeNoBit) {
   ReferenceBackend padded(16);
   ReferenceBackend plain;
-  EXPECT_EQ(Subject(padded, awkward_config()).gradient(), Subject(plain, awkward_config()).gradient());
+  for (const ModelDefinition& model : {for_pretraining(awkward_config()), for_pretraining(awkward_modernbert()),
+                                       ModelDefinition(awkward_modernbert(true), classification_head({"a", "b"}))}) {
+    EXPECT_EQ(Subject(padded, model, {kLimits}).gradient(), Subject(plain, model, {kLimits}).gradient());
+  }
 }
 
 TEST(Model, MicroBatchesAddUpToTheWholeBatchInAnyOrder) {
@@ -353,8 +385,10 @@ TEST(Model, DropoutFollowsTheKeyAndIsOffInEvaluation) {
 
 TEST(Model, AGradientReportedCompleteNoLongerChanges) {
   const std::unique_ptr<Backend> backend = open_cpu();
-  for (const auto& [config, reports] :
-       {std::pair{awkward_config(), 5U}, {awkward_albert(), 2U}, {awkward_stranger(), 3U}}) {
+  for (const auto& [config, reports] : {std::pair{awkward_config(), 5U},
+                                        {awkward_albert(), 2U},
+                                        {awkward_stranger(), 3U},
+                                        {awkward_modernbert(), 5U}}) {
     Subject subject(*backend, config);
     std::vector<std::pair<int64_t, Values>> reported;
     subject.loss();
@@ -382,6 +416,12 @@ TEST(ParameterTable, HasThePublishedCounts) {
   ModelConfig roberta = published("roberta");
   roberta.max_position_embeddings = 514;
   EXPECT_EQ(ParameterTable(for_pretraining(roberta)).parameter_count(), 124'697'433);
+  ModelConfig modernbert = published("modernbert");
+  EXPECT_EQ(ParameterTable(for_pretraining(modernbert)).parameter_count(), 149'655'232);
+  modernbert.num_hidden_layers = 28;
+  modernbert.hidden_size = 1024;
+  modernbert.intermediate_size = 2624;
+  EXPECT_EQ(ParameterTable(for_pretraining(modernbert)).parameter_count(), 395'881'664);
 }
 
 TEST(ParameterTable, HasOnlyTheTensorsThatTheSpecNames) {
@@ -423,6 +463,37 @@ TEST(ParameterStore, InitialisesAsHuggingFaceDoes) {
   EXPECT_EQ(values_of("bert.embeddings.LayerNorm.weight"), Values(101, 1));
   EXPECT_EQ(values_of("bert.pooler.dense.bias"), Values(101, 0));
   EXPECT_NE(values_of("bert.pooler.dense.weight"), values_of("cls.predictions.transform.dense.weight"));
+}
+
+TEST(ParameterStore, CutsOffAndScalesAsTheSpecSays) {
+  const std::unique_ptr<Backend> backend = open_cpu();
+  ModelConfig config = awkward_modernbert(false, 8);
+  config.hidden_size = config.intermediate_size = 144;
+  const ModelDefinition model(config, classification_head(std::vector<std::string>(100, "a")));
+  Planned<ParameterStore> store(*backend, model);
+  store->initialize_all(1);
+  constexpr double kDeviationWithinTwo = 0.8796;  // of a standard normal distribution that is cut there
+  for (const auto& [name, deviation] : {std::pair{"model.layers.3.attn.Wqkv.weight", 0.02},
+                                        {"model.layers.3.mlp.Wi.weight", 0.02},
+                                        {"model.layers.0.attn.Wo.weight", 0.005},
+                                        {"model.layers.7.mlp.Wo.weight", 0.005},
+                                        {"head.dense.weight", 0.005},
+                                        {"classifier.weight", 1.0 / 12}}) {
+    const Values values = download(*backend, store->get(name).master);
+    const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
+    EXPECT_NEAR(std::sqrt(squares / values.size()) / deviation, kDeviationWithinTwo, 0.015) << name;
+    const auto [least, most] = std::ranges::minmax(values);
+    EXPECT_NEAR(most / deviation, 1.99, 0.0101) << name;
+    EXPECT_NEAR(least / deviation, -1.99, 0.0101) << name;
+  }
+}
+
+TEST(AttentionSpec, CountsThePairsWithinItsWindow) {
+  EXPECT_EQ(AttentionSpec().pairs(8192), 8192 * 8192);
+  EXPECT_EQ(AttentionSpec{.reach = 0}.pairs(7), 7);
+  EXPECT_EQ(AttentionSpec{.reach = 1}.pairs(4), 2 + 3 + 3 + 2);
+  EXPECT_EQ(AttentionSpec{.reach = 64}.pairs(65), 65 * 65);
+  EXPECT_EQ(AttentionSpec{.reach = 64}.pairs(1024), 1024 * 129 - 64 * 65);
 }
 
 }  // namespace

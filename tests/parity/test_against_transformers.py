@@ -13,7 +13,7 @@ from transformers import AutoTokenizer, BertConfig, BertForMaskedLM, BertForPreT
 VOCAB_SIZE = 211
 ROWS = 12
 RATE = 0.01
-SHIFTS_EVERY_SPAN_SCORE = ("qa_outputs.bias", "layer.2.output.LayerNorm.bias", "layer.2.output_layer_norm.bias")
+SHIFTS_EVERY_SPAN_SCORE = ("qa_outputs.bias", "classifier.bias", "layer.2.output.LayerNorm.bias", "layer.2.output_layer_norm.bias")
 
 
 def make_model(hidden_size=48, heads=4, activation="gelu_new", width=40, inner_size=None):
@@ -61,7 +61,7 @@ def assert_same_change(ours, model, start):
     for name, weight in model.named_parameters():
         # A softmax ignores a shift of all its scores. These gradients are zero but for rounding, which Adam blows up.
         is_shift = name.endswith(("key.bias", "k_lin.bias"))
-        if is_shift or (hasattr(model, "qa_outputs") and name.endswith(SHIFTS_EVERY_SPAN_SCORE)):
+        if is_shift or ("QuestionAnswering" in type(model).__name__ and name.endswith(SHIFTS_EVERY_SPAN_SCORE)):
             continue
         if not weight.requires_grad:
             assert torch.equal(torch.from_numpy(ours[name]).double(), start[name]), name

@@ -1,4 +1,4 @@
-"""Pretraining RoBERTa, XLM-R and DistilBERT, against transformers."""
+"""Pretraining RoBERTa, XLM-R, DistilBERT and ModernBERT, against transformers."""
 
 import json
 
@@ -13,7 +13,7 @@ from test_bert_model import BERT_MODEL, result_of
 from test_other_models import ROWS, SCHEDULE, assert_same_training, on_both_back_ends
 from tiny_models import TOKENS, load_whole, save_model, save_with_own_tokenizer
 
-FAMILIES = ["Roberta", "XLMRoberta", "DistilBert"]
+FAMILIES = ["Roberta", "XLMRoberta", "DistilBert", "ModernBert"]
 VOCAB_SIZE = len(TOKENS)
 
 

@@ -51,7 +51,7 @@ def token_range(row, start, end):
 
 
 @on_both_back_ends
-@pytest.mark.parametrize("family", ["Bert", "Albert", "DistilBert", "Roberta", "XLMRoberta"])
+@pytest.mark.parametrize("family", ["Bert", "Albert", "DistilBert", "Roberta", "XLMRoberta", "ModernBert"])
 def test_squad(tmp_path, launch, family):
     model = save_with_own_tokenizer(tmp_path / "start", f"{family}ForQuestionAnswering")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "start")
@@ -75,18 +75,22 @@ def test_squad(tmp_path, launch, family):
 
 @on_both_back_ends
 @pytest.mark.parametrize(
-    ("family", "classes", "pairs"),
+    ("family", "classes", "pairs", "keys"),
     [
-        ("Bert", 3, True),
-        ("Bert", 1, True),
-        ("Albert", 2, False),
-        ("DistilBert", 3, True),
-        ("Roberta", 3, True),
-        ("XLMRoberta", 3, True),
+        ("Bert", 3, True, {}),
+        ("Bert", 1, True, {}),
+        ("Albert", 2, False, {}),
+        ("DistilBert", 3, True, {}),
+        ("Roberta", 3, True, {}),
+        ("XLMRoberta", 3, True, {}),
+        ("ModernBert", 3, True, {"classifier_pooling": "mean"}),
+        ("ModernBert", 1, False, {"classifier_pooling": "cls"}),
     ],
 )
-def test_classification_and_regression(tmp_path, launch, family, classes, pairs):
-    model = save_with_own_tokenizer(tmp_path / "start", f"{family}ForSequenceClassification", num_labels=classes)
+def test_classification_and_regression(tmp_path, launch, family, classes, pairs, keys):
+    model = save_with_own_tokenizer(
+        tmp_path / "start", f"{family}ForSequenceClassification", num_labels=classes, **keys
+    )
     texts = {"sentence1": sentences(ROWS), "sentence2": sentences(ROWS, 1)} if pairs else {"sentence": sentences(ROWS)}
     labels = [i % classes if classes > 1 else i / 4 - 1 for i in range(ROWS)]
     lines = [json.dumps({key: texts[key][i] for key in texts} | {"label": labels[i]}) for i in range(ROWS)]

@@ -75,7 +75,7 @@ class Lamb:
             v.mul_(0.999).addcmul_(grad, grad, value=0.001)
             direction = (m / (1 - 0.9**count)).div_((v / (1 - 0.999**count)).sqrt_().add_(1e-6))
             ratio = 1.0
-            if "bias" not in name and "LayerNorm" not in name and "layer_norm" not in name:
+            if weight.dim() == 2:
                 direction.add_(weight, alpha=0.01)
                 if self.trust_ratio:
                     ratio = (weight.norm() / direction.norm()).item()

@@ -28,14 +28,20 @@ def save_model(folder, class_name, **keys):
         sizes = {"vocab_size": len(TOKENS), "dim": 64, "n_layers": 3, "n_heads": 2, "hidden_dim": 77}
         sizes |= {"max_position_embeddings": 64}
         sizes |= dict.fromkeys(["dropout", "attention_dropout", "qa_dropout", "seq_classif_dropout"], 0.0)
+    if class_name.startswith("ModernBert"):
+        sizes = {key: value for key, value in sizes.items() if "dropout" not in key}
+        # Layers 0 and 3 are global. The others' window is shorter than most rows, and their rotation is quick.
+        sizes |= {"num_hidden_layers": 4, "local_attention": 10, "local_rope_theta": 50.0, "pad_token_id": 0}
+        sizes |= {"bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
     model = kind(kind.config_class(**sizes | keys))
     with torch.no_grad():
         for weight in model.parameters():
             weight.add_(0.05 * torch.randn_like(weight))
     model.save_pretrained(folder)
     shutil.copy(SAMPLE / "vocab.txt", folder)
+    has_types = not class_name.startswith(("DistilBert", "ModernBert"))
     (folder / "tokenizer_config.json").write_text(
-        json.dumps({"tokenizer_class": "DistilBertTokenizer" if "Distil" in class_name else "BertTokenizer"})
+        json.dumps({"tokenizer_class": "BertTokenizer" if has_types else "DistilBertTokenizer"})
     )
     return model
 

@@ -80,7 +80,7 @@ const Family& albert_family() {
                              .make_spec = make_albert_spec,
                              .set_defaults = set_albert_defaults,
                              .check = check_albert,
-                             .states_sequence_ends = true};
+                             .sequence_end_keys = {{"bos_token_id", "eos_token_id"}}};
   return family;
 }
 

@@ -1,7 +1,5 @@
 // DistilBERT (Sanh et al., 2019): BERT's layers with no token types and no sentence task, under other names.
 
-#include <set>
-
 #include "model/family_parts.h"
 
 namespace bert {
@@ -21,21 +19,13 @@ std::map<std::string, std::string> distilbert_spellings() {
 KeyTable<ModelConfig> distilbert_keys() {
   using namespace key_type;
   const std::map<std::string, std::string> spellings = distilbert_spellings();
-  const std::set<std::string> lacked = {"type_vocab_size", "layer_norm_eps"};
+  KeyTable<ModelConfig> keys = respelt_keys(spellings, {"type_vocab_size", "layer_norm_eps"});
   // Hugging Face's DistilBertConfig also reads these by their usual names.
-  const std::set<std::string> aliases = {"hidden_size", "num_hidden_layers", "num_attention_heads"};
-  KeyTable<ModelConfig> keys;
-  for (const Key<ModelConfig>& usual : usual_keys()) {
-    if (lacked.contains(usual.name)) continue;
-    Key<ModelConfig> own = usual;
-    if (spellings.contains(usual.name)) own.name = spellings.at(usual.name);
-    if (aliases.contains(usual.name)) {
-      own.rivals = {usual.name};
-      const KeyInfo alias{usual.name, usual.type, KeyRole::local, "Another name for " + own.name + ".",
-                          false,      {own.name}};
-      keys.emplace_back(alias, usual.read, usual.value);
-    }
-    keys.push_back(own);
+  for (const char* usual : {"hidden_size", "num_hidden_layers", "num_attention_heads"}) {
+    const auto own = std::ranges::find(keys, spellings.at(usual), &KeyInfo::name);
+    own->rivals = {usual};
+    const KeyInfo alias{usual, own->type, KeyRole::local, "Another name for " + own->name + ".", false, {own->name}};
+    keys.insert(own, {alias, own->read, own->value});
   }
   keys.insert(keys.end(),
               {{"seq_classif_dropout", &ModelConfig::classifier_dropout, number(kBelowOne), KeyRole::recipe,

@@ -66,7 +66,7 @@ const Family& roberta_family() {
                              .set_defaults = set_roberta_defaults,
                              .set_published_values = set_published_roberta,
                              .check = check_roberta,
-                             .states_sequence_ends = true};
+                             .sequence_end_keys = {{"bos_token_id", "eos_token_id"}}};
   return family;
 }
 

@@ -25,6 +25,7 @@ class ClassificationHead final : public Head {
     return layers;
   }
 
+  bool reads_all_rows(const ModelSpec& spec) const override { return spec.heads.pooling == Pooling::mean; }
   int64_t scores_per_row(const ModelSpec& /*spec*/) const override { return std::ssize(labels_); }
   std::string class_suffix(const ModelSpec& /*spec*/) const override { return kClassificationSuffix; }
   std::vector<std::string> labels() const override { return labels_; }

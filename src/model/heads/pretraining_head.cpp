@@ -3,34 +3,31 @@
 #include "model/heads/heads.h"
 #include "model/heads/logit_slices.h"
 #include "model/heads/sentence_layers.h"
+#include "model/heads/transform.h"
 
 namespace bert {
 
 namespace {
 
 // A dense layer, the activation and a norm, and then a score for every token from the word table. Only the masked rows
-// go through it, which are about 15% of all.
+// go through it.
 class MaskedTokenLayers final : public HeadLayers {
  public:
   MaskedTokenLayers(Arena& arena, const ParameterStore& parameters, const ModelSpec& spec, int64_t rows,
                     int64_t max_logit_bytes)
-      : transform_(arena, parameters.dense(spec.heads.token_transform), spec.activation, rows),
-        norm_(
-            parameters.layer_norm(spec.heads.token_norm, transform_.output_buffer(), arena.take(DType::f32, rows, 1))),
-        features_(arena.take_variable(transform_.output_buffer().dtype, rows, spec.embeddings.width)),
+      : transform_(arena, parameters, rows),
         words_(parameters.get(spec.embeddings.word_table)),
-        decoder_{parameters.padded_word_table(), parameters.get(spec.heads.token_bias)},
+        decoder_{parameters.padded_word_table(),
+                 spec.biases.token_scores ? parameters.get(spec.heads.token_bias) : Parameter()},
         logits_(arena.take(
-            features_.value.dtype,
+            words_.working.dtype,
             logit_slice_rows(rows, decoder_.weight.master.rows, parameters.backend().traits(), max_logit_bytes),
             decoder_.weight.master.rows)) {}
 
   void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch, const ForwardOptions& options,
                   float gradient_scale, const Tensor& sum) const override {
     const int64_t rows = batch.masked_rows();
-    const Variable transformed = transform_.append(ops, kept.row_range(batch.sentence_rows, rows));
-    const Variable features = features_.first_rows(rows);
-    ops.emplace_back(AddNorm{.input = transformed, .norm = first_rows(norm_, rows), .output = features});
+    const Variable features = transform_.append(ops, kept.row_range(batch.sentence_rows, rows));
     if (options.predicts) {
       if (rows > logits_.rows) fail("the scores of {} rows are wanted, and {} were planned", rows, logits_.rows);
       ops.emplace_back(Linear{features, words_, decoder_.bias, {logits_.view(0, rows, words_.master.rows)}});
@@ -45,17 +42,16 @@ class MaskedTokenLayers final : public HeadLayers {
                                 .gradient_scale = gradient_scale,
                                 .logits = logits_.first_rows(count),
                                 .totals = sum,
+                                .classes = words_.master.rows,
                                 .backward_at_once = !options.loss_weights.empty() && first + count < rows});
     }
   }
 
  private:
-  Projection transform_;
-  LayerNorm norm_;
-  Variable features_;  // [masked rows, the tables' width]
-  Parameter words_;    // [V, the tables' width]
-  Dense decoder_;      // the same table, with V rounded up
-  Tensor logits_;      // [a slice of the masked rows, V rounded up]
+  Transform transform_;
+  Parameter words_;  // [V, the tables' width]
+  Dense decoder_;    // the same table, with V rounded up
+  Tensor logits_;    // [a slice of the masked rows, V rounded up]
 };
 
 class PretrainingHead final : public Head {
@@ -65,9 +61,10 @@ class PretrainingHead final : public Head {
     if (heads.has_sentence_task()) {
       SentenceLayers::declare_parameters(spec, heads.sentence_task_classifier, 2, ModelPart::nsp_head, table);
     }
-    table.add_dense({heads.token_transform}, ModelPart::mlm_head, spec.embeddings.width, spec.hidden_size);
-    table.add_norm(heads.token_norm, ModelPart::mlm_head, spec.embeddings.width, spec.biases.norm);
-    table.add({heads.token_bias}, ParameterEntry::Role::bias, ModelPart::mlm_head, 1, spec.vocab_size);
+    Transform::declare_parameters(spec, ModelPart::mlm_head, table);
+    if (spec.biases.token_scores) {
+      table.add({heads.token_bias}, ParameterEntry::Role::bias, ModelPart::mlm_head, 1, spec.vocab_size);
+    }
   }
 
   // The metrics call the sentence task nsp in every family.
@@ -101,7 +98,7 @@ class PretrainingHead final : public Head {
   }
 
   bool claims_tensor(const ModelSpec& spec, const std::string& name) const override {
-    return name.starts_with(spec.heads.pretraining_prefix);
+    return name.starts_with(spec.heads.pretraining_prefix) || name == spec.heads.token_bias;
   }
 };
 

@@ -1,11 +1,13 @@
-// The layers that give each sequence a class or a number: the pooler (a dense layer and its activation on the first
-// token), dropout, and a classifier. The sentence task of pretraining uses them, and so do classification and
-// regression.
+// The layers that give each sequence a class or a number: its first token or its mean, the pooler (a dense layer and
+// its activation) or the family's Transform, dropout, and a classifier. The sentence task of pretraining uses them, and
+// so do classification and regression.
 #pragma once
+
+#include <optional>
 
 #include "model/head.h"
 #include "model/heads/head_dropout.h"
-#include "model/heads/projection.h"
+#include "model/heads/transform.h"
 
 namespace bert {
 
@@ -21,8 +23,13 @@ class SentenceLayers final : public HeadLayers {
                   float gradient_scale, const Tensor& sum) const override;
 
  private:
+  Variable append_features(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
+                           const ForwardOptions& options) const;
+
+  std::optional<Variable> means_;  // [sentence rows, H]
   HeadDropout before_pooler_;
-  Projection pooler_;
+  std::optional<Projection> pooler_;  // there is one of these two
+  std::optional<Transform> transform_;
   HeadDropout before_scores_;
   Dense classifier_;
   Projection scorer_;  // the classifier again, for when its scores are wanted and not only its loss

@@ -1,9 +1,11 @@
 // The head for question answering. It scores every token as an answer's first and as its last. To get every token's
 // row, its samples list all their positions as masked, with SpanLoss's labels in place of the true ids.
 
+#include <optional>
+
 #include "model/heads/head_dropout.h"
 #include "model/heads/heads.h"
-#include "model/heads/projection.h"
+#include "model/heads/transform.h"
 
 namespace bert {
 
@@ -15,16 +17,21 @@ class SpanLayers final : public HeadLayers {
  public:
   SpanLayers(Arena& arena, const ParameterStore& parameters, int64_t rows)
       : dropout_(arena, parameters, HeadDropout::kBeforeScores, parameters.spec().heads.span_classifier.dropout, rows),
-        scorer_(arena, parameters.dense(parameters.spec().heads.span_classifier.name), Activation::none, rows) {}
+        scorer_(arena, parameters.dense(parameters.spec().heads.span_classifier.name), Activation::none, rows) {
+    if (parameters.spec().heads.tasks_share_transform) transform_.emplace(arena, parameters, rows);
+  }
 
   void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch, const ForwardOptions& options,
                   float gradient_scale, const Tensor& sum) const override {
-    const Variable scores = scorer_.append(ops, dropout_.append(ops, kept.first_rows(batch.kept()), batch, options));
+    Variable features = kept.first_rows(batch.kept());
+    if (transform_) features = transform_->append(ops, features);
+    const Variable scores = scorer_.append(ops, dropout_.append(ops, features, batch, options));
     if (options.predicts) return;
     ops.emplace_back(SpanLoss{scores, batch.offsets, batch.labels, gradient_scale, sum.view(0, 1, 1)});
   }
 
  private:
+  std::optional<Transform> transform_;
   HeadDropout dropout_;
   Projection scorer_;
 };
@@ -32,6 +39,7 @@ class SpanLayers final : public HeadLayers {
 class SpanHead final : public Head {
  public:
   void declare_parameters(const ModelSpec& spec, ParameterTable& table) const override {
+    if (spec.heads.tasks_share_transform) Transform::declare_parameters(spec, ModelPart::transform, table);
     table.add_dense({spec.heads.span_classifier.name}, ModelPart::task_head, kSpanScores, spec.hidden_size);
   }
 
