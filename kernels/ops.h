@@ -154,9 +154,9 @@ struct ResidualNorm {
 // output = activation(the first half of a row) * its second half. With GELU this is GeGLU. Backward overwrites
 // input.grad.
 struct Gate {
-  Variable input;  // [N, 2I]
-  Activation activation = Activation::gelu_erf;
-  Variable output;  // [N, I]
+  Variable input;                                // [N, 2I]
+  Activation activation = Activation::gelu_erf;  // any but none
+  Variable output;                               // [N, I]
 };
 
 // output[b] = the mean of sequence b's rows, or zeros for a filler. Backward overwrites all of input.grad.
@@ -253,8 +253,8 @@ struct UpdateSegment {
   int32_t uses_trust_ratio;
 };
 
-// One LAMB or AdamW step: clip, moments, trust ratio, weights (master and working). It destroys the gradients.
-// If their norm is not finite, it changes nothing else.
+// One step of LAMB, AdamW or StableAdamW: clip, moments, each tensor's step size, weights (master and working). It may
+// destroy the gradients. If their norm is not finite, it changes nothing else.
 struct Update {
   Parameter flat;        // [parameters, 1]
   Tensor first_moment;   // [parameters, 1] fp32
@@ -274,16 +274,37 @@ struct Update {
   float epsilon = 0;
   float max_grad_norm = 0;  // 0 turns clipping off
   float loss_scale = 1;     // the gradients arrive multiplied by this
+  // StableAdamW. A value's relative square is its gradient's square over its corrected second moment.
+  bool is_stable = false;
+  float least_second_moment = 0;  // in a relative square
+  float peak_rate = 0;            // at which a weight loses the share weight_decay in a step. At 0, nothing decays
+
+  BERT_HOST_DEVICE bool clips(double norm) const { return max_grad_norm > 0 && norm > max_grad_norm; }
 
   // What turns a stored gradient into an unscaled, clipped one.
   BERT_HOST_DEVICE float gradient_factor(double norm) const {
-    const double clip = max_grad_norm > 0 && norm > max_grad_norm ? max_grad_norm / norm : 1.0;
+    const double clip = clips(norm) ? max_grad_norm / norm : 1.0;
     return static_cast<float>(clip / loss_scale);
   }
 
   BERT_HOST_DEVICE float step_size(const UpdateSegment& segment, double weight_norm, double direction_norm) const {
     if (segment.uses_trust_ratio == 0 || weight_norm == 0 || direction_norm == 0) return learning_rate;
     return static_cast<float>(learning_rate * weight_norm / direction_norm);
+  }
+
+  BERT_HOST_DEVICE int64_t size_of_tensor(const UpdateSegment& segment) const {
+    const UpdateChunk* own = chunks.as<UpdateChunk>() + segment.first_chunk;
+    return own[segment.chunk_count - 1].offset + own[segment.chunk_count - 1].size - own[0].offset;
+  }
+
+  // `rms` is the root of the mean of a tensor's relative squares.
+  BERT_HOST_DEVICE float stable_step_size(double rms) const {
+    return rms > 1 ? static_cast<float>(learning_rate / rms) : learning_rate;
+  }
+
+  // The share that each of a tensor's weights loses in a step of this size.
+  BERT_HOST_DEVICE float stable_decay(const UpdateSegment& segment, double size) const {
+    return peak_rate > 0 ? static_cast<float>(segment.weight_decay * size / peak_rate) : 0;
   }
 };
 

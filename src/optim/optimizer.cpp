@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace bert {
 namespace {
@@ -39,7 +40,11 @@ Optimizer::Optimizer(Arena& arena, Backend& backend, const OptimizerConfig& conf
            .one_minus_beta1 = static_cast<float>(1 - config.beta1),
            .one_minus_beta2 = static_cast<float>(1 - config.beta2),
            .epsilon = static_cast<float>(config.epsilon),
-           .max_grad_norm = static_cast<float>(config.max_grad_norm)};
+           .max_grad_norm = static_cast<float>(config.max_grad_norm),
+           .is_stable = config.kind == OptimizerConfig::Kind::stable_adamw,
+           // A tiny epsilon's square would round to 0, and a value that has had no gradient would give 0 / 0.
+           .least_second_moment =
+               std::max(static_cast<float>(config.epsilon * config.epsilon), std::numeric_limits<float>::min())};
 }
 
 void Optimizer::train_only(const std::vector<OptimizedTensor>& tensors) {

@@ -1,4 +1,5 @@
-// Turns the summed gradient into new weights, with LAMB or AdamW. It works on the flat buffers, and knows no layer.
+// Turns the summed gradient into new weights, with LAMB, AdamW or StableAdamW. It works on the flat buffers, and knows
+// no layer.
 #pragma once
 
 #include <cstdint>
@@ -29,7 +30,8 @@ struct OptimizedTensor {
 };
 
 // LAMB as apex defines it: the gradient is clipped as a whole, and only decayed tensors get a trust ratio.
-// AdamW is the same with every trust ratio 1.
+// AdamW is the same with every trust ratio 1. StableAdamW shortens the step of a tensor whose gradient has outgrown its
+// second moment.
 class Optimizer {
  public:
   // `tensors` is the most that train_only() may later be given, in the order of the buffers. Only they have moments.
@@ -40,7 +42,7 @@ class Optimizer {
   void train_only(const std::vector<OptimizedTensor>& tensors);
   void zero_moments() const;
   // The phase's learning_rate. StableAdamW's weight_decay is the share that a weight loses in a step at this rate.
-  void set_peak_rate(double learning_rate) { peak_rate_ = learning_rate; }
+  void set_peak_rate(double learning_rate) { room_.peak_rate = static_cast<float>(learning_rate); }
   const Tensor& first_moment() const { return room_.first_moment; }
   const Tensor& second_moment() const { return room_.second_moment; }
 
@@ -52,7 +54,6 @@ class Optimizer {
   Backend& backend_;
   OptimizerConfig config_;
   Update room_;
-  double peak_rate_ = 0;
   int64_t chunk_count_ = 0;
   int64_t segment_count_ = 0;
 };

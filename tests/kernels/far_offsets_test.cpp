@@ -75,8 +75,8 @@ TEST_P(FarOffsets, Embed) {
   });
 }
 
-TEST_P(FarOffsets, Update) {
-  expect_same_near_and_far(GetParam(), [](Rig& rig, int32_t skipped_rows) {
+void expect_same_update_near_and_far(const TestDevice& device, bool is_stable) {
+  expect_same_near_and_far(device, [&](Rig& rig, int32_t skipped_rows) {
     const int64_t skipped = skipped_rows * kHidden;
     const Parameter flat = rig.parameter(9, 1);
     const auto table_of = [&](const auto& entry) {
@@ -97,9 +97,16 @@ TEST_P(FarOffsets, Update) {
                         .beta2 = 0.5,
                         .one_minus_beta1 = 0.5,
                         .one_minus_beta2 = 0.5,
-                        .epsilon = 1e-6F});
+                        .epsilon = 1e-6F,
+                        .is_stable = is_stable,
+                        .least_second_moment = 1e-12F,
+                        .peak_rate = 1});
     return download(rig.backend, flat.working);
   });
+}
+
+TEST_P(FarOffsets, Update) {
+  for (const bool is_stable : {false, true}) expect_same_update_near_and_far(GetParam(), is_stable);
 }
 
 }  // namespace

@@ -532,6 +532,8 @@ void ReferenceBackend::update(const Update& op) {
   for (const UpdateSegment& segment : segments) {
     Row weights;
     Row direction;
+    double relative_squares = 0;
+    const double stable_decay = op.peak_rate > 0 ? double{segment.weight_decay} / op.peak_rate : 0;
     const std::vector<int64_t> indices = elements_of(op, segment);
     const FrozenBefore frozen = frozen_before(op, segment);
     for (const int64_t i : indices) {
@@ -543,10 +545,12 @@ void ReferenceBackend::update(const Update& op) {
       set(op.second_moment, moment, 0, v);
       weights.push_back(get(op.flat.master, i, 0));
       direction.push_back(m * op.first_correction / (std::sqrt(v * op.second_correction) + op.epsilon) +
-                          segment.weight_decay * weights.back());
+                          (op.is_stable ? stable_decay : segment.weight_decay) * weights.back());
+      relative_squares += grad * grad / std::max<double>(v * op.second_correction, op.least_second_moment);
     }
     const bool trusted = segment.uses_trust_ratio != 0 && dot(weights, weights) > 0 && dot(direction, direction) > 0;
-    const double ratio = trusted ? std::sqrt(dot(weights, weights) / dot(direction, direction)) : 1;
+    double ratio = trusted ? std::sqrt(dot(weights, weights) / dot(direction, direction)) : 1;
+    if (op.is_stable) ratio /= std::max(1.0, std::sqrt(relative_squares / static_cast<double>(indices.size())));
     for (size_t i = 0; i < indices.size(); ++i) {
       set(op.flat.master, indices[i], 0, weights[i] - op.learning_rate * ratio * direction[i]);
       set(op.flat.working, indices[i], 0, get(op.flat.master, indices[i], 0));

@@ -82,3 +82,35 @@ class Lamb:
             weight.sub_(direction, alpha=rate * ratio)
             weight.grad = None
         return norm
+
+
+class StableAdamW:
+    """In the model's own dtype. The defaults are ModernBERT's, and `peak_rate` is the phase's learning_rate."""
+
+    def __init__(self, model, peak_rate, betas=(0.9, 0.98), epsilon=1e-6, weight_decay=1e-5, max_grad_norm=0.0):
+        self.named = list(model.named_parameters())
+        self.betas, self.epsilon, self.max_grad_norm = betas, epsilon, max_grad_norm
+        self.decay_per_rate = weight_decay / peak_rate if peak_rate > 0 else 0.0
+        self.moments = {name: (torch.zeros_like(weight), torch.zeros_like(weight)) for name, weight in self.named}
+        self.largest_rms = 0.0  # so far. Above 1, it has shortened a tensor's step
+
+    @torch.no_grad()
+    def step(self, count, rate):
+        """Returns the gradient's norm before clipping."""
+        trained = [(name, weight) for name, weight in self.named if weight.grad is not None]
+        norm = torch.stack([weight.grad.norm() for _, weight in trained]).norm().item()
+        beta1, beta2 = self.betas
+        for name, weight in trained:
+            grad = weight.grad.div_(max(1.0, norm / self.max_grad_norm) if self.max_grad_norm > 0 else 1.0)
+            m, v = self.moments[name]
+            m.lerp_(grad, 1 - beta1)
+            v.lerp_(grad.square(), 1 - beta2)
+            corrected = v / (1 - beta2**count)
+            rms = (grad.square() / corrected.clamp(min=self.epsilon**2)).mean().sqrt().item()
+            self.largest_rms = max(self.largest_rms, rms)
+            direction = (m / (1 - beta1**count)).div_(corrected.sqrt_().add_(self.epsilon))
+            if weight.dim() > 1:
+                direction.add_(weight, alpha=self.decay_per_rate)
+            weight.sub_(direction, alpha=rate / max(1.0, rms))
+            weight.grad = None
+        return norm
