@@ -21,9 +21,16 @@ BERT_DEVICE Activated gelu_by_tanh(float x) {
   return {x * gate, gate + lower * upper * x * (kLinear + 3 * kCubic * (x * x))};
 }
 
+// The normal distribution's tail by Abramowitz and Stegun 7.1.26, good to 1e-7, as on the CPU. It takes fewer
+// instructions than erff(), and the slope shares its exponential.
 BERT_DEVICE Activated gelu_by_erf(float x) {
-  const float gate = 0.5F + 0.5F * erff(x * 0.70710678F);
-  return {x * gate, gate + x * 0.39894228F * __expf(-0.5F * x * x)};
+  const float bell = exp2_fast(-0.5F * kLog2E * x * x);
+  const float t = reciprocal_fast(1.0F + 0.3275911F * 0.70710678F * fabsf(x));
+  const float half_series =
+      (((0.5307027145F * t - 0.7265760135F) * t + 0.7107068705F) * t - 0.142248368F) * t + 0.127414796F;
+  const float tail = half_series * t * bell;
+  const float gate = x < 0 ? tail : 1.0F - tail;
+  return {x * gate, gate + 0.39894228F * x * bell};
 }
 
 BERT_DEVICE Activated hyperbolic_tangent(float x) {

@@ -74,7 +74,8 @@ class RowNorm {
   BERT_DEVICE float2 measure(const Floats<>& x, float epsilon) {
     float sum = 0;
     unrolled<kGroup>([&](int i) { sum += x[i]; });
-    const float mean = reduce_(sum, Sum()) * share_;
+    // Never fused with the subtractions, so that the saved mean gives the same bits again.
+    const float mean = __fmul_rn(reduce_(sum, Sum()), share_);
     float squares = 0;
     unrolled<kGroup>([&](int i) {
       const float centred = i < available_ ? x[i] - mean : 0.0F;
@@ -124,10 +125,10 @@ class RowNorm {
     return grad;
   }
 
-  // The gain's gradient is target 0 and the bias's target 1.
+  // The gain's gradient is target 0 and the bias's target 1, if there is one.
   BERT_DEVICE void write_sums(const ColumnSums& sums) const {
     sums.write(blockIdx.x, 0, row_column(), gain_sums_);
-    sums.write(blockIdx.x, 1, row_column(), bias_sums_);
+    if (sums.targets > 1) sums.write(blockIdx.x, 1, row_column(), bias_sums_);
   }
 
  private:

@@ -13,6 +13,13 @@ struct StreamAddends {
   uint64_t key;
 };
 
+// All that normalize_stream() reads of one row.
+template <class T>
+struct MeasuredStream {
+  Fetched<T> stream;
+  float2 statistics;
+};
+
 // All that backward reads of one row.
 template <class T>
 struct SavedStream {
@@ -54,9 +61,11 @@ __global__ __launch_bounds__(kMaxRowThreads) void normalize_stream(ResidualNorm 
   const int column = row_column();
   const RowNorm<T> norm(op.gain);
   const Floats<> norm_bias = load_bias(op.bias);
-  const auto fetch_row = [&](int row) { return fetch_group<T>(op.stream.value, row, column); };
-  const auto normalize = [&](int row, const Fetched<T>& stream) {
-    const Floats<> x = norm.normalized(stream.widen(), op.statistics.as<float2>()[row]);
+  const auto fetch_row = [&](int row) {
+    return MeasuredStream<T>{fetch_group<T>(op.stream.value, row, column), op.statistics.as<float2>()[row]};
+  };
+  const auto normalize = [&](int row, const MeasuredStream<T>& saved) {
+    const Floats<> x = norm.normalized(saved.stream.widen(), saved.statistics);
     store_group<T>(op.output.value, row, column, norm.scaled(x, norm_bias));
   };
   for_each_fetched<kFetchesAhead<T, 1>>(blockIdx.x, op.stream.value.rows, gridDim.x, fetch_row, normalize);
@@ -86,7 +95,7 @@ __global__ __launch_bounds__(kMaxRowThreads) void residual_norm_backward(Residua
   };
   for_each_fetched<kFetchesAhead<T, 2>>(blockIdx.x, op.stream.value.rows, gridDim.x, fetch_row, differentiate);
   norm.write_sums(sums);
-  sums.write(blockIdx.x, 2, column, input_bias_sums);
+  if (sums.targets > 2) sums.write(blockIdx.x, 2, column, input_bias_sums);
 }
 
 }  // namespace
@@ -102,7 +111,9 @@ void forward(const ResidualNorm& op, const Context& context) {
 
 void backward(const ResidualNorm& op, const Context& context) {
   const Tensor& stream = op.stream.value;
-  const ColumnSums sums = row_sums(stream, 3, context);
+  // Without biases, only the gain's partial sums are written and read.
+  const int targets = op.input_bias.grad.present() ? 3 : op.bias.grad.present() ? 2 : 1;
+  const ColumnSums sums = row_sums(stream, targets, context);
   dispatch(stream.dtype, [&](auto tag) {
     launch(residual_norm_backward<typename decltype(tag)::type>, {sums.parts, row_threads(stream.cols)}, context, op,
            sums);

@@ -19,24 +19,6 @@ __global__ void drop_rows(Drop op, Tensor from, Tensor to) {
   }
 }
 
-// Grid: sequences along x, and every 128 channels along y. Block: 128 threads. A thread owns one channel.
-template <class T, bool kBackward>
-__global__ void mean_rows(MeanRows op) {
-  const int64_t channel = int64_t{blockIdx.y} * kThreads + threadIdx.x;
-  if (channel >= op.input.value.cols) return;
-  const int first = op.offsets.as<int32_t>()[blockIdx.x];
-  const int end = op.offsets.as<int32_t>()[blockIdx.x + 1];
-  const float share = 1.0F / static_cast<float>(end - first);
-  if constexpr (kBackward) {
-    const auto grad = static_cast<T>(static_cast<float>(op.output.grad.row<T>(blockIdx.x)[channel]) * share);
-    for (int row = first; row < end; ++row) op.input.grad.row<T>(row)[channel] = grad;
-  } else {
-    float sum = 0;
-    for (int row = first; row < end; ++row) sum += static_cast<float>(op.input.value.row<T>(row)[channel]);
-    op.output.value.row<T>(blockIdx.x)[channel] = static_cast<T>(sum * share);
-  }
-}
-
 // Grid: sequences along x, and the span's start and end along y. Block: 128 threads. A thread owns every 128th token.
 // `losses` [B, 2] gets this side's half of the sequence's loss.
 template <class T>
@@ -85,22 +67,10 @@ void drop(const Drop& op, const Tensor& from, const Tensor& to, const Context& c
   });
 }
 
-template <bool kBackward>
-void average(const MeanRows& op, const Context& context) {
-  zero(kBackward ? op.input.grad : op.output.value, context);  // for the filler rows
-  dispatch(op.input.value.dtype, [&](auto tag) {
-    launch(mean_rows<typename decltype(tag)::type, kBackward>,
-           {op.offsets.rows - 1, ceil_div(op.input.value.cols, kThreads), kThreads}, context, op);
-  });
-}
-
 }  // namespace
 
 void forward(const Drop& op, const Context& context) { drop(op, op.input.value, op.output.value, context); }
 void backward(const Drop& op, const Context& context) { drop(op, op.output.grad, op.input.grad, context); }
-
-void forward(const MeanRows& op, const Context& context) { average<false>(op, context); }
-void backward(const MeanRows& op, const Context& context) { average<true>(op, context); }
 
 void forward(const SpanLoss& op, const Context& context) {
   const int64_t sequences = op.offsets.rows - 1;

@@ -32,6 +32,18 @@ TEST_P(FarOffsets, GatherRows) {
   });
 }
 
+TEST_P(FarOffsets, MeanRows) {
+  expect_same_near_and_far(GetParam(), [](Rig& rig, int32_t skipped) {
+    const Variable input = rig.input(3, kHidden);
+    const MeanRows op{after(skipped, input), rig.integers({skipped, skipped + 3}), rig.output(1, kHidden)};
+    rig.backend.forward(op);
+    rig.backend.backward(op);
+    Values results = download(rig.backend, op.output.value);
+    for (const double grad : download(rig.backend, input.grad)) results.push_back(grad);
+    return results;
+  });
+}
+
 TEST_P(FarOffsets, Attention) {
   expect_same_near_and_far(GetParam(), [](Rig& rig, int32_t skipped) {
     const Variable qkv = rig.input(5, 3 * kHidden);

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <optional>
 
@@ -21,7 +22,7 @@ void record_norm(Rig& rig, const LayerNorm& norm) {
 }
 
 void run_embed(Rig& rig, int64_t hidden, double dropout, bool with_bias = true,
-               const std::vector<int32_t>& lengths = {1, 37, 5, 40}) {
+               const std::vector<int32_t>& lengths = {1, 37, 5, 40}, bool words_alone = false) {
   const std::vector<int32_t> offsets = offsets_of(lengths);
   const int64_t rows = offsets.back() + 3;
   std::vector<int32_t> tokens, positions, types;
@@ -53,15 +54,17 @@ void run_embed(Rig& rig, int64_t hidden, double dropout, bool with_bias = true,
            .dropout = Dropout::with_probability(dropout, 0),
            .output = rig.output(rows, hidden)};
   if (!with_bias) op.norm.bias = {};
+  if (words_alone) op.position_table = op.type_table = {};
   rig.backend.zero(op.output.grad.row_range(offsets.back(), 3));
   rig.plan_scratch({rows, hidden, hidden, hidden, 40});
   rig.backend.forward(op);
   rig.record("output", op.output.value);
   rig.backend.backward(op);
   rig.record("word gradient", op.word_table.grad);
+  record_norm(rig, op.norm);
+  if (words_alone) return;
   rig.record("position gradient", op.position_table.grad);
   rig.record("type gradient", op.type_table.grad);
-  record_norm(rig, op.norm);
 }
 
 TEST_P(Ops, Embed) {
@@ -75,6 +78,12 @@ TEST_P(Ops, Embed) {
 
 TEST_P(Ops, EmbedWithoutABias) {
   expect_like_reference(GetParam(), [](Rig& rig) { run_embed(rig, 100, 0.3, false); });
+}
+
+TEST_P(Ops, EmbedWithOnlyAWordTable) {
+  for (const int64_t hidden : {7, 96}) {
+    expect_like_reference(GetParam(), [&](Rig& rig) { run_embed(rig, hidden, 0.3, false, {1, 50}, true); });
+  }
 }
 
 TEST_P(Ops, EmbedAtTheWidestThatAGpuTakes) {
@@ -215,6 +224,160 @@ TEST_P(Ops, AddNormWithoutBiases) {
 // Beside a variance of 1, the loss of epsilon would pass for rounding. Here the two are alike.
 TEST_P(Ops, AddNormAddsEpsilonToTheVariance) {
   expect_like_reference(GetParam(), [](Rig& rig) { run_add_norm(rig, 5, 41, false, true, 3e-3); });
+}
+
+struct ResidualNormCase {
+  int64_t rows = 33;
+  int64_t hidden = 41;
+  bool input_bias = false;
+  bool norm_bias = false;
+  double dropout = 0;
+  bool shares_buffers = true;  // wherever the op allows it
+  Write stream_grad = Write::accumulate;
+  double deviation = 1;
+};
+
+ResidualNorm make_residual_norm(Rig& rig, const ResidualNormCase& with) {
+  const auto [rows, hidden] = std::pair(with.rows, with.hidden);
+  ResidualNorm op{.input = rig.input(rows, hidden, with.deviation),
+                  .input_bias = with.input_bias ? rig.parameter(1, hidden, 1, 2) : Parameter{},
+                  .dropout = Dropout::with_probability(with.dropout, 9),
+                  .row_keys = with.dropout > 0 ? rig.keys(rows) : Tensor{},
+                  .residual = rig.input(rows, hidden, with.deviation).value,
+                  .stream = rig.output(rows, hidden),
+                  .stream_grad = with.stream_grad,
+                  .gain = rig.parameter(1, hidden, 0.2, 1),
+                  .bias = with.norm_bias ? rig.parameter(1, hidden, 0.2) : Parameter{},
+                  .epsilon = 1e-5F,
+                  .statistics = rig.blank(DType::f32, rows, 2),
+                  .output = rig.output(rows, hidden)};
+  if (with.stream_grad == Write::overwrite) op.stream.grad = rig.blank(rows, hidden);
+  if (with.shares_buffers) op.stream.value = op.input.value;
+  if (with.shares_buffers && with.dropout == 0) op.input.grad = op.stream.grad;
+  rig.plan_scratch({rows, hidden, hidden, hidden, 1});
+  return op;
+}
+
+void run_residual_norm(Rig& rig, const ResidualNorm& op) {
+  rig.backend.forward(op);
+  rig.record("output", op.output.value);
+  rig.backend.backward(op);
+  rig.record("stream", op.stream.value);
+  rig.record("stream gradient", op.stream.grad);
+  rig.record("input gradient", op.input.grad);
+  if (op.gain.grad.present()) rig.record("gain gradient", op.gain.grad);
+  if (op.bias.grad.present()) rig.record("norm bias gradient", op.bias.grad);
+  if (op.input_bias.grad.present()) rig.record("input bias gradient", op.input_bias.grad);
+}
+
+void expect_residual_norm_like_reference(const TestDevice& device, const ResidualNormCase& with) {
+  SCOPED_TRACE(fmt::format("{} x {}, biases {} and {}, dropout {}, shared {}, accumulating {}", with.rows, with.hidden,
+                           with.input_bias, with.norm_bias, with.dropout, with.shares_buffers,
+                           with.stream_grad == Write::accumulate));
+  expect_like_reference(device, [&](Rig& rig) { run_residual_norm(rig, make_residual_norm(rig, with)); });
+}
+
+TEST_P(Ops, ResidualNorm) {
+  for (const auto& [rows, hidden] :
+       {std::pair{0, 8}, {1, 6}, {33, 17}, {70, 128}, {5, 1030}, {3, int{cuda::kMaxHidden}}, {2100, 24}}) {
+    expect_residual_norm_like_reference(GetParam(), {rows, hidden});
+    expect_residual_norm_like_reference(GetParam(), {rows, hidden, true, true, 0.2, false});
+  }
+}
+
+TEST_P(Ops, ResidualNormWithEachSetOfOptions) {
+  for (int options = 0; options < 32; ++options) {
+    const auto has = [&](int bit) { return (options >> bit & 1) != 0; };
+    expect_residual_norm_like_reference(
+        GetParam(), {19, 41, has(0), has(1), has(2) ? 0.2 : 0, has(3), has(4) ? Write::accumulate : Write::overwrite});
+  }
+}
+
+TEST_P(Ops, ResidualNormWithFrozenParameters) {
+  for (int frozen = 1; frozen < 8; ++frozen) {
+    SCOPED_TRACE(frozen);
+    expect_like_reference(GetParam(), [&](Rig& rig) {
+      ResidualNorm op = make_residual_norm(rig, {.input_bias = true, .norm_bias = true});
+      if ((frozen & 1) != 0) op.gain.grad = {};
+      if ((frozen & 2) != 0) op.bias.grad = {};
+      if ((frozen & 4) != 0) op.input_bias.grad = {};
+      run_residual_norm(rig, op);
+    });
+  }
+}
+
+TEST_P(Ops, ResidualNormAddsEpsilonToTheVariance) {
+  expect_residual_norm_like_reference(GetParam(), {.rows = 5, .deviation = 3e-3});
+}
+
+// A filler row may be all zeros, so that it has no variance. Its gradients must stay exactly zero.
+TEST_P(Ops, ResidualNormLeavesFillerRowsFiniteAndWithoutAGradient) {
+  expect_like_reference(GetParam(), [](Rig& rig) {
+    const ResidualNorm op = make_residual_norm(rig, {.rows = 7, .dropout = 0.2});
+    for (const Tensor& tensor : {op.input.value, op.residual, op.stream.grad, op.output.grad}) {
+      rig.backend.zero(tensor.row_range(4, 3));
+    }
+    run_residual_norm(rig, op);
+    for (const Tensor& tensor : {op.output.value, op.stream.grad, op.input.grad}) {
+      EXPECT_EQ(download(rig.backend, tensor.row_range(4, 3)), Values(3 * tensor.cols));
+    }
+  });
+}
+
+// Backward relies on this where layers share the buffer of the output.
+TEST_P(Ops, ResidualNormWithoutAnInputGivesTheSameBitsAgain) {
+  const std::unique_ptr<Backend> backend = GetParam().open();
+  for (const ResidualNormCase& with : {ResidualNormCase{70, 96}, {33, 41, true, true, 0.2}}) {
+    Rig rig(*backend);
+    ResidualNorm op = make_residual_norm(rig, with);
+    backend->forward(op);
+    const auto state = [&] {
+      return std::array{download(*backend, op.stream.value), download(*backend, op.statistics),
+                        download(*backend, op.output.value)};
+    };
+    const auto first = state();
+    op.input = {};
+    op.output.value = rig.blank(with.rows, with.hidden);
+    backend->forward(op);
+    EXPECT_EQ(state(), first);
+  }
+}
+
+TEST_P(Ops, Gate) {
+  using enum Activation;
+  for (const auto& shape : {std::pair{0, 8}, {3, 1}, {7, 12}, {33, 19}, {70, 72}, {3, 2624}}) {
+    for (const Activation activation : {gelu_erf, gelu_tanh, tanh, relu}) {
+      SCOPED_TRACE(fmt::format("{} x {}, activation {}", shape.first, shape.second, static_cast<int>(activation)));
+      expect_like_reference(GetParam(), [&](Rig& rig) {
+        const auto [rows, width] = shape;
+        const Gate op{rig.input(rows, 2 * width, 3), activation, rig.output(rows, width)};
+        rig.backend.forward(op);
+        rig.record("output", op.output.value);
+        rig.backend.backward(op);
+        rig.record("input gradient", op.input.grad);
+      });
+    }
+  }
+}
+
+// With 300 rows, a GPU's threads go round their loop more than once.
+TEST_P(Ops, MeanRows) {
+  for (const int64_t hidden : {1, 21, 136}) {
+    for (const std::vector<int32_t>& lengths : {std::vector<int32_t>{}, {1, 37, 5}, {300, 2}}) {
+      for (const int64_t fillers : {0, 3}) {
+        SCOPED_TRACE(fmt::format("hidden {}, {} sequences, {} fillers", hidden, lengths.size(), fillers));
+        expect_like_reference(GetParam(), [&](Rig& rig) {
+          const std::vector<int32_t> offsets = offsets_of(lengths);
+          const MeanRows op{rig.input(offsets.back() + fillers, hidden), rig.integers(offsets),
+                            rig.output(std::ssize(lengths) + fillers, hidden)};
+          rig.backend.forward(op);
+          rig.record("output", op.output.value);
+          rig.backend.backward(op);
+          rig.record("input gradient", op.input.grad);
+        });
+      }
+    }
+  }
 }
 
 TEST_P(Ops, GatherRows) {
