@@ -1,7 +1,7 @@
 bert_library(bert_kernels_cpu
   SOURCES cpu/add_norm.cpp cpu/attention.cpp cpu/classify.cpp cpu/column_sums.cpp cpu/embed.cpp cpu/exact_sum.cpp
           cpu/gate.cpp cpu/gather_rows.cpp cpu/instruction_set.cpp cpu/linear.cpp cpu/matmul.cpp cpu/packed_product.cpp
-          cpu/residual_norm.cpp cpu/runtime.cpp cpu/task_heads.cpp cpu/update.cpp
+          cpu/drop.cpp cpu/residual_norm.cpp cpu/runtime.cpp cpu/task_heads.cpp cpu/update.cpp
   PUBLIC bert_core OpenMP::OpenMP_CXX
   PRIVATE hwy::hwy oneDNN)
 # SVE's vectors cannot be held in arrays, which the attention tiles need. The others add build time and no speed.
@@ -13,7 +13,7 @@ set_source_files_properties(cpu/update.cpp PROPERTIES COMPILE_OPTIONS "-ffp-cont
 if(BERT_HAS_CUDA)
   bert_library(bert_kernels_cuda
     SOURCES cuda/add_norm.cu cuda/attention.cu cuda/attention_one_kernel.cu cuda/attention_tensor_core.cu
-            cuda/classify.cu cuda/column_sums.cu cuda/gate.cu cuda/mean_rows.cu cuda/residual_norm.cu
+            cuda/classify.cu cuda/column_sums.cu cuda/drop.cu cuda/gate.cu cuda/mean_rows.cu cuda/residual_norm.cu
             cuda/cudnn_staging.cu cuda/embed.cu cuda/exact_sum.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp
             cuda/convert.cu cuda/cublaslt.cpp cuda/portable_product.cu cuda/runtime.cpp cuda/scratch.cpp
             cuda/second_stream.cpp cuda/task_heads.cu cuda/trials.cu cuda/update.cu

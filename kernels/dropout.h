@@ -38,12 +38,6 @@ BERT_HOST_DEVICE inline RandomWords channel_draws(uint64_t row_stream, uint32_t 
   return philox(row_stream, group, 0);
 }
 
-// What dropout multiplies one channel by. It wastes three draws of four, so it is for small tensors.
-BERT_HOST_DEVICE inline float channel_factor(const Dropout& dropout, uint64_t row_stream, uint32_t channel) {
-  const RandomWords words = channel_draws(row_stream, channel / 4);
-  return dropout.keeps(channel % 4 < 2 ? words.first : words.second, static_cast<int>(channel % 2)) ? dropout.scale : 0;
-}
-
 // Positions p and p + 8 of a block of 16 share a pair index, because one tensor-core thread holds both.
 BERT_HOST_DEVICE constexpr uint32_t pair_index(uint32_t position) { return position / 16 * 8 + position % 8; }
 

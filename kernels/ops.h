@@ -196,7 +196,7 @@ struct Classify {
   Linear projection() const { return {input, weight, {}, {logits, logits}}; }
 };
 
-// output = dropout(input). Backward overwrites input.grad.
+// output = dropout(input). Backward overwrites input.grad. The output may be the input.
 struct Drop {
   Variable input;   // [N, H]
   Tensor row_keys;  // [N, 1] u64

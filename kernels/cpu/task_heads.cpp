@@ -8,15 +8,6 @@
 namespace bert::cpu {
 namespace {
 
-void drop(const Drop& op, const Tensor& from, const Tensor& to) {
-  for (int64_t row = 0; row < from.rows; ++row) {
-    const uint64_t stream = op.dropout.row_stream(op.row_keys.as<uint64_t>()[row]);
-    for (uint32_t channel = 0; channel < from.cols; ++channel) {
-      to.row<float>(row)[channel] = from.row<float>(row)[channel] * channel_factor(op.dropout, stream, channel);
-    }
-  }
-}
-
 // Side 0 is the start and side 1 the end.
 double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int side) {
   const auto score = [&](int32_t row) { return double{op.scores.value.row<float>(row)[side]}; };
@@ -35,9 +26,6 @@ double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int si
 }
 
 }  // namespace
-
-void forward(const Drop& op, const Context& /*context*/) { drop(op, op.input.value, op.output.value); }
-void backward(const Drop& op, const Context& /*context*/) { drop(op, op.output.grad, op.input.grad); }
 
 void forward(const MeanRows& op, const Context& context) {
   zero(op.output.value, context);

@@ -32,4 +32,16 @@ class Draws {
   uint32_t key_, offset_;
 };
 
+// Dropout of the 8 channels of a row that start at `column`, a multiple of 8.
+BERT_DEVICE void drop_group(const Dropout& dropout, uint64_t row_key, int column, Floats<>& values) {
+  if (!dropout.active()) return;
+  const Draws draws(dropout.row_stream(row_key));
+  unrolled<kGroup / 4>([&](int call) {
+    const RandomWords words = draws.channels(column / 4 + call);
+    unrolled<4>([&](int i) {
+      values[4 * call + i] *= dropout.keeps(i < 2 ? words.first : words.second, i % 2) ? dropout.scale : 0.0F;
+    });
+  });
+}
+
 }  // namespace bert::cuda

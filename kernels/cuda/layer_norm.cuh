@@ -36,14 +36,7 @@ BERT_DEVICE uint64_t fetch_key(const Dropout& dropout, const Tensor& row_keys, i
 }
 
 BERT_DEVICE void drop_channels(const Dropout& dropout, uint64_t row_key, Floats<>& values) {
-  if (!dropout.active()) return;
-  const Draws draws(dropout.row_stream(row_key));
-  unrolled<kGroup / 4>([&](int call) {
-    const RandomWords words = draws.channels(row_column() / 4 + call);
-    unrolled<4>([&](int i) {
-      values[4 * call + i] *= dropout.keeps(i < 2 ? words.first : words.second, i % 2) ? dropout.scale : 0.0F;
-    });
-  });
+  drop_group(dropout, row_key, row_column(), values);
 }
 
 // All that backward reads of one row.

@@ -9,16 +9,6 @@ namespace {
 
 constexpr int kThreads = 128;
 
-// Dropout, forward or backward. Grid: a block for each row. Block: 128 threads. A thread owns every 128th channel.
-template <class T>
-__global__ void drop_rows(Drop op, Tensor from, Tensor to) {
-  const uint64_t stream = op.dropout.row_stream(op.row_keys.as<uint64_t>()[blockIdx.x]);
-  for (uint32_t channel = threadIdx.x; channel < from.cols; channel += kThreads) {
-    const float value = static_cast<float>(from.row<T>(blockIdx.x)[channel]);
-    to.row<T>(blockIdx.x)[channel] = static_cast<T>(value * channel_factor(op.dropout, stream, channel));
-  }
-}
-
 // Grid: sequences along x, and the span's start and end along y. Block: 128 threads. A thread owns every 128th token.
 // `losses` [B, 2] gets this side's half of the sequence's loss.
 template <class T>
@@ -61,16 +51,7 @@ __global__ void add_losses(const float* losses, int64_t count, double* total) {
   if (threadIdx.x == 0) *total += sum;
 }
 
-void drop(const Drop& op, const Tensor& from, const Tensor& to, const Context& context) {
-  dispatch(from.dtype, [&](auto tag) {
-    launch(drop_rows<typename decltype(tag)::type>, {from.rows, kThreads}, context, op, from, to);
-  });
-}
-
 }  // namespace
-
-void forward(const Drop& op, const Context& context) { drop(op, op.input.value, op.output.value, context); }
-void backward(const Drop& op, const Context& context) { drop(op, op.output.grad, op.input.grad, context); }
 
 void forward(const SpanLoss& op, const Context& context) {
   const int64_t sequences = op.offsets.rows - 1;

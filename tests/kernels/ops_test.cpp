@@ -395,14 +395,17 @@ TEST_P(Ops, GatherRows) {
 }
 
 TEST_P(Ops, Drop) {
-  for (const int64_t hidden : {1, 21, 300}) {
-    expect_like_reference(GetParam(), [&](Rig& rig) {
-      const Drop op{rig.input(5, hidden), rig.keys(5), Dropout::with_probability(0.3, 9), rig.output(5, hidden)};
-      rig.backend.forward(op);
-      rig.record("output", op.output.value);
-      rig.backend.backward(op);
-      rig.record("input gradient", op.input.grad);
-    });
+  for (const int64_t hidden : {1, 21, 300, 1152}) {
+    for (const bool in_place : {false, true}) {
+      expect_like_reference(GetParam(), [&](Rig& rig) {
+        Drop op{rig.input(5, hidden), rig.keys(5), Dropout::with_probability(0.3, 9), rig.output(5, hidden)};
+        if (in_place) op.input = op.output = {op.input.value, op.output.grad};
+        rig.backend.forward(op);
+        rig.record("output", op.output.value);
+        rig.backend.backward(op);
+        rig.record("input gradient", op.input.grad);
+      });
+    }
   }
 }
 
