@@ -81,7 +81,7 @@ void check_sequence_length(const Section& section, const PhaseConfig& phase, con
       "sequence_length",
       fmt::format("is {}, and the model has {} positions{}. {}", phase.sequence_length, embeddings.max_length(),
                   unused > 0 ? fmt::format(", since they start at row {} of {}", unused, embeddings.position_rows) : "",
-                  has_weights
+                  has_weights && !embeddings.position_table.empty()
                       ? "Lower it: init_from's weights have no more"
                       : fmt::format("Raise model.max_position_embeddings to {}", phase.sequence_length + unused)));
 }

@@ -86,7 +86,8 @@ void read_model_section(const Section& top, DataNeed data, Config& config) {
     config.tokenizer->fit_to_model(
         {.positions = model.spec().embeddings.max_length(),
          .trained_length = std::ranges::max(config.phases, {}, &PhaseConfig::sequence_length).sequence_length,
-         .type_count = model.type_vocab_size});
+         .type_count = model.type_vocab_size,
+         .needs_json = model.family->needs_tokenizer_json});
   }
   if (start && config.trains()) config.module_files = read_module_files(*start, config.warnings);
 }

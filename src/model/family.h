@@ -35,6 +35,7 @@ struct Family {
   std::vector<std::pair<std::string, std::string>> sequence_end_keys;
   // Its own keys that change what given weights compute. A run that starts from weights is warned of other values.
   std::vector<std::string> function_keys;
+  bool needs_tokenizer_json = false;             // AutoTokenizer ignores the stated class for this model_type
   std::map<std::string, std::string> spellings;  // of BertConfig's keys, where it has its own
 };
 

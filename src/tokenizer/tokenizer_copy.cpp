@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tokenizer/pipeline_json.h"
+#include "tokenizer/tokenizer_json.h"
 
 namespace bert {
 namespace {
@@ -56,6 +57,14 @@ void state_special_tokens(const TokenizerSettings& settings, const Vocabulary& v
     if (in_force == vocabulary.tokens[*id]) continue;
     config[role.key] = vocabulary.tokens[*id];
     if (names.contains(role.key)) names[role.key] = vocabulary.tokens[*id];
+  }
+}
+
+// The class that runs a tokenizer.json as it stands has no usual names to fall back on.
+void name_special_tokens(const Vocabulary& vocabulary, json& config) {
+  for (const SpecialRole& role : kSpecialRoles) {
+    const std::optional<int32_t> id = vocabulary.special.*role.id;
+    if (id && config.value(role.key, json()).is_null()) config[role.key] = vocabulary.tokens[*id];
   }
 }
 
@@ -113,7 +122,14 @@ void TokenizerFiles::fit_to_model(const ModelLimits& model) {
   // AlbertTokenizer leaves the types out unless it is asked, and a model with one type has no row for the second.
   config["model_input_names"] = {"input_ids", "token_type_ids", "attention_mask"};
   if (model.type_count <= 1) config["model_input_names"].erase(1);
+  if (model.needs_json) name_special_tokens(vocabulary, config);
   replace_if_changed(tokenizer_file::kConfig, before, config, *this);
+
+  if (model.needs_json && !contents.contains(tokenizer_file::kJson) && vocabulary.obstacle.empty()) {
+    TokenizerFiles numbered = *this;  // so that the copy has the same fingerprint
+    numbered.drop_unnumbered_tokens();
+    contents[tokenizer_file::kJson] = tokenizer_json(numbered.vocabulary);
+  }
 
   // Only a tokenizer.json can have more than two types.
   if (model.type_count > 1 && model.type_count < vocabulary.sequence_template.type_count(SequenceForm::pair)) {

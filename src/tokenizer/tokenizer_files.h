@@ -23,6 +23,7 @@ struct ModelLimits {
   int64_t positions = 0;
   int64_t trained_length = 0;  // the longest sequence of the run
   int64_t type_count = 0;
+  bool needs_json = false;  // for this model, AutoTokenizer runs a tokenizer.json whatever class is stated
 };
 
 struct TokenizerFiles {

@@ -13,7 +13,12 @@ from transformers import AutoTokenizer, BertConfig, BertForMaskedLM, BertForPreT
 VOCAB_SIZE = 211
 ROWS = 12
 RATE = 0.01
-SHIFTS_EVERY_SPAN_SCORE = ("qa_outputs.bias", "classifier.bias", "layer.2.output.LayerNorm.bias", "layer.2.output_layer_norm.bias")
+SHIFTS_EVERY_SPAN_SCORE = (
+    "qa_outputs.bias",
+    "classifier.bias",
+    "layer.2.output.LayerNorm.bias",
+    "layer.2.output_layer_norm.bias",
+)
 
 
 def make_model(hidden_size=48, heads=4, activation="gelu_new", width=40, inner_size=None):

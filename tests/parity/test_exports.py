@@ -137,7 +137,7 @@ def fill_mask(job, family, trained):
     job.config["phases"] = [phase | {"steps": 1, "learning_rate": 0.01}]
     job.run()
     folder = job.checkpoint(1, 1)
-    load_whole(f"{family}ForPreTraining", folder)
+    load_whole(family + ("ForMaskedLM" if family == "ModernBert" else "ForPreTraining"), folder)
     pipeline = transformers.pipeline("fill-mask", str(folder))
     texts = [f"{pipeline.tokenizer.mask_token} {text}" for text in TEXTS]
     guesses = pipeline(texts, batch_size=len(texts), tokenizer_kwargs={"truncation": True})[0]
@@ -192,15 +192,17 @@ CASES = [
     (kind, head, ["Bert", "Albert"][(i + j) % 2], 2) for i, kind in enumerate(KINDS) for j, head in enumerate(HEADS)
 ]
 CASES += [("bare", classification, "Bert", 1), ("sentencepiece", question_answering, "Albert", 1)]
+CASES += [(kind, HEADS[i % len(HEADS)], "ModernBert", None) for i, kind in enumerate(KINDS)]
 
 
 @pytest.mark.parametrize(("kind", "head", "family", "types"), CASES)
 def test_what_we_write_works_in_transformers(tmp_path, trained, kind, head, family, types):
     given = getattr(Vocabularies(trained, tmp_path / "given"), kind)() or tmp_path / "given"
     model = {"model_type": family.lower(), "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    model |= {"intermediate_size": 16, "max_position_embeddings": POSITIONS, "type_vocab_size": types}
-    model |= {"initializer_range": 0.3, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
-    model |= {"classifier_dropout": 0} | ({"embedding_size": 8} if family == "Albert" else {})
+    model |= {"intermediate_size": 16, "max_position_embeddings": POSITIONS}
+    model |= {"initializer_range": 0.3, "classifier_dropout": 0} | ({"embedding_size": 8} if family == "Albert" else {})
+    if family != "ModernBert":
+        model |= {"type_vocab_size": types, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
     job = Job(tmp_path, {"device": "cpu", "threads": 1, "self_check": False, "tokenizer": str(given), "model": model})
     folder = head(job, family, trained)
 
@@ -211,5 +213,5 @@ def test_what_we_write_works_in_transformers(tmp_path, trained, kind, head, fami
     assert len(ids[-1]) > POSITIONS == tokenizer.model_max_length and len(tokenizer) == config.vocab_size
     has_pad = kind not in {"no_pad", "stale_settings", "special_without_an_id"}
     assert config.pad_token_id == (tokenizer.pad_token_id if has_pad else None)
-    if family == "Albert":
+    if family != "Bert":
         assert (config.bos_token_id, config.eos_token_id) == (tokenizer.cls_token_id, tokenizer.sep_token_id)

@@ -39,10 +39,11 @@ def save_model(folder, class_name, **keys):
             weight.add_(0.05 * torch.randn_like(weight))
     model.save_pretrained(folder)
     shutil.copy(SAMPLE / "vocab.txt", folder)
-    has_types = not class_name.startswith(("DistilBert", "ModernBert"))
     (folder / "tokenizer_config.json").write_text(
-        json.dumps({"tokenizer_class": "BertTokenizer" if has_types else "DistilBertTokenizer"})
+        json.dumps({"tokenizer_class": "DistilBertTokenizer" if "Distil" in class_name else "BertTokenizer"})
     )
+    if class_name.startswith("ModernBert"):  # for which AutoTokenizer reads only a tokenizer.json
+        transformers.DistilBertTokenizer.from_pretrained(folder).save_pretrained(folder)
     return model
 
 

@@ -32,13 +32,13 @@ bool is_config_file(const Section& section) {
   return section.find("transformers_version") != nullptr || section.find("architectures") != nullptr;
 }
 
-// Whether the newer spelling is to be used, when the older one may say otherwise.
-bool overrules(const Section& section, std::string_view newer, const char* older, bool they_agree) {
-  const Setting* given = section.find(older);
+// Whether the newer spelling, which is a key of `owner`, is to be used when the older one may say otherwise.
+bool overrules(const Section& owner, std::string_view newer, const Section& model, const char* older, bool they_agree) {
+  const Setting* given = model.find(older);
   if (given == nullptr || they_agree) return true;
-  if (given->from_command_line != section.find(newer)->from_command_line) return !given->from_command_line;
-  if (is_config_file(section)) return true;
-  section.refuse(newer, fmt::format("contradicts {}. Remove one of them", older));
+  if (given->from_command_line != owner.find(newer)->from_command_line) return !given->from_command_line;
+  if (is_config_file(model)) return true;
+  owner.refuse(newer, fmt::format("contradicts {}. Remove one of them", older));
 }
 
 std::vector<std::string> periodic_layer_types(int64_t layers, int64_t period) {
@@ -58,7 +58,7 @@ void read_layer_types(const Section& section, std::string_view key, ModelConfig&
     section.refuse(key, fmt::format("has '{}'. Use {} or {}", printable(type), kFullAttention, kSlidingAttention));
   }
   const auto has_period = [&](int64_t period) { return types == periodic_layer_types(std::ssize(types), period); };
-  if (!overrules(section, key, kPeriodKey, has_period(values.at(kPeriodKey)))) return;
+  if (!overrules(section, key, section, kPeriodKey, has_period(values.at(kPeriodKey)))) return;
   values[kLayerTypesKey] = types;
   if (std::ssize(types) != config.num_hidden_layers) return;  // which the check refuses
   const int64_t to_next_global = std::find(types.begin() + 1, types.end(), kFullAttention) - types.begin();
@@ -82,7 +82,7 @@ void read_rope_parameters(const Section& section, std::string_view key, ModelCon
     }
     rope.allow_only({"rope_type", "rope_theta"});
     const std::optional<double> theta = theta_type().read(rope, "rope_theta");
-    if (theta && overrules(section, key, older, config.family_values.at(older) == *theta)) {
+    if (theta && overrules(rope, "rope_theta", section, older, config.family_values.at(older) == *theta)) {
       config.family_values[older] = *theta;
     }
   }
@@ -284,6 +284,7 @@ const Family& modernbert_family() {
                              .sequence_end_keys = {{"bos_token_id", "eos_token_id"}, {"cls_token_id", "sep_token_id"}},
                              .function_keys = {kPeriodKey, kLayerTypesKey, "local_attention", kGlobalRopeThetaKey,
                                                kLocalRopeThetaKey, "classifier_activation"},
+                             .needs_tokenizer_json = true,
                              .spellings = modernbert_spellings()};
   return family;
 }
