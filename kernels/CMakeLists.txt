@@ -12,7 +12,8 @@ set_source_files_properties(cpu/update.cpp PROPERTIES COMPILE_OPTIONS "-ffp-cont
 
 if(BERT_HAS_CUDA)
   bert_library(bert_kernels_cuda
-    SOURCES cuda/add_norm.cu cuda/attention.cu cuda/attention_one_kernel.cu cuda/attention_tensor_core.cu
+    SOURCES cuda/add_norm.cu cuda/attention.cu cuda/attention_flash_backward.cu cuda/attention_flash_forward.cu
+            cuda/attention_one_kernel.cu
             cuda/classify.cu cuda/column_sums.cu cuda/drop.cu cuda/gate.cu cuda/mean_rows.cu cuda/residual_norm.cu
             cuda/cudnn_staging.cu cuda/embed.cu cuda/exact_sum.cu cuda/gather_rows.cu cuda/linear.cu cuda/matmul.cpp
             cuda/convert.cu cuda/cublaslt.cpp cuda/portable_product.cu cuda/runtime.cpp cuda/scratch.cpp

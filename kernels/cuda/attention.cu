@@ -5,7 +5,7 @@
 // lane takes one of those 32 rows. To sum results, each lane takes every 32nd channel.
 #include <cfloat>
 
-#include "kernels/cuda/attention.cuh"
+#include "kernels/cuda/attention_rotation.cuh"
 
 namespace bert::cuda {
 namespace {
@@ -13,18 +13,23 @@ namespace {
 constexpr int kOwn = PortableAttention::kOwnRows;
 constexpr int kOthers = PortableAttention::kOtherRows;
 constexpr int kMaxWarps = 4;
+constexpr int kResidentBlocks = 4;
 constexpr int kLaneChannels = PortableAttention::kMaxHeadSize / 32;
 
 using PerOwn = Floats<kOwn>;
+
+BERT_DEVICE float4* shared_memory() {
+  extern __shared__ float4 memory[];
+  return memory;
+}
 
 // The block's shared memory. It holds two tensors of each side: index 0 is Q or K, which give the scores, and index 1
 // is V or the output's gradient.
 class Tiles {
  public:
   BERT_DEVICE explicit Tiles(const HeadTile& tile) : tile_(tile), stride_(PortableAttention::other_stride(tile.size)) {
-    extern __shared__ float4 memory[];
-    mine_ = memory + threadIdx.y * (PortableAttention::warp_floats(tile.size) / kOwn);
-    others_ = reinterpret_cast<float*>(memory) + blockDim.y * PortableAttention::warp_floats(tile.size);
+    mine_ = shared_memory() + threadIdx.y * (PortableAttention::warp_floats(tile.size) / kOwn);
+    others_ = reinterpret_cast<float*>(shared_memory()) + blockDim.y * PortableAttention::warp_floats(tile.size);
   }
 
   BERT_DEVICE int own_row(int i) const { return tile_.first_own + static_cast<int>(threadIdx.y) * kOwn + i; }
@@ -41,10 +46,10 @@ class Tiles {
   }
 
   template <class T>
-  BERT_DEVICE void load_others(int first, const Side<T>& side) const {
+  BERT_DEVICE void load_others(int first, int end, const Side<T>& side) const {
     __syncthreads();
     for (int row = threadIdx.y; row < kOthers; row += blockDim.y) {
-      const bool real = first + row < tile_.length;
+      const bool real = first + row < end;
       for (int channel = threadIdx.x; channel < tile_.size; channel += 32) {
         other(0, row)[channel] = real ? static_cast<float>(side.scored[first + row][channel]) : 0.0F;
         other(1, row)[channel] = real ? static_cast<float>(side.weighed[first + row][channel]) : 0.0F;
@@ -84,6 +89,29 @@ class Tiles {
     });
   }
 
+  // Two channels that turn together lie in different lanes, so they meet where the warp's own rows were.
+  template <class T>
+  BERT_DEVICE void store_rotated_back(HeadRows<T> rows, const PerOwn (&sums)[kLaneChannels], float factor,
+                                      const Tensor& rotation) const {
+    for_each_channel([&](int slot, int channel) { mine_[channel] = to_vector(sums[slot]); });
+    __syncwarp();
+    const int half = tile_.size / 2;
+#pragma unroll 1
+    for (int channel = threadIdx.x; channel < half; channel += 32) {
+      PerOwn first;
+      PerOwn second;
+      add_scaled(first, mine_[channel], factor);
+      add_scaled(second, mine_[half + channel], factor);
+      unrolled<kOwn>([&](int i) {
+        if (own_row(i) >= tile_.length) return;
+        const float* angle = rotation.row<float>(own_row(i)) + channel;
+        rotate(first[i], second[i], angle[0], -angle[half]);
+        rows[own_row(i)][channel] = static_cast<T>(first[i]);
+        rows[own_row(i)][half + channel] = static_cast<T>(second[i]);
+      });
+    }
+  }
+
  private:
   static BERT_DEVICE float4 to_vector(const PerOwn& v) { return make_float4(v[0], v[1], v[2], v[3]); }
   static BERT_DEVICE void add_scaled(PerOwn& sums, float4 v, float factor) {
@@ -112,25 +140,63 @@ BERT_DEVICE float keep_factor(const Dropout& dropout, uint64_t stream, int query
   return dropout.keeps(query % 16 < 8 ? words.first : words.second, key % 16 / 8) ? dropout.scale : 0.0F;
 }
 
-// Grid: a block for each sequence, head and tile of queries. Block: 32 lanes by up to 4 warps. A warp owns 4 queries,
-// and a lane owns every 32nd channel of their outputs.
+// Turns a tile's Q and K in place. A warp takes a row at a time, and a lane every 32nd pair of channels.
+template <class T>
+BERT_DEVICE void rotate_rows(const Attention& op, const HeadTile& tile, int tile_rows) {
+  const int half = tile.size / 2;
+  const int end = min(tile.first_own + tile_rows, tile.length);
+#pragma unroll 1
+  for (int row = tile.first_own + static_cast<int>(threadIdx.y); row < end; row += blockDim.y) {
+#pragma unroll 1
+    for (int channel = threadIdx.x; channel < half; channel += 32) {
+      const float cosine = op.rotation.row<float>(row)[channel];
+      const float sine = op.rotation.row<float>(row)[half + channel];
+      unrolled<2>([&](int part) {
+        T* pair = tile.in<T>(op.qkv.value, part)[row] + channel;
+        auto first = static_cast<float>(pair[0]);
+        auto second = static_cast<float>(pair[half]);
+        rotate(first, second, cosine, sine);
+        pair[0] = static_cast<T>(first);
+        pair[half] = static_cast<T>(second);
+      });
+    }
+  }
+}
+
+// Grid: a block for each tile of queries, and with a rotation the relay's few more. Block: 32 lanes by up to 4 warps. A
+// warp owns 4 queries, and a lane owns every 32nd channel of their outputs.
 //
 // The softmax is found online: `top` is the highest score so far, and when it rises, the sums so far fade to match.
+// It starts finite, so that a tile in which a query sees no key leaves its sums at 0.
 template <class T>
-__global__ __launch_bounds__(32 * kMaxWarps) void attend(Attention op, int head_size) {
-  const HeadTile tile(op, blockDim.y * kOwn, head_size);
-  if (tile.first_own >= tile.length) return;
+__global__ __launch_bounds__(32 * kMaxWarps, kResidentBlocks) void attend(Attention op, TileGrid grid, Relay relay,
+                                                                          int head_size) {
+  const int tile_rows = static_cast<int>(blockDim.y) * kOwn;
+  int number = static_cast<int>(blockIdx.x);
+  if (op.rotation.present()) {
+    number = relay.lead(op, grid, tile_rows, head_size, shared_memory(), [&](const HeadTile& ahead) {
+      rotate_rows<T>(op, ahead, tile_rows);
+      __syncthreads();
+      relay.hand_over(ahead);
+    });
+    if (number < 0) return;
+  }
+  const HeadTile tile(op, grid, number, tile_rows, head_size);
+  if (tile.is_past_end()) return;
+  const Span seen = tile.seen_by(tile.first_own, tile_rows, op.reach);
+  if (op.rotation.present()) relay.await(tile, seen, tile_rows);
   const Tiles tiles(tile);
   tiles.load_own(0, tile.in<T>(op.qkv.value));
   PerOwn top{{-FLT_MAX, -FLT_MAX, -FLT_MAX, -FLT_MAX}};
   PerOwn total;  // this lane's share
   PerOwn output[kLaneChannels];
-  for (int first = 0; first < tile.length; first += kOthers) {
-    tiles.load_others(first, Side<T>(op, tile, false));
+  for (int first = seen.first; first < seen.end; first += kOthers) {
+    tiles.load_others(first, seen.end, Side<T>(op, tile, false));
     const int key = first + static_cast<int>(threadIdx.x);
     PerOwn weights = tiles.dot(0);
     unrolled<kOwn>([&](int i) {
-      const float score = key < tile.length ? weights[i] * tile.scale() : -INFINITY;
+      const bool sees = key < seen.end && is_within(key - tiles.own_row(i), op.reach);
+      const float score = sees ? weights[i] * tile.scale() : -INFINITY;
       const float new_top = fmaxf(top[i], warp_reduce(score, Max()));
       const float fade = __expf(top[i] - new_top);
       const float weight = __expf(score - new_top);
@@ -139,7 +205,7 @@ __global__ __launch_bounds__(32 * kMaxWarps) void attend(Attention op, int head_
       unrolled<kLaneChannels>([&](int slot) { output[slot][i] *= fade; });
       weights[i] = weight * keep_factor(op.dropout, tile.stream, tiles.own_row(i), key);
     });
-    tiles.accumulate(1, weights, min(kOthers, tile.length - first), output);
+    tiles.accumulate(1, weights, min(kOthers, seen.end - first), output);
   }
   unrolled<kOwn>([&](int i) {
     const float sum = warp_reduce(total[i], Sum());
@@ -162,13 +228,16 @@ BERT_DEVICE float find_delta(const Attention& op, const HeadTile& tile, int quer
   return warp_reduce(sum, Sum());
 }
 
-// Grid and block: as in attend(). A warp owns 4 queries or 4 keys, as kOwner says, and a lane owns every 32nd channel
-// of their gradients. The weights are found again from the saved log-sum-exp.
+// Grid: a block for each tile. Block: as in attend(). A warp owns 4 queries or 4 keys, as kOwner says, and a lane owns
+// every 32nd channel of their gradients. The weights are found again from the saved log-sum-exp.
 template <class T, Owner kOwner>
-__global__ __launch_bounds__(32 * kMaxWarps) void attend_backward(Attention op, Tensor deltas, int head_size) {
+__global__ __launch_bounds__(32 * kMaxWarps, kResidentBlocks) void attend_backward(Attention op, TileGrid grid,
+                                                                                   Tensor deltas, int head_size) {
   constexpr bool kQueries = kOwner == Owner::queries;
-  const HeadTile tile(op, blockDim.y * kOwn, head_size);
-  if (tile.first_own >= tile.length) return;
+  const int tile_rows = static_cast<int>(blockDim.y) * kOwn;
+  const HeadTile tile(op, grid, blockIdx.x, tile_rows, head_size);
+  if (tile.is_past_end()) return;
+  const Span seen = tile.seen_by(tile.first_own, tile_rows, op.reach);
   const Tiles tiles(tile);
   const Side<T> own(op, tile, kQueries);
   tiles.load_own(0, own.scored);
@@ -182,8 +251,8 @@ __global__ __launch_bounds__(32 * kMaxWarps) void attend_backward(Attention op, 
   }
   PerOwn scored_grad[kLaneChannels];
   PerOwn value_grad[kLaneChannels];
-  for (int first = 0; first < tile.length; first += kOthers) {
-    tiles.load_others(first, Side<T>(op, tile, !kQueries));
+  for (int first = seen.first; first < seen.end; first += kOthers) {
+    tiles.load_others(first, seen.end, Side<T>(op, tile, !kQueries));
     const PerOwn scores = tiles.dot(0);
     const PerOwn weight_grads = tiles.dot(1);
     PerOwn weights;
@@ -192,27 +261,56 @@ __global__ __launch_bounds__(32 * kMaxWarps) void attend_backward(Attention op, 
       const int other = first + static_cast<int>(threadIdx.x);
       const int query = kQueries ? tiles.own_row(i) : other;
       const int key = kQueries ? other : tiles.own_row(i);
-      if (query >= tile.length || key >= tile.length) return;
+      if (query >= seen.end || key >= seen.end || !is_within(key - query, op.reach)) return;
       const float weight = __expf(scores[i] * tile.scale() - tile.per_query(op.log_sum_exp)[query]);
       const float keep = keep_factor(op.dropout, tile.stream, query, key);
       score_grads[i] = weight * (weight_grads[i] * keep - (kQueries ? own_delta[i] : tile.per_query(deltas)[query]));
       weights[i] = weight * keep;
     });
-    const int count = min(kOthers, tile.length - first);
+    const int count = min(kOthers, seen.end - first);
     tiles.accumulate(0, score_grads, count, scored_grad);
     if constexpr (!kQueries) tiles.accumulate(1, weights, count, value_grad);
   }
   const float scale = tile.scale();
-  tiles.store_own(tile.in<T>(op.qkv.grad, kQueries ? 0 : 1), scored_grad, {{scale, scale, scale, scale}});
+  const HeadRows<T> scored_rows = tile.in<T>(op.qkv.grad, kQueries ? 0 : 1);
+  if (op.rotation.present()) {
+    tiles.store_rotated_back(scored_rows, scored_grad, scale, op.rotation);
+  } else {
+    tiles.store_own(scored_rows, scored_grad, {{scale, scale, scale, scale}});
+  }
   if constexpr (!kQueries) tiles.store_own(tile.in<T>(op.qkv.grad, 2), value_grad, {{1, 1, 1, 1}});
 }
 
 // A block gets as many warps as the card's shared memory allows.
-Grid grid_for(const Attention& op, const Context& context) {
-  const auto shared_bytes = [&](int warps) { return PortableAttention::shared_bytes(head_size_of(op), warps); };
+int warps_for(const Attention& op, const Context& context) {
   int warps = kMaxWarps;
-  while (warps > 1 && shared_bytes(warps) > context.max_shared_bytes) --warps;
-  return {HeadTile::blocks(op, warps * kOwn), 1, dim3(32, warps), shared_bytes(warps)};
+  while (warps > 1 && PortableAttention::shared_bytes(head_size_of(op), warps) > context.max_shared_bytes) --warps;
+  return warps;
+}
+
+Grid grid_for(const Attention& op, int blocks, int warps) {
+  return {blocks, 1, dim3(32, warps), PortableAttention::shared_bytes(head_size_of(op), warps)};
+}
+
+void portable_forward(const Attention& op, const Context& context) {
+  const int warps = warps_for(op, context);
+  const TileGrid tiles = TileGrid::of(op, warps * kOwn);
+  const Relay relay = op.rotation.present() ? Relay::prepare(op, warps * kOwn, 0, context) : Relay();
+  const Grid grid = grid_for(op, tiles.count + relay.lag, warps);
+  dispatch(op.qkv.value.dtype, [&](auto tag) {
+    launch(attend<typename decltype(tag)::type>, grid, context, op, tiles, relay, head_size_of(op));
+  });
+}
+
+void portable_backward(const Attention& op, const Tensor& deltas, const Context& context) {
+  const int warps = warps_for(op, context);
+  const TileGrid tiles = TileGrid::of(op, warps * kOwn);
+  const Grid grid = grid_for(op, tiles.count, warps);
+  dispatch(op.qkv.value.dtype, [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    launch(attend_backward<T, Owner::queries>, grid, context, op, tiles, deltas, head_size_of(op));
+    launch(attend_backward<T, Owner::keys>, grid, context, op, tiles, deltas, head_size_of(op));
+  });
 }
 
 Tensor filler_rows(const Attention& op, const Tensor& tensor) {
@@ -224,14 +322,12 @@ Tensor filler_rows(const Attention& op, const Tensor& tensor) {
 void forward(const Attention& op, const Context& context) {
   zero(filler_rows(op, op.output.value), context);
   if (has_tensor_core_attention(op, context)) return tensor_core_forward(op, context);
-  dispatch(op.qkv.value.dtype, [&](auto tag) {
-    launch(attend<typename decltype(tag)::type>, grid_for(op, context), context, op, head_size_of(op));
-  });
+  portable_forward(op, context);
 }
 
 void backward(const Attention& op, const Context& context) {
   zero(filler_rows(op, op.qkv.grad), context);
-  if (context.tactics.one_kernel_attention &&
+  if (context.tactics.one_kernel_attention && !uses_positions(op) &&
       has_one_kernel_backward(op.qkv.value.dtype, head_size_of(op), op.max_length, context)) {
     return one_kernel_backward(op, context);
   }
@@ -240,11 +336,7 @@ void backward(const Attention& op, const Context& context) {
   if (has_tensor_core_attention(op, context)) {
     tensor_core_backward(op, deltas, context);
   } else {
-    dispatch(op.qkv.value.dtype, [&](auto tag) {
-      using T = typename decltype(tag)::type;
-      launch(attend_backward<T, Owner::queries>, grid_for(op, context), context, op, deltas, head_size_of(op));
-      launch(attend_backward<T, Owner::keys>, grid_for(op, context), context, op, deltas, head_size_of(op));
-    });
+    portable_backward(op, deltas, context);
   }
   backward(LinearTail{op.qkv_bias_grad}, op.qkv.grad, context);
 }

@@ -50,7 +50,7 @@ BERT_DEVICE uint32_t thread_index_afresh() {
 template <class T, int D, bool kDrops>
 class SequenceBackward {
  public:
-  BERT_DEVICE explicit SequenceBackward(const Attention& op) : op_(op), tile_(op, kMaxLength, D) {}
+  BERT_DEVICE explicit SequenceBackward(const Attention& op) : op_(op), tile_(op, {0, 1}, blockIdx.x, kMaxLength, D) {}
 
   // `bias_sums` is [B, 3H], or null.
   BERT_DEVICE void run(float* bias_sums) {
@@ -252,7 +252,7 @@ void one_kernel_backward(const Attention& op, const Context& context) {
   dispatch_shape(op, context, [&](auto tag, auto size, auto drops) {
     using T = typename decltype(tag)::type;
     constexpr int D = decltype(size)::value;
-    const Grid grid(HeadTile::blocks(op, kMaxLength), 1, kThreads, bytes_of_tiles<SequenceTiles, T, D>(context));
+    const Grid grid((op.offsets.rows - 1) * op.heads, 1, kThreads, bytes_of_tiles<SequenceTiles, T, D>(context));
     launch(flash_attend_backward_whole<T, D, decltype(drops)::value>, grid, context, op, sums ? sums->memory : nullptr);
   });
   if (sums) return sums->add_to(context, op.qkv_bias_grad.as<float>());

@@ -26,7 +26,8 @@ void zero(const Tensor& tensor, const Context& context) {
 
 int64_t scratch_bytes(const ScratchShape& shape) {
   const int64_t widest = round_up(std::max(shape.widest_linear, shape.classes), 8);
-  const int64_t per_row = shape.rows * std::max<int64_t>(shape.heads, 2);  // attention's sums, or the rows' losses
+  // Attention's sums, with its relay's flags and counter. The rows' losses take less.
+  const int64_t per_row = 2 * shape.rows * std::max<int64_t>(shape.heads, 1) + 1;
   return std::max({kPartialSums, widest, per_row}) * int64_t{sizeof(float)};
 }
 

@@ -1,4 +1,4 @@
-// The sizes that decide whether a library's attention can serve a model.
+// What decides whether a library's attention can serve a model.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,8 @@ struct AttentionShape {
   int64_t hidden = 0;
   int64_t heads = 0;
   double dropout = 0;
+  bool has_window = false;  // in any layer
+  bool is_rotated = false;
 };
 
 }  // namespace bert

@@ -125,7 +125,7 @@ void CudaBackend::synchronize() {
 std::unique_ptr<DeviceTimer> CudaBackend::make_timer() { return std::make_unique<CudaTimer>(*this); }
 
 std::string CudaBackend::use_cudnn_attention(const AttentionShape& shape) {
-  require_16_bits_for_cudnn(traits_);
+  require_cudnn_can_serve(shape, traits_);
   cudnn_ = std::make_unique<CudnnAttention>(context_);
   probe_cudnn(*cudnn_, *this, shape);
   traits_.uses_cudnn = true;

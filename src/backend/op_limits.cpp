@@ -14,6 +14,10 @@ constexpr int kFirstCudnnGeneration = 80;
 constexpr int64_t kCudnnHeadMultiple = 8;
 int64_t max_cudnn_head_size(int generation) { return generation >= 90 ? 256 : 128; }
 
+// Attention's grid may have half as many blocks again as packed tiles would, and a relay's few more.
+constexpr int64_t kMaxAttentionTiles = (cuda::kMaxBlocksX + 1) / 2;
+constexpr const char* kShrinkMicroBatch = "Lower micro_batch_size or micro_batch_tokens";
+
 // One overload for each op, so that a new op does not compile until its limits have been stated.
 class OpLimits {
  public:
@@ -40,6 +44,12 @@ class OpLimits {
       reject("hidden_size is {}, and num_attention_heads is {}, which does not divide it. Change one of them", hidden,
              op.heads);
     }
+    if (op.rotation.present() && hidden / op.heads % 2 != 0) {
+      reject(
+          "hidden_size is {} and num_attention_heads is {}, so each head has {} channels, and rotary positions need an "
+          "even number. Change one of them",
+          hidden, op.heads, hidden / op.heads);
+    }
     if (!is_gpu()) return;
     if (traits_.uses_cudnn) check_cudnn(op);
     if (const int most = cuda::PortableAttention::max_head_size(traits_.max_shared_bytes); hidden / op.heads > most) {
@@ -48,14 +58,15 @@ class OpLimits {
           "take up to {}. Raise num_attention_heads, or pass device=cpu",
           hidden, op.heads, hidden / op.heads, most);
     }
-    // No attention kernel has a smaller tile than one warp of the portable one.
-    const int64_t blocks_per_sequence = ceil_div(op.max_length, cuda::PortableAttention::kOwnRows) * op.heads;
-    if (const int64_t most = cuda::kMaxBlocksX / std::max<int64_t>(blocks_per_sequence, 1);
-        op.offsets.rows - 1 > most) {
+    // No attention kernel has a smaller tile than one warp of the portable one. A sequence may end in a part of one.
+    const int64_t sequences = op.offsets.rows - 1;
+    const int64_t tiles = (op.output.value.rows / cuda::PortableAttention::kOwnRows + sequences) * op.heads;
+    if (tiles > kMaxAttentionTiles) {
       reject(
-          "a micro-batch has {} sequences, and with {} tokens and {} heads the GPU's attention takes up to {}. Lower "
-          "micro_batch_size",
-          op.offsets.rows - 1, op.max_length, op.heads, most);
+          "a micro-batch has {} tokens in {} sequences, which with {} heads make {} tiles, and the GPU's attention "
+          "takes "
+          "up to {}. {}",
+          op.output.value.rows, sequences, op.heads, tiles, kMaxAttentionTiles, kShrinkMicroBatch);
     }
   }
 
@@ -91,7 +102,7 @@ class OpLimits {
 
   static void check_rows(const Tensor& tensor) {
     if (tensor.rows <= kMaxRows) return;
-    reject("a micro-batch has {} tokens, and the kernels take up to {}. Lower micro_batch_size", tensor.rows, kMaxRows);
+    reject("a micro-batch has {} tokens, and the kernels take up to {}. {}", tensor.rows, kMaxRows, kShrinkMicroBatch);
   }
 
   static void check_table(std::string_view key, const Parameter& table) {
@@ -109,7 +120,7 @@ class OpLimits {
       reject("attention is cudnn, which needs sm_{} or later, and this GPU is sm_{}. Pass attention=fused",
              kFirstCudnnGeneration, traits_.generation);
     }
-    require_16_bits_for_cudnn(traits_);
+    require_cudnn_can_serve({.has_window = op.has_window(), .is_rotated = op.rotation.present()}, traits_);
     const int64_t hidden = op.output.value.cols;
     const int64_t head_size = hidden / op.heads;
     if (const int64_t most = max_cudnn_head_size(traits_.generation);
@@ -133,7 +144,11 @@ class OpLimits {
 
 void validate(const Op& op, const DeviceTraits& traits) { std::visit(OpLimits(traits), op); }
 
-void require_16_bits_for_cudnn(const DeviceTraits& traits) {
+void require_cudnn_can_serve(const AttentionShape& shape, const DeviceTraits& traits) {
+  if (shape.is_rotated || shape.has_window) {
+    reject("attention is cudnn, and this model has {}, which only our own kernels serve. Pass attention=fused",
+           shape.is_rotated ? "rotary positions" : "a sliding window");
+  }
   if (size_of(traits.dtype) == 2) return;
   reject("attention is cudnn, which runs in 16 bits only. Pass precision=bf16, precision=fp16 or attention=fused");
 }

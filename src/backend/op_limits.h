@@ -2,6 +2,7 @@
 // refuses whatever a run would.
 #pragma once
 
+#include "backend/attention_shape.h"
 #include "backend/backend.h"
 
 namespace bert {
@@ -12,6 +13,6 @@ namespace bert {
 void validate(const Op& op, const DeviceTraits& traits);
 
 // The part of that check which can be made before there is an op.
-void require_16_bits_for_cudnn(const DeviceTraits& traits);
+void require_cudnn_can_serve(const AttentionShape& shape, const DeviceTraits& traits);
 
 }  // namespace bert

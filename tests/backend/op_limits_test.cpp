@@ -51,6 +51,10 @@ class OpLimit : public ::testing::Test {
             .max_length = length,
             .output = variable(sequences * length, heads * head_size)};
   }
+  Attention rotated(Attention op) {
+    op.rotation = dry.take(DType::f32, op.max_length, op.output.value.cols / op.heads);
+    return op;
+  }
 
   const DeviceTraits cpu = CpuBackend::default_traits(1, 0);
   Arena dry;
@@ -59,6 +63,9 @@ class OpLimit : public ::testing::Test {
 TEST_F(OpLimit, OfLayerNormsWidth) {
   expect_gpu_limit(
       gpu(), 4096, [&](int64_t n) { return AddNorm{.input = variable(2, n)}; },
+      "^hidden_size is 4097, .* up to 4096. Lower it, or pass device=cpu");
+  expect_gpu_limit(
+      gpu(), 4096, [&](int64_t n) { return ResidualNorm{.output = variable(2, n)}; },
       "^hidden_size is 4097, .* up to 4096. Lower it, or pass device=cpu");
   expect_gpu_limit(
       gpu(), 4096, [&](int64_t n) { return Embed{.output = variable(2, n)}; },
@@ -81,11 +88,25 @@ TEST_F(OpLimit, HeadsMustDivideTheWidth) {
   }
 }
 
+TEST_F(OpLimit, ARotatedHeadHasAnEvenSize) {
+  for (const DeviceTraits& traits : {cpu, gpu()}) {
+    EXPECT_NO_THROW(validate(attention(2, 5), traits));
+    EXPECT_NO_THROW(validate(rotated(attention(2, 6)), traits));
+    expect_refused(rotated(attention(2, 5)), traits, "has 5 channels, and rotary positions need an even number");
+  }
+}
+
 TEST_F(OpLimit, OfAttentionsGrid) {
-  // Each sequence has 128 tiles for each of 64 heads.
+  // Each sequence counts as 128 tiles for each of 64 heads.
   expect_gpu_limit(
-      gpu(), (1 << 18) - 1, [&](int64_t n) { return attention(64, 8, n, 512); },
-      "262144 sequences, .* up to 262143. Lower micro_batch_size");
+      gpu(), 1 << 17, [&](int64_t n) { return attention(64, 8, n, 508); },
+      "in 131073 sequences, .* up to 1073741824. Lower micro_batch_size or micro_batch_tokens");
+}
+
+TEST_F(OpLimit, OfAttentionsGridIgnoresTheLongestSequence) {
+  Attention op = attention(28, 64, 1 << 19, 2);
+  op.max_length = 8192;
+  EXPECT_NO_THROW(validate(op, gpu()));
 }
 
 TEST_F(OpLimit, OfADenseLayersWidth) {
@@ -104,7 +125,10 @@ TEST_F(OpLimit, OfADenseLayersWidth) {
 TEST_F(OpLimit, OfRowsHoldsOnEveryDevice) {
   const std::function<Op(int64_t)> ops[] = {[&](int64_t n) { return Embed{.output = variable(n, 8)}; },
                                             [&](int64_t n) { return Linear{.input = variable(n, 8)}; },
-                                            [&](int64_t n) { return attention(1, 8, n, 1); },
+                                            [&](int64_t n) { return attention(1, 8, 1, narrow<int32_t>(n)); },
+                                            [&](int64_t n) { return ResidualNorm{.output = variable(n, 8)}; },
+                                            [&](int64_t n) { return Gate{.input = variable(n, 8)}; },
+                                            [&](int64_t n) { return MeanRows{.input = variable(n, 8)}; },
                                             [&](int64_t n) { return AddNorm{.input = variable(n, 8)}; },
                                             [&](int64_t n) { return GatherRows{.input = variable(n, 8)}; },
                                             [&](int64_t n) { return GatherRows{.output = variable(n, 8)}; },
@@ -113,7 +137,9 @@ TEST_F(OpLimit, OfRowsHoldsOnEveryDevice) {
                                             [&](int64_t n) { return SpanLoss{.scores = variable(n, 2)}; },
                                             [&](int64_t n) { return SquaredError{.scores = variable(n, 1)}; }};
   for (const DeviceTraits& traits : {cpu, gpu()}) {
-    for (const auto& op : ops) expect_limit(traits, 1 << 30, op, "1073741825 tokens, .* Lower micro_batch_size");
+    for (const auto& op : ops) {
+      expect_limit(traits, 1 << 30, op, "1073741825 tokens, .* Lower micro_batch_size or micro_batch_tokens");
+    }
     expect_limit(
         traits, 1 << 30, [&](int64_t n) { return Embed{.word_table = parameter(n, 8)}; }, "^vocab_size is");
     expect_limit(
@@ -136,6 +162,17 @@ TEST_F(OpLimit, OfCudnnHoldsOnlyWhereItIsUsed) {
   expect_refused_by_cudnn(attention(65536, 8), gpu(), "num_attention_heads is 65536");
   expect_refused_by_cudnn(attention(2, 64), gpu(75), "needs sm_80");
   expect_refused_by_cudnn(attention(2, 64), gpu(80, Precision::tf32), "16 bits only");
+  expect_refused_by_cudnn(rotated(attention(2, 64)), gpu(), "has rotary positions");
+  Attention local = attention(2, 64);
+  local.reach = 6;
+  expect_refused_by_cudnn(local, gpu(), "has a sliding window");
+}
+
+TEST_F(OpLimit, OfCudnnIsKnownBeforeThereIsAnOp) {
+  const auto refusal = [](const char* text) { return ::testing::ThrowsMessage<Error>(::testing::HasSubstr(text)); };
+  EXPECT_NO_THROW(require_cudnn_can_serve({}, gpu()));
+  EXPECT_THAT([] { require_cudnn_can_serve({.has_window = true}, gpu()); }, refusal("a sliding window"));
+  EXPECT_THAT([] { require_cudnn_can_serve({.is_rotated = true}, gpu()); }, refusal("rotary positions"));
 }
 
 }  // namespace

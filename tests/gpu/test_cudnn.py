@@ -75,6 +75,14 @@ def test_what_it_cannot_do_is_refused_with_the_reason(job, gpus, arguments, mess
     assert message in job.error(*arguments, gpus=gpus)
 
 
+@pytest.mark.parametrize("arguments", [[], ["--dry-run"]])
+def test_a_model_with_rotary_positions_is_refused(job, arguments):
+    job.config["model"]["model_type"] = "modernbert"
+    message = job.error(*arguments, gpus="")
+    assert "this model has rotary positions" in message
+    assert "attention=fused" in message
+
+
 def test_a_build_without_it_says_how_to_get_it(tmp_path, job):
     (tmp_path / "bin").mkdir()
     alone = shutil.copy(PROGRAM, tmp_path / "bin")

@@ -37,7 +37,21 @@ struct Case {
   bool one_kernel = false;
   std::optional<int64_t> scratch_floats;  // if not as planned. With none, there is no bias gradient
   bool has_bias = true;
+  int32_t reach = Attention::kWholeSequence;
+  bool is_rotated = false;
 };
+
+// Every angle is random, so that no wrong position or channel finds a similar one.
+Tensor random_rotation(Rig& rig, int64_t length, int64_t head_size) {
+  const int64_t half = head_size / 2;
+  const Values angles = rig.draw(length * half, 3);
+  Values table(length * head_size);
+  for (int64_t i = 0; i < std::ssize(angles); ++i) {
+    table[i / half * head_size + i % half] = static_cast<float>(std::cos(angles[i]));
+    table[i / half * head_size + half + i % half] = static_cast<float>(std::sin(angles[i]));
+  }
+  return rig.filled(DType::f32, length, head_size, table);
+}
 
 void run(Rig& rig, const Case& c) {
   const std::vector<int32_t> offsets = offsets_of(c.lengths);
@@ -57,7 +71,9 @@ void run(Rig& rig, const Case& c) {
       .dropout = Dropout::with_probability(c.dropout, 4),
       .log_sum_exp = rig.blank(DType::f32, c.heads, rows),
       .output = rig.output(rows, hidden),
-      .qkv_bias_grad = c.has_bias && c.scratch_floats != 0 ? rig.parameter(1, 3 * hidden).grad : Tensor()};
+      .qkv_bias_grad = c.has_bias && c.scratch_floats != 0 ? rig.parameter(1, 3 * hidden).grad : Tensor(),
+      .reach = c.reach,
+      .rotation = c.is_rotated ? random_rotation(rig, std::ranges::max(c.lengths), c.head_size) : Tensor()};
   if (Tunable* tunable = rig.backend.tunable()) tunable->use_tactics({.one_kernel_attention = c.one_kernel});
   rig.plan_scratch({rows, hidden, 3 * hidden, c.heads, op.max_length});
   if (c.scratch_floats) rig.backend.use_scratch(rig.blank(DType::f32, *c.scratch_floats, 1));
@@ -70,7 +86,8 @@ void run(Rig& rig, const Case& c) {
 }
 
 void expect_right_as_given(const TestDevice& device, const Case& c) {
-  SCOPED_TRACE(fmt::format("head size {}, dropout {}, one kernel {}", c.head_size, c.dropout, c.one_kernel));
+  SCOPED_TRACE(fmt::format("head size {}, dropout {}, one kernel {}, reach {}, rotated {}", c.head_size, c.dropout,
+                           c.one_kernel, c.reach, c.is_rotated));
   expect_like_reference(device, [&](Rig& rig) { run(rig, c); });
 }
 
@@ -144,11 +161,17 @@ TEST_P(Attending, StaysFiniteWithScoresFarFromZero) {
     };
     for (const bool one_kernel : {false, true}) {
       if (one_kernel && !has_one_kernel(GetParam(), size)) continue;
-      Rig rig(*backend);
-      run(rig, {.lengths = {5, 1, 17, 70}, .head_size = size, .shape = shift_scores, .one_kernel = one_kernel});
-      for (const auto& [name, result] : rig.results()) {
-        EXPECT_TRUE(std::ranges::all_of(result.values, [](double value) { return std::isfinite(value); }))
-            << name << ", head size " << size << ", one kernel " << one_kernel;
+      for (const int32_t reach : {Attention::kWholeSequence, 3}) {
+        Rig rig(*backend);
+        run(rig, {.lengths = {5, 1, 17, 70},
+                  .head_size = size,
+                  .shape = shift_scores,
+                  .one_kernel = one_kernel,
+                  .reach = reach});
+        for (const auto& [name, result] : rig.results()) {
+          EXPECT_TRUE(std::ranges::all_of(result.values, [](double value) { return std::isfinite(value); }))
+              << name << ", head size " << size << ", one kernel " << one_kernel << ", reach " << reach;
+        }
       }
     }
   }
@@ -162,6 +185,7 @@ TEST_P(Attending, WithTheLargestHeadThatTheGpuTakes) {
   const int size =
       shared_bytes > 0 ? Kernel::max_head_size(shared_bytes) : Kernel::kMaxHeadSize + 1;  // a CPU takes any
   expect_right(GetParam(), {.lengths = {33}, .head_size = size});
+  expect_right(GetParam(), {.lengths = {33}, .head_size = size / 2 * 2, .reach = 7, .is_rotated = true});
 }
 
 TEST_P(Attending, OnALongSequence) { expect_right(GetParam(), {{530, 3}, 1, 32, 0.1}); }
@@ -178,6 +202,71 @@ TEST_P(Attending, WithSharpWeights) {
     sharp.saved_output.push_back(from_bfloat16(to_bfloat16(static_cast<float>(value))));
   }
   expect_right(GetParam(), sharp);
+}
+
+// With a short reach, most queries see no key of the first block that they meet.
+TEST_P(Attending, WithinAWindow) {
+  for (const int32_t reach : {0, 1, 15, 16, 23, 64, 65, 100, 198, 199}) {
+    expect_right_as_given(GetParam(), {.lengths = {1, 17, 65, 200}, .dropout = reach % 2 * 0.25, .reach = reach});
+  }
+}
+
+// Among many random keys, 16-bit rounding would hide one too many or too few. Here a query favours the last key within
+// its reach on each side, and the first beyond it.
+TEST_P(Attending, SeesExactlyToTheEdgesOfItsWindow) {
+  for (const auto& [size, reach] : {std::pair{32, 79}, {64, 64}, {64, 78}, {128, 31}}) {
+    const auto aim_queries = [size = size, reach = reach](std::span<double> qkv, size_t /*sequence*/) {
+      const int64_t length = std::ssize(qkv) / (3 * size);
+      const double strength = std::round(8 * 4 / std::sqrt(size)) / 8;  // a score of about 4
+      const auto key = [&](int64_t row, int64_t i) -> double& { return qkv[(3 * row + 1) * size + i]; };
+      for (int64_t i = 0; i < length * size; ++i) key(i / size, i % size) = std::copysign(1, key(i / size, i % size));
+      for (int64_t i = 0; i < length * size; ++i) {
+        const int64_t row = i / size;
+        double& query = qkv[3 * row * size + i % size] = 0;
+        for (const int64_t other : {row - reach - 1, row - reach, row + reach, row + reach + 1}) {
+          if (other >= 0 && other < length) query += strength * key(other, i % size);
+        }
+      }
+    };
+    expect_right_as_given(GetParam(), {.lengths = {210}, .head_size = size, .shape = aim_queries, .reach = reach});
+  }
+}
+
+TEST_P(Attending, RotatedWithHeadsOfAnyEvenSize) {
+  for (const int64_t size : {2, 26, 32, 64, 80, 128}) {
+    expect_right_as_given(GetParam(), {.lengths = {3, 17, 130}, .heads = 2, .head_size = size, .is_rotated = true});
+  }
+}
+
+TEST_P(Attending, RotatedWithinAWindow) {
+  for (const int64_t size : {32, 64, 128}) {
+    for (const double dropout : {0.0, 0.25}) {
+      expect_right_as_given(
+          GetParam(),
+          {.lengths = {1, 64, 40, 193}, .head_size = size, .dropout = dropout, .reach = 64, .is_rotated = true});
+    }
+  }
+}
+
+// The one-kernel backward pass knows neither, so the results are right only if it stands aside.
+TEST_P(Attending, KeepsItsWindowAndRotationWhateverTheTactics) {
+  expect_right_as_given(GetParam(), {.lengths = {40, 7}, .one_kernel = true, .reach = 5});
+  expect_right_as_given(GetParam(), {.lengths = {40, 7}, .one_kernel = true, .is_rotated = true});
+}
+
+// A GPU then packs its tiles, and searches for a tile's sequence in one, two or three rounds.
+TEST_P(Attending, OnALongSequenceAmongManyShort) {
+  for (const int count : {12, 70, 1030}) {
+    std::vector<int32_t> lengths(count);
+    for (int i = 0; i < count; ++i) lengths[i] = count < 100 ? i * 5 % 19 : i % 3;
+    lengths[count / 2] = 200;
+    lengths.back() = 64;
+    Case c{.lengths = lengths, .heads = count < 100 ? 2 : 1, .dropout = 0.1};
+    if (count < 100) expect_right_as_given(GetParam(), c);
+    c.reach = count == 12 ? Attention::kWholeSequence : 20;
+    c.is_rotated = true;
+    expect_right_as_given(GetParam(), c);
+  }
 }
 
 TEST_P(Attending, RepeatsItsBits) {

@@ -9,7 +9,8 @@ if(NOT 70 IN_LIST CMAKE_CUDA_ARCHITECTURES)
   # CUDA 13 has no sm_70, but its instructions are legal on sm_75. The linker takes these in place of the library's.
   set(volta_card sm_75)
   target_sources(volta_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cuda/attention_one_kernel.cu
-    ${PROJECT_SOURCE_DIR}/kernels/cuda/attention_tensor_core.cu)
+    ${PROJECT_SOURCE_DIR}/kernels/cuda/attention_flash_backward.cu
+    ${PROJECT_SOURCE_DIR}/kernels/cuda/attention_flash_forward.cu)
   target_compile_definitions(volta_tests PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:BERT_TENSOR_CORE_GENERATION=70>)
   set_target_properties(volta_tests PROPERTIES CUDA_ARCHITECTURES 75-virtual)
 endif()
