@@ -33,6 +33,25 @@ CLI::Option* add_path(CLI::App& command, const char* option, Path& target, const
       ->type_name("PATH");
 }
 
+void settle_inspection(const CLI::App& command, InspectOptions& options) {
+  const MaskShares& shares = options.mask_shares;
+  if (!(shares.predicted > 0 && shares.predicted <= 1)) {
+    throw CLI::ValidationError("--mlm-probability must be above 0 and at most 1");
+  }
+  if (!(shares.masked >= 0 && shares.random >= 0 && shares.fates_add_up())) {
+    throw CLI::ValidationError(
+        fmt::format("--mask-replace-prob is {} and --random-replace-prob is {}. Give shares that add up to at most 1",
+                    shares.masked, shares.random));
+  }
+  Drawing& drawing = options.drawing;
+  if (!drawing.full_sentences && !drawing.whole_documents) return;
+  if (command.count("--sentence-task") > 0 && drawing.task != SentenceTask::none) {
+    throw CLI::ValidationError(fmt::format("{} gives rows of one segment, so --sentence-task can only be none",
+                                           drawing.full_sentences ? "--full-sentences" : "--whole-documents"));
+  }
+  drawing.task = SentenceTask::none;
+}
+
 void declare_case(CLI::App& command, CaseOptions& options) {
   command.add_flag_callback(
       "--cased", [&] { options.lower_case = false; }, "Keep capitals");
@@ -140,13 +159,18 @@ void declare(CLI::App& app, Arguments& arguments) {
   add_choice<Masking>(inspect, "--masking", options.masking, kMaskingNames, "Likewise; by default token");
   inspect.add_flag("--full-sentences", options.drawing.full_sentences,
                    "Likewise: across documents, with no sentence task");
-  inspect.callback([&inspect, &drawing = options.drawing] {
-    if (!drawing.full_sentences) return;
-    if (inspect.count("--sentence-task") > 0 && drawing.task != SentenceTask::none) {
-      throw CLI::ValidationError("--full-sentences gives rows of one segment, so --sentence-task can only be none");
-    }
-    drawing.task = SentenceTask::none;
-  });
+  inspect
+      .add_flag("--whole-documents", options.drawing.whole_documents,
+                "Likewise: a row for each document, with no sentence task")
+      ->excludes("--full-sentences");
+  MaskShares& shares = options.mask_shares;
+  inspect.add_option("--mlm-probability", shares.predicted, "Likewise: the share of the tokens that are predicted")
+      ->capture_default_str();
+  inspect.add_option("--mask-replace-prob", shares.masked, "The share of those that become the mask token")
+      ->capture_default_str();
+  inspect.add_option("--random-replace-prob", shares.random, "The share of those that become any token")
+      ->capture_default_str();
+  inspect.callback([&inspect, &options] { settle_inspection(inspect, options); });
   app.require_subcommand(0, 1);
 }
 

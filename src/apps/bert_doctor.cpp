@@ -5,6 +5,7 @@
 #include "device/checks/layer_check.h"
 #include "device/checks/verdict.h"
 #include "job/preflight.h"
+#include "train/micro_batch_size.h"
 
 namespace bert {
 namespace {
@@ -20,9 +21,10 @@ void examine(const World& world, const Config& config) {
   check_gpu_ops(world, device, config.model);
   for (const PhaseConfig& phase : config.phases) {
     const int64_t length = phase.sequence_length;
-    const int64_t usual = phase.micro_batch_size.value_or(ceil_div(device.backend->traits().full_speed_tokens, length));
-    const int64_t sequences = std::min(usual, ceil_div(phase.global_batch_size, world.size()));
-    check_gpu_layer(world, device, config.model, {sequences, sequences * length}, length);
+    const int64_t sequences = MicroBatchSize::asked_for(phase, device.backend->traits(), length)
+                                  .within_share(phase.global_batch(), world.size(), length)
+                                  .full_rows(length);
+    check_gpu_layer(world, device, config.model_in(phase.number), {sequences, sequences * length}, length);
   }
   measured.product_flops = measure_products(world, device);
   for (int rank = 0; rank < world.size(); ++rank) {

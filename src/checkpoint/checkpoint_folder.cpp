@@ -38,11 +38,14 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
                                     source.string(), version, kFormatVersion));
     }
     const nlohmann::json& loss = json.at("eval_mlm_loss");
+    const nlohmann::json tokens = json.value("tokens", nlohmann::json());
     return {.phase = json.at("phase"),
             .step = json.at("step"),
             .phase_steps = json.at("phase_steps"),
             .samples = json.at("samples"),
+            .tokens = tokens.is_null() ? std::nullopt : std::optional(tokens.get<int64_t>()),
             .micro_batch_size = json.at("micro_batch_size"),
+            .micro_batch_tokens = json.value("micro_batch_tokens", int64_t{0}),
             .ranking_loss = loss.is_null() ? std::nullopt : std::optional(loss.get<double>()),
             .evaluation_pending = json.at("evaluation_pending"),
             .loss_scale = {json.at("loss_scale"), json.at("steps_at_loss_scale")},
@@ -63,7 +66,9 @@ std::string TrainerState::to_json() const {
                {"step", step},
                {"phase_steps", phase_steps},
                {"samples", samples},
+               {"tokens", tokens ? Json(*tokens) : Json()},
                {"micro_batch_size", micro_batch_size},
+               {"micro_batch_tokens", micro_batch_tokens},
                {"eval_mlm_loss", ranking_loss ? Json(*ranking_loss) : Json()},
                {"evaluation_pending", evaluation_pending},
                {"loss_scale", loss_scale.value},

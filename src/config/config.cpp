@@ -1,11 +1,12 @@
 #include "config/config.h"
 
 #include <algorithm>
+#include <span>
 
 #include "config/config_file.h"
 #include "config/keys.h"
 #include "config/model_section.h"
-#include "model/family.h"
+#include "config/phase_checks.h"
 
 namespace bert {
 namespace {
@@ -16,6 +17,7 @@ PhaseConfig read_phase(const Section& section, int number, DataNeed data) {
   require_keys(section, phase_keys());
   read_keys(section, phase_keys(), phase);
   if (!phase.trains() && number > 0) section.refuse("epochs", "is 0. Use a number above 0, or remove the phase");
+  check_phase(section, phase);
   if (!phase.trains()) phase.train_data.paths.clear();
   if (data == DataNeed::required) {
     const char* needed = phase.trains() ? "train_data" : "eval_data";
@@ -50,42 +52,6 @@ void refuse_contradictions(const Section& top, const DeviceRequest& device) {
   }
 }
 
-void check_full_sentences(const Section& section, const PhaseConfig& phase, SentenceTask usual_task) {
-  if (!phase.full_sentences) return;
-  if (section.find("task") != nullptr) {
-    section.refuse("full_sentences", "is true, but fine-tuning keeps its examples apart. Remove it");
-  }
-  const SentenceTask task = phase.sentence_task.value_or(usual_task);
-  if (task == SentenceTask::none) return;
-  section.refuse(
-      "full_sentences",
-      fmt::format("is true, which gives rows of one segment, but the sentence task is {}. Set sentence_task to none",
-                  kSentenceTaskNames.at(static_cast<size_t>(task))));
-}
-
-// For a model that has no head for one.
-void rule_out_sentence_task(const Section& section, const ModelConfig& model, PhaseConfig& phase) {
-  if (const SentenceTask task = phase.sentence_task.value_or(SentenceTask::none); task != SentenceTask::none) {
-    section.refuse("sentence_task",
-                   fmt::format("is {}, but {} has no head for a sentence task. Set it to none or auto",
-                               kSentenceTaskNames.at(static_cast<size_t>(task)), model.family->model_type));
-  }
-  phase.sentence_task = SentenceTask::none;
-}
-
-void check_sequence_length(const Section& section, const PhaseConfig& phase, const EmbeddingSpec& embeddings,
-                           bool has_weights) {
-  if (phase.sequence_length <= embeddings.max_length()) return;
-  const int64_t unused = embeddings.first_position_row;
-  section.refuse(
-      "sequence_length",
-      fmt::format("is {}, and the model has {} positions{}. {}", phase.sequence_length, embeddings.max_length(),
-                  unused > 0 ? fmt::format(", since they start at row {} of {}", unused, embeddings.position_rows) : "",
-                  has_weights && !embeddings.position_table.empty()
-                      ? "Lower it: init_from's weights have no more"
-                      : fmt::format("Raise model.max_position_embeddings to {}", phase.sequence_length + unused)));
-}
-
 // `config` comes with its phases, which were read from `sections`.
 Config read_config(const Section& top, const std::vector<Section>& sections, DataNeed data, Config config) {
   read_keys(top, run_keys(), config);
@@ -97,13 +63,7 @@ Config read_config(const Section& top, const std::vector<Section>& sections, Dat
   }
   if (config.device.reproducible) config.tuning.is_on = false;
   read_model_section(top, data, config);
-  const ModelSpec spec = config.model.spec();
-  for (PhaseConfig& phase : config.phases) {
-    const Section& section = sections[phase.number - 1];
-    if (!spec.heads.has_sentence_task()) rule_out_sentence_task(section, config.model, phase);
-    check_full_sentences(section, phase, spec.heads.sentence_task);
-    check_sequence_length(section, phase, spec.embeddings, config.init_from.has_value());
-  }
+  for (PhaseConfig& phase : config.phases) fit_phase_to_run(sections[phase.number - 1], config, phase);
   return config;
 }
 
@@ -144,6 +104,14 @@ AttentionShape Config::attention_shape() const {
   const ModelSpec spec = model.spec();
   const AttentionSpec& attention = spec.layers.front().attention;
   return {spec.hidden_size, attention.heads, attention.dropout};
+}
+
+ModelConfig Config::model_in(int phase) const {
+  ModelConfig changed = model;
+  for (const PhaseConfig& earlier : std::span(phases).first(phase)) {
+    if (earlier.global_rope_theta) changed.set_global_rope_theta(*earlier.global_rope_theta);
+  }
+  return changed;
 }
 
 DeviceRequest device_from_overrides(const std::vector<std::string>& overrides, DeviceRequest defaults) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "config/module_files.h"
+#include "data/batch_schedule.h"
 #include "data/sampling.h"
 #include "data/shard_paths.h"
 #include "device/device.h"
@@ -19,8 +20,18 @@
 
 namespace bert {
 
+// It has `from` and one of the other two, or none of them.
+struct BatchWarmup {
+  std::optional<int64_t> from;  // in the global batch's unit
+  std::optional<int64_t> steps;
+  std::optional<int64_t> tokens;
+};
+
 struct PhaseConfig {
   bool trains() const { return epochs != 0; }
+  BatchSize global_batch() const {
+    return global_batch_tokens ? BatchSize{*global_batch_tokens, BatchUnit::tokens} : BatchSize{global_batch_size};
+  }
 
   int number = 1;
   std::string key_prefix;  // for messages: "phases.1.", or nothing where the phase's keys stand at the top
@@ -28,13 +39,21 @@ struct PhaseConfig {
   DataSource eval_data;  // may have no paths
   int64_t sequence_length = 0;
   int64_t global_batch_size = 0;
-  std::optional<int64_t> micro_batch_size;  // absent: auto
-  std::optional<double> epochs;             // in place of schedule.steps
+  std::optional<int64_t> global_batch_tokens;  // in place of that
+  BatchWarmup batch_warmup;
+  std::optional<int64_t> micro_batch_size;    // absent: auto
+  std::optional<int64_t> micro_batch_tokens;  // likewise
+  std::optional<double> epochs;               // in place of schedule.steps
+  std::optional<int64_t> tokens;              // likewise
+  std::optional<int64_t> warmup_tokens;       // in place of schedule.warmup_steps
   Schedule schedule;
   bool reset_optimizer = true;
   std::optional<SentenceTask> sentence_task;  // absent: auto
   Masking masking = Masking::token;           // for shards that are not pre-masked
+  MaskShares mask_shares;                     // likewise
   bool full_sentences = false;
+  std::optional<bool> whole_documents;      // absent: auto
+  std::optional<double> global_rope_theta;  // absent: that of the phase before
 };
 
 // An interval of 0 means never.
@@ -65,6 +84,8 @@ struct Config {
 
   bool trains() const;
   AttentionShape attention_shape() const;
+  // As the phase with this number computes it, and as its checkpoints describe it.
+  ModelConfig model_in(int phase) const;
 
   Path output_dir = "runs/bert-large-pretraining";
   uint64_t seed = 42;

@@ -8,6 +8,8 @@ namespace {
 constexpr int64_t kMaxBatch = 1 << 22;
 constexpr int64_t kMaxSteps = int64_t{1} << 40;
 constexpr int64_t kMaxLength = 1 << 20;
+constexpr int64_t kMaxBatchTokens = 1 << 30;
+constexpr int64_t kMaxTokens = 1'000'000'000'000'000;
 
 KeyType<TuningRequest> tuning_type() {
   const auto read = [](const Section& section, std::string_view key) -> TuningRequest {
@@ -84,18 +86,63 @@ KeyTable<Schedule> schedule_keys() {
   using namespace key_type;
   using enum KeyRole;
   using Row = Key<Schedule>;
-  const auto decay = choice<Decay>(
-      {{"linear", Decay::linear}, {"sqrt", Decay::sqrt}, {"cosine", Decay::cosine}, {"constant", Decay::constant}});
+  const auto decay = choice<Decay>({{"linear", Decay::linear},
+                                    {"sqrt", Decay::sqrt},
+                                    {"cosine", Decay::cosine},
+                                    {"constant", Decay::constant},
+                                    {"wsd", Decay::wsd}});
+  const auto decay_shape = choice<DecayShape>(
+      {{"1-sqrt", DecayShape::one_minus_sqrt}, {"linear", DecayShape::linear}, {"cosine", DecayShape::cosine}});
   return {
       Row("learning_rate", &Schedule::peak_rate, number(kNonNegative), recipe, "The peak rate.").required(),
       {"schedule", &Schedule::decay, decay, recipe, "How the rate falls after the warm-up."},
       Row("warmup_steps", &Schedule::warmup_steps, integer(0, kMaxSteps), recipe, "The warm-up's length.")
-          .instead_of("warmup_ratio"),
+          .instead_of("warmup_ratio")
+          .instead_of("warmup_tokens"),
       Row("warmup_ratio", &Schedule::warmup_ratio, number({.high = 1}), recipe, "The warm-up's share of the steps.")
-          .instead_of("warmup_steps"),
-      Row("steps", &Schedule::steps, integer(1, kMaxSteps), recipe, "The phase's length, unless epochs gives it.")
+          .instead_of("warmup_steps")
+          .instead_of("warmup_tokens"),
+      Row("decay_steps", &Schedule::decay_steps, integer(0, kMaxSteps), recipe, "With wsd, the decay's length.")
+          .instead_of("decay_ratio"),
+      Row("decay_ratio", &Schedule::decay_ratio, number({.high = 1}), recipe,
+          "With wsd, the decay's share of the steps.")
+          .instead_of("decay_steps"),
+      {"decay_shape", &Schedule::decay_shape, decay_shape, recipe, "With wsd, how the rate falls."},
+      {"final_learning_rate", &Schedule::final_rate, number(kNonNegative), recipe,
+       "With wsd, the rate that it falls to."},
+      Row("steps", &Schedule::steps, integer(1, kMaxSteps), recipe,
+          "The phase's length, unless epochs or tokens gives it.")
           .instead_of("epochs")
+          .instead_of("tokens")
           .required(),
+  };
+}
+
+KeyTable<BatchWarmup> batch_warmup_keys() {
+  using namespace key_type;
+  using enum KeyRole;
+  using Row = Key<BatchWarmup>;
+  return {
+      {"from", &BatchWarmup::from, count(1, kMaxBatchTokens), recipe,
+       "The first step's global batch, in the same unit."},
+      Row("steps", &BatchWarmup::steps, integer(1, BatchSchedule::kMostWarmupSteps), recipe,
+          "The steps over which the batch grows.")
+          .instead_of("tokens"),
+      Row("tokens", &BatchWarmup::tokens, count(1, kMaxTokens), recipe, "The real tokens over which the batch grows.")
+          .instead_of("steps"),
+  };
+}
+
+KeyTable<MaskShares> mask_keys() {
+  using namespace key_type;
+  using enum KeyRole;
+  return {
+      {"mlm_probability", &MaskShares::predicted, number({.high = 1, .includes_low = false}), recipe,
+       "The share of the tokens that are predicted."},
+      {"mask_replace_prob", &MaskShares::masked, number({.high = 1}), recipe,
+       "The share of the predicted tokens that become the mask token."},
+      {"random_replace_prob", &MaskShares::random, number({.high = 1}), recipe,
+       "The share of the predicted tokens that become any token."},
   };
 }
 
@@ -159,8 +206,8 @@ KeyTable<PhaseConfig> make_phase_keys() {
   const auto sentence_task = choice<std::optional<SentenceTask>>(
       {{"auto", {}}, {"nsp", SentenceTask::nsp}, {"sop", SentenceTask::sop}, {"none", SentenceTask::none}});
   KeyTable<PhaseConfig> keys = {
-      // The recipe has the data's fingerprint, so that its files may move. That also covers masking and sentence_task,
-      // for the shards on which they have an effect.
+      // The recipe has the data's fingerprint, so that its files may move. That also covers masking, sentence_task and
+      // whole_documents, for the shards on which they have an effect.
       {"train_data", &PhaseConfig::train_data, data_type(DataSource::Use::training), local,
        "What the phase trains on. Only a dry run or a benchmark can do without."},
       {"eval_data", &PhaseConfig::eval_data, data_type(DataSource::Use::evaluation), local,
@@ -169,20 +216,42 @@ KeyTable<PhaseConfig> make_phase_keys() {
       {"sentence_task", &PhaseConfig::sentence_task, sentence_task, shared, "What is predicted of a pair of texts."},
       {"full_sentences", &PhaseConfig::full_sentences, flag(), recipe,
        "Whether rows are filled with whole sentences across documents."},
+      {"whole_documents", &PhaseConfig::whole_documents, or_auto(flag()), shared,
+       "Whether each document is a row, and is cut only if it is too long."},
       Row("sequence_length", &PhaseConfig::sequence_length, integer(1, kMaxLength), recipe,
           "The most tokens in a sequence.")
           .required(),
       Row("global_batch_size", &PhaseConfig::global_batch_size, integer(1, kMaxBatch), recipe,
           "The sequences in a step, over all ranks.")
+          .instead_of("global_batch_tokens")
           .required(),
+      Row("global_batch_tokens", &PhaseConfig::global_batch_tokens, count(1, kMaxBatchTokens), recipe,
+          "The most real tokens in a step, over all ranks.")
+          .instead_of("global_batch_size"),
       {"micro_batch_size", &PhaseConfig::micro_batch_size, or_auto(integer(1, kMaxBatch)), shared,
        "The most sequences that a rank computes at once."},
+      {"micro_batch_tokens", &PhaseConfig::micro_batch_tokens, or_auto(count(1, kMaxBatchTokens)), shared,
+       "The most real tokens that a rank computes at once."},
+      // The recipe has it among the model's values.
+      {"global_rope_theta", &PhaseConfig::global_rope_theta, number({.low = 1, .high = 1e30}), shared,
+       "The base of the global layers' rotary positions, from this phase on."},
       {"reset_optimizer", &PhaseConfig::reset_optimizer, flag(), shared, "Whether the phase starts with moments of 0."},
   };
   add_keys(keys, "", &PhaseConfig::schedule, schedule_keys());
   keys.push_back(
       Row("epochs", &PhaseConfig::epochs, number({.high = 1e6}), recipe, "The phase's length, in passes over its data.")
-          .instead_of("steps"));
+          .instead_of("steps")
+          .instead_of("tokens"));
+  keys.push_back(
+      Row("tokens", &PhaseConfig::tokens, count(1, kMaxTokens), recipe, "The phase's length, in real tokens.")
+          .instead_of("steps")
+          .instead_of("epochs"));
+  keys.push_back(Row("warmup_tokens", &PhaseConfig::warmup_tokens, count(0, kMaxTokens), recipe,
+                     "The warm-up's length, in real tokens.")
+                     .instead_of("warmup_steps")
+                     .instead_of("warmup_ratio"));
+  add_keys(keys, "batch_warmup.", &PhaseConfig::batch_warmup, batch_warmup_keys());
+  add_keys(keys, "", &PhaseConfig::mask_shares, mask_keys());
   return keys;
 }
 

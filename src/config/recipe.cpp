@@ -19,7 +19,15 @@ void add_entries(Recipe& recipe, const KeyValues& keys, KeyRole least_role) {
 }
 
 std::string length_of(const PhaseConfig& phase) {
+  if (phase.tokens) return fmt::format("{} tokens", *phase.tokens);
   return phase.epochs ? fmt::format("{} epochs", *phase.epochs) : fmt::format("{} steps", phase.schedule.steps);
+}
+
+std::string warmup_of(const PhaseConfig& phase) {
+  if (phase.warmup_tokens) return fmt::format("{} tokens", *phase.warmup_tokens);
+  const Schedule& schedule = phase.schedule;
+  return schedule.warmup_ratio ? fmt::format("ratio {}", *schedule.warmup_ratio)
+                               : fmt::format("{} steps", schedule.warmup_steps);
 }
 
 std::string fingerprint_of_tokenizer(const Config& config) {
@@ -40,15 +48,13 @@ Recipe recipe_of_keys(const Config& config, const PhaseConfig& phase) {
   KeyValues of_phase = values_of(phase_keys(), phase, "phase.");
   // The keys of the length have one entry between them, and so have those of the warm-up.
   std::erase_if(of_phase, [](const KeyValue& key) {
-    return std::ranges::any_of(key.rivals, [](const std::string& rival) {
-      return rival == "steps" || rival == "epochs" || rival.starts_with("warmup_");
-    });
+    return key.name == "phase.steps" || key.name == "phase.epochs" || key.name == "phase.tokens" ||
+           key.name.starts_with("phase.warmup_");
   });
   add_entries(recipe, of_phase, KeyRole::recipe);
-  const Schedule& schedule = phase.schedule;
+  if (phase.global_batch_size == 0) recipe.erase("phase.global_batch_size");
   recipe[kLengthEntry] = length_of(phase);
-  recipe["phase.warmup"] = schedule.warmup_ratio ? fmt::format("ratio {}", *schedule.warmup_ratio)
-                                                 : fmt::format("{} steps", schedule.warmup_steps);
+  recipe["phase.warmup"] = warmup_of(phase);
   return recipe;
 }
 
@@ -89,6 +95,11 @@ std::vector<std::string> changes_since(const Recipe& saved, const Recipe& curren
     std::erase_if(*recipe, [&](const auto& entry) { return !lies_in(part, entry.first); });
   }
   return differences(before, after);
+}
+
+Recipe with_length_of(const PhaseConfig& phase, Recipe recipe) {
+  recipe[kLengthEntry] = length_of(phase);
+  return recipe;
 }
 
 bool has_same_length(const Recipe& saved, const PhaseConfig& phase) {

@@ -35,8 +35,10 @@ enum class RecipePart {
 std::vector<std::string> changes_since(const Recipe& saved, const Recipe& current, const Family& family,
                                        RecipePart part);
 
-// Whether `saved` has the phase's number of steps or epochs.
+// Whether `saved` has the phase's number of steps, epochs or tokens.
 bool has_same_length(const Recipe& saved, const PhaseConfig& phase);
+// The recipe as it would be if it had.
+Recipe with_length_of(const PhaseConfig& phase, Recipe recipe);
 
 // All that the ranks of one job must agree on.
 Recipe shared_settings(const Config& config);

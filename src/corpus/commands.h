@@ -59,6 +59,7 @@ struct InspectOptions {
   // For the sequences drawn from token shards.
   Drawing drawing = {.length = 128};
   Masking masking = Masking::token;
+  MaskShares mask_shares;
 };
 
 // Only encode can use more than one rank.

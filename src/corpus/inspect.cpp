@@ -13,6 +13,7 @@
 #include "data/row_shard.h"
 #include "data/shard_paths.h"
 #include "data/token_shard.h"
+#include "data/whole_documents.h"
 #include "tokenizer/tokenizer.h"
 
 namespace bert {
@@ -34,6 +35,16 @@ void note_fault(std::vector<std::string>& faults, const std::function<void()>& w
   }
 }
 
+// One that the user has given, and that must not pass without effect. Null if there is none.
+const char* option_that_draws(const InspectOptions& options) {
+  const MaskShares usual;
+  if (options.drawing.full_sentences) return "--full-sentences";
+  if (options.drawing.whole_documents) return "--whole-documents";
+  if (options.mask_shares.predicted != usual.predicted) return "--mlm-probability";
+  if (options.mask_shares.masked != usual.masked) return "--mask-replace-prob";
+  return options.mask_shares.random != usual.random ? "--random-replace-prob" : nullptr;
+}
+
 // The shards of one layout.
 class Survey {
  public:
@@ -45,15 +56,15 @@ class Survey {
         options_(options),
         quality_(tokenizer != nullptr ? std::optional(tokenizer->unk_id()) : std::nullopt, 1 << 22) {
     if (tokenizer != nullptr && layout_ == ShardLayout::tokens) {
-      mask_rules_ = std::make_unique<MaskRules>(tokenizer->files(), options.masking);
+      mask_rules_ = std::make_unique<MaskRules>(tokenizer->files(), options.masking, options.mask_shares);
       const int64_t least = shortest_sequence(options.drawing.task, tokenizer->sequence_template());
       if (options.drawing.length < least) reject("--sequence-length leaves no room for text. Raise it to {}", least);
       if (options.drawing.full_sentences && !separator_of(tokenizer->sequence_template())) {
         reject("--full-sentences puts the token that ends a sequence between documents, and {} has none. Leave it out",
                tokenizer->files().path.string());
       }
-    } else if (options.drawing.full_sentences) {
-      reject("--full-sentences needs token shards and their tokenizer, but {} {}", shards_[0].path.string(),
+    } else if (const char* option = option_that_draws(options)) {
+      reject("{} needs token shards and their tokenizer, but {} {}", option, shards_[0].path.string(),
              layout_ == ShardLayout::tokens ? "has no tokenizer beside it. Give --tokenizer"
                                             : "holds finished rows. Leave it out");
     }
@@ -102,7 +113,10 @@ class Survey {
                            tokenizer_ != nullptr ? fmt::format("{:.2f}% of the tokens", 100 * quality_.unknown_share())
                                                  : "not known without --tokenizer",
                            100 * quality_.duplicate_share(), units));
-    if (mask_rules_) {
+    if (mask_rules_ && options_.drawing.whole_documents) {
+      print_text(fmt::format("sequences: {} {} at sequence_length {}\n", document_rows_,
+                             options_.is_quick ? "in the blocks read" : "an epoch", options_.drawing.length));
+    } else if (mask_rules_) {
       int64_t samples = 0;
       for (const Shard& shard : shards_) {
         for (const BlockCounts& block : shard.header.blocks)
@@ -151,6 +165,9 @@ class Survey {
       document_lengths_.add(std::ssize(tokens));
       if (!mask_rules_) show(tokens);
     }
+    if (mask_rules_ && options_.drawing.whole_documents) {
+      document_rows_ += std::ssize(document_rows(block, room_in(options_.drawing, mask_rules_->sequence_template)));
+    }
     if (!mask_rules_ || key == 0) return;
     // One epoch of little text would give figures that owe much to chance.
     for (size_t epoch = 0; epoch * blocks_ < kDrawnBlocks; ++epoch) {
@@ -179,6 +196,7 @@ class Survey {
   const InspectOptions& options_;
   std::unique_ptr<MaskRules> mask_rules_;
   size_t blocks_ = 0;
+  int64_t document_rows_ = 0;
   TextQuality quality_;
   Histogram document_lengths_;
   Histogram sentence_lengths_;

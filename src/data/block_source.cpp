@@ -26,7 +26,7 @@ class BlockStream final : public SampleStream {
       if (window_.reader_of(block_index, options_.ranks) != options_.rank) continue;
       const Loaded& block = load(draw_of(window_, block_index));
       if (block.fault) std::rethrow_exception(block.fault);
-      share.add(block.samples[row], slot);
+      if (row < block.samples.size()) share.add(block.samples[row], slot);
     }
   }
 

@@ -13,7 +13,7 @@ class BlockSource : public SampleSource {
   virtual std::vector<int64_t> block_sizes() const = 0;
   // Whether a block's samples depend on the epoch's key.
   virtual bool is_drawn_afresh() const { return false; }
-  // May be called from any thread.
+  // May be called from any thread. Only a source that has gaps may give fewer samples than the block's size.
   virtual Samples read_block(int64_t block, uint64_t epoch_key) const = 0;
 
   // In the order of data/sample_order.h. A rank reads whole blocks, and holds at most two windows of them.

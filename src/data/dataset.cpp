@@ -48,7 +48,8 @@ void Dataset::require_drawable(const Shard& shard, const Sampling& sampling) con
 Dataset::Dataset(std::vector<Shard> shards, const RowLimits& limits, const Sampling& sampling)
     : shards_(std::move(shards)),
       limits_(limits),
-      drawing_{limits.sentence_task ? sampling.task : SentenceTask::none, limits.length, sampling.full_sentences} {
+      drawing_{limits.sentence_task ? sampling.task : SentenceTask::none, limits.length, sampling.full_sentences,
+               sampling.whole_documents} {
   for (size_t shard = 0; shard < shards_.size(); ++shard) {
     const ShardHeader& header = shards_[shard].header;
     const bool is_text = header.layout == ShardLayout::tokens;
@@ -60,7 +61,7 @@ Dataset::Dataset(std::vector<Shard> shards, const RowLimits& limits, const Sampl
     }
     if (!is_premasked(header.layout)) {
       require_drawable(shards_[shard], sampling);
-      if (!mask_rules_) mask_rules_.emplace(*sampling.tokenizer, sampling.masking);
+      if (!mask_rules_) mask_rules_.emplace(*sampling.tokenizer, sampling.masking, sampling.mask_shares);
     }
     BlockCounts before;
     for (const BlockCounts& counts : header.blocks) {
@@ -110,6 +111,19 @@ Samples Dataset::read_block(int64_t block, uint64_t epoch_key) const {
   return read_unmasked_rows(rows, limits, &masker);
 }
 
+std::string Dataset::describe_size() const {
+  if (!has_gaps()) return fmt::format("{} sequences", rows_);
+  int64_t finished = 0;
+  for (const Block& block : blocks_) finished += block.counts.tokens == 0 ? block.samples : 0;
+  return fmt::format("{} whole documents{}", text_.rows,
+                     finished > 0 ? fmt::format(" and {} sequences", finished) : "");
+}
+
+const Shard* Dataset::find_shard(bool (*holds)(ShardLayout)) const {
+  const auto found = std::ranges::find_if(shards_, [&](const Shard& shard) { return holds(shard.header.layout); });
+  return found == shards_.end() ? nullptr : &*found;
+}
+
 int64_t Dataset::max_length() const {
   int64_t length = 0;
   for (const Shard& shard : shards_)
@@ -121,9 +135,10 @@ int64_t Dataset::max_predictions() const {
   const int64_t length = max_length();
   int64_t predictions = 0;
   for (const auto& [path, header] : shards_) {
-    predictions = std::max(predictions, header.layout == ShardLayout::padded ? header.predictions
-                                        : is_premasked(header.layout)        ? limits_.ragged_predictions()
-                                                                             : Masker::predictions(length));
+    predictions =
+        std::max(predictions, header.layout == ShardLayout::padded ? header.predictions
+                              : is_premasked(header.layout)        ? limits_.ragged_predictions()
+                                                                   : Masker::predictions(length, mask_rules_->shares));
   }
   return std::min(predictions, length);
 }
@@ -135,9 +150,9 @@ std::string Dataset::fingerprint() const {
   }
   std::string text = fmt::format("{} files, {} rows, {}", shards_.size(), rows(), checksum_of(listing));
   if (!mask_rules_) return text;
-  return fmt::format("{}, sentence_task {}, masking {}", text,
-                     kSentenceTaskNames.at(static_cast<size_t>(drawing_.task)),
-                     kMaskingNames.at(static_cast<size_t>(mask_rules_->masking)));
+  return fmt::format(
+      "{}, sentence_task {}, masking {}{}", text, kSentenceTaskNames.at(static_cast<size_t>(drawing_.task)),
+      kMaskingNames.at(static_cast<size_t>(mask_rules_->masking)), has_gaps() ? ", whole_documents" : "");
 }
 
 std::vector<int64_t> Dataset::blocks_to_check() const {

@@ -17,6 +17,8 @@ struct Sampling {
   SentenceTask task = SentenceTask::nsp;
   Masking masking = Masking::token;
   bool full_sentences = false;
+  bool whole_documents = false;  // of token shards. Others keep their rows
+  MaskShares mask_shares;
 };
 
 // Shards of any layouts, as one source.
@@ -28,11 +30,16 @@ class Dataset final : public BlockSource {
   std::vector<int64_t> block_sizes() const override;
   bool is_drawn_afresh() const override { return mask_rules_.has_value(); }
   Samples read_block(int64_t block, uint64_t epoch_key) const override;
+  bool has_gaps() const override { return drawing_.whole_documents && text_.rows > 0; }
 
   const std::vector<Shard>& shards() const { return shards_; }
-  // The samples of an epoch.
+  // The positions of an epoch. Each has a sample, unless there are gaps.
   int64_t rows() const { return rows_; }
   SentenceTask sentence_task() const { return drawing_.task; }
+  // Such as "14135 sequences".
+  std::string describe_size() const;
+  // The first shard of which `holds` is true, or null.
+  const Shard* find_shard(bool (*holds)(ShardLayout)) const;
   // Of the token shards alone.
   const BlockCounts& text() const { return text_; }
   // Upper bounds for one sample.

@@ -8,7 +8,8 @@
 
 namespace bert {
 
-MaskRules::MaskRules(const TokenizerFiles& tokenizer, Masking masking) : masking(masking), roles(tokenizer.vocab_size) {
+MaskRules::MaskRules(const TokenizerFiles& tokenizer, Masking masking, const MaskShares& shares)
+    : masking(masking), shares(shares), roles(tokenizer.vocab_size) {
   tokenizer.require_special_tokens();
   const Vocabulary& vocabulary = tokenizer.vocabulary;
   if (masking != Masking::token && !vocabulary.marks_words()) {
@@ -23,9 +24,9 @@ MaskRules::MaskRules(const TokenizerFiles& tokenizer, Masking masking) : masking
   }
 }
 
-int32_t Masker::predictions(int64_t length) {
+int32_t Masker::predictions(int64_t length, const MaskShares& shares) {
   // A half is rounded to the even number, as by Python's round() in Google's script.
-  return std::max(1, static_cast<int32_t>(std::nearbyint(static_cast<double>(length) * 0.15)));
+  return std::max(1, static_cast<int32_t>(std::nearbyint(static_cast<double>(length) * shares.predicted)));
 }
 
 void Masker::find_words(std::span<const int32_t> tokens, std::span<const int32_t> spared) {
@@ -71,13 +72,13 @@ void Masker::choose_positions(int32_t count) {
 void Masker::add(TokenSequence& sequence, int32_t label, Samples& samples, std::span<const int32_t> spared) {
   std::vector<int32_t>& tokens = sequence.tokens;
   find_words(tokens, spared);
-  choose_positions(predictions(std::ssize(tokens)));
+  choose_positions(predictions(std::ssize(tokens), rules_.shares));
   true_ids_.clear();
   for (const int32_t at : positions_) {
     true_ids_.push_back(tokens[at]);
-    const int32_t fate = random_.below(10);
-    if (fate < 8) tokens[at] = rules_.mask;
-    if (fate == 9) tokens[at] = random_.below(rules_.roles.size());
+    const MaskShares::Fate fate = rules_.shares.draw_fate(random_);
+    if (fate == MaskShares::Fate::masked) tokens[at] = rules_.mask;
+    if (fate == MaskShares::Fate::random) tokens[at] = random_.below(rules_.roles.size());
   }
   samples.add(tokens, sequence.types, positions_, true_ids_, label);
 }

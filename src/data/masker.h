@@ -15,19 +15,20 @@ namespace bert {
 struct MaskRules {
   enum class Role : uint8_t { special, word_start, continuation };
 
-  MaskRules(const TokenizerFiles& tokenizer, Masking masking);
+  MaskRules(const TokenizerFiles& tokenizer, Masking masking, const MaskShares& shares = {});
 
   Masking masking;
+  MaskShares shares;
   SequenceTemplate sequence_template;
   int32_t mask;
   std::vector<Role> roles;  // by id. With token masking, every token is a word
 };
 
-// Chooses 15% of a sequence's tokens. Each becomes [MASK] (80%), stays (10%) or becomes any token (10%).
+// Chooses a share of a sequence's tokens. Each becomes [MASK], stays, or becomes any token.
 class Masker {
  public:
   // For a length that includes the special tokens.
-  static int32_t predictions(int64_t length);
+  static int32_t predictions(int64_t length, const MaskShares& shares = {});
 
   Masker(const MaskRules& rules, uint64_t key) : rules_(rules), random_(key) {}
 

@@ -5,6 +5,7 @@
 
 #include "core/shuffle.h"
 #include "data/full_sentences.h"
+#include "data/whole_documents.h"
 
 namespace bert {
 namespace {
@@ -16,11 +17,6 @@ struct Pair {
   Segment second;  // empty without a sentence task
   int32_t label = 0;
 };
-
-// How many tokens of text fit in a sequence.
-int32_t room_in(const Drawing& drawing, const SequenceTemplate& sequence_template) {
-  return static_cast<int32_t>(drawing.length - sequence_template.special_count(form_of(drawing.task)));
-}
 
 // Cuts each sentence that is longer than `room` into equal parts. Truncating it would only ever show its middle.
 void cut_long_sentences(TokenBlock& block, int32_t room) {
@@ -119,7 +115,7 @@ Samples mask_pairs(const std::vector<Pair>& pairs, SentenceTask task, const Mask
   int64_t words = 0;
   for (const Pair& pair : pairs) {
     const int64_t size = std::ssize(pair.first) + std::ssize(pair.second) + specials;
-    words += Sample::record_words(size, Masker::predictions(size));
+    words += Sample::record_words(size, Masker::predictions(size, rules.shares));
   }
   Samples samples;
   samples.reserve(words);
@@ -140,6 +136,10 @@ std::optional<int32_t> separator_of(const SequenceTemplate& sequence_template) {
   return last >= 0 ? std::optional(last) : std::nullopt;
 }
 
+int32_t room_in(const Drawing& drawing, const SequenceTemplate& sequence_template) {
+  return static_cast<int32_t>(drawing.length - sequence_template.special_count(form_of(drawing.task)));
+}
+
 int64_t shortest_sequence(SentenceTask task, const SequenceTemplate& sequence_template) {
   return sequence_template.special_count(form_of(task)) + (task == SentenceTask::none ? 1 : 2);
 }
@@ -147,6 +147,7 @@ int64_t shortest_sequence(SentenceTask task, const SequenceTemplate& sequence_te
 int64_t samples_in(const BlockCounts& block, const Drawing& drawing, const SequenceTemplate& sequence_template) {
   const int32_t room = room_in(drawing, sequence_template);
   if (drawing.full_sentences) return full_rows_in(block, room);
+  if (drawing.whole_documents) return most_document_rows(block, room);
   // A negative NSP pair uses up only its first segment. A document's end adds about half a sequence.
   const int64_t quarters = drawing.task == SentenceTask::nsp ? 3 : 4;
   const int64_t estimate = 4 * block.tokens / (quarters * room) + block.rows / 2;
@@ -163,6 +164,11 @@ Samples draw_samples(TokenBlock block, const Drawing& drawing, const MaskRules& 
       for (const Segment row : rows) pairs.push_back({row});
     };
     return mask_pairs(take_from_sweeps(count, child_key(key, 1), sweep), drawing.task, rules, child_key(key, 2));
+  }
+  if (drawing.whole_documents) {
+    std::vector<Pair> rows;
+    for (const Segment row : document_rows(block, room)) rows.push_back({row});
+    return mask_pairs(rows, drawing.task, rules, child_key(key, 2));
   }
   cut_long_sentences(block, room);
   Pairer pairer(block, drawing.task, room, child_key(key, 0));

@@ -1,6 +1,9 @@
 // The endless sequence of samples that a phase trains on. The loop knows a phase's data only as this: it seeks to the
 // number of samples that a checkpoint has seen, and reads on. Several sources can be mixed by a stream that reads
 // from their streams.
+//
+// A source that cannot count its samples without reading them reserves more positions than it needs. Those that stay
+// empty are gaps, which a batch passes over.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +27,7 @@ class SampleStream {
 
   // It takes no longer for a late position than for an early one.
   virtual void seek(int64_t position) = 0;
-  // Moves on by `count` samples, which take the global batch's slots from `first_slot` on. Adds this rank's to `share`.
+  // Moves on by `count` positions, which take the slots from `first_slot` on. Adds this rank's samples to `share`.
   virtual void read(int32_t count, int32_t first_slot, Samples& share) = 0;
   // Does a little of the reading that a later call will need. Returns false if there is none. A fault waits for that
   // call.
@@ -39,6 +42,7 @@ class SampleSource {
   virtual std::unique_ptr<SampleStream> open_stream(const StreamOptions& options) const = 0;
   // Samples from up to this many places, to judge their lengths by. They are the same on every call.
   virtual Samples typical_samples(int64_t places) const = 0;
+  virtual bool has_gaps() const { return false; }
 };
 
 }  // namespace bert

@@ -53,6 +53,7 @@ class Samples {
   void add(std::span<const int32_t> tokens, std::span<const int32_t> types, std::span<const int32_t> masked_positions,
            std::span<const int32_t> masked_ids, int32_t sentence_label);
   void add(Sample sample, int32_t slot);
+  void set_slot(int64_t index, int32_t slot) { words_[starts_[index] + Sample::kSlot] = slot; }
 
  private:
   std::vector<int32_t> words_;

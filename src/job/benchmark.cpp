@@ -8,7 +8,6 @@
 #include "core/progress.h"
 #include "core/standard_streams.h"
 #include "core/text.h"
-#include "data/prefetcher.h"
 #include "device/checks/job_checks.h"
 #include "job/gpu_preparation.h"
 #include "job/preflight.h"
@@ -28,11 +27,15 @@ struct StepCost {
   double flops = 0;
 };
 
+int64_t full_rows_in_a_step(const PhasePlan& plan) {
+  return plan.batches.full.sequences(static_cast<double>(plan.options.limits.length));
+}
+
 // A few micro-batches for each rank, of the size that the whole batch's would have. A GPU needs more of them, since its
 // host runs ahead.
 int64_t shortened_batch(const PhasePlan& plan, int ranks, bool is_host) {
-  const int64_t whole = plan.config.global_batch_size;
-  const int64_t micro_batches = ceil_div(whole, ranks * plan.options.limits.sequences);
+  const int64_t whole = full_rows_in_a_step(plan);
+  const int64_t micro_batches = ceil_div(whole, ranks * plan.options.limits.full_rows());
   return ceil_div(whole * std::min<int64_t>(micro_batches, is_host ? 2 : 8), micro_batches);
 }
 
@@ -50,20 +53,18 @@ StepCost time_phase(const World& world, const Device& device, const Config& conf
                     Replica& replica, int64_t steps) {
   StopConditions stop(world, std::nullopt, std::nullopt);  // the ranks vote as in a run, but never to stop
   Stepper stepper(world, device, replica, plan, [&] { return stop.vote(); });
-  const MicroBatchRules rules{plan.options.limits.sequences, config.device.reproducible};
-  const int64_t whole = plan.config.global_batch_size;
+  const StepRules rules = plan.step_rules(config.device.reproducible);
+  const int64_t whole = full_rows_in_a_step(plan);
   const int64_t batch_size = shortened_batch(plan, world.size(), device.backend->traits().is_host);
   log::info("phase {}: timing {} of {} {}, micro-batch {}{}", plan.config.number, counted(steps, "step"), batch_size,
-            plan.task->summary().description, rules.micro_batch_size,
+            plan.task->summary().description, plan.options.limits.full_rows(),
             batch_size < whole ? fmt::format(", and scaling up to the global batch of {}", whole) : "");
-  Prefetcher prefetcher(plan.task->training_data(),
-                        {.batch_size = batch_size, .batches = steps + 1, .rank = world.rank(), .ranks = world.size()});
+  BatchFeed feed(world, plan.task->training_data(), {.batch_size = batch_size, .batches = steps + 1});
   LossScale loss_scale;
   std::vector<StepCost> costs;
   for (int64_t step = 1; step <= steps + 1; ++step) {
     const Stopwatch data_watch;
-    const StepBatch batch(
-        world, [&] { return prefetcher.next(); }, batch_size, rules);
+    const StepBatch batch(world, feed.next({batch_size}), rules);
     StepMetrics metrics{.step = step, .learning_rate = kLearningRate};
     stepper.train(batch, step, data_watch.seconds(), loss_scale, metrics);
     world.together([&] {
@@ -79,7 +80,8 @@ StepCost time_phase(const World& world, const Device& device, const Config& conf
   return costs[costs.size() / 2];
 }
 
-Json describe(const World& world, const DeviceTraits& traits, const PhaseConfig& phase, const StepCost& cost) {
+Json describe(const World& world, const DeviceTraits& traits, const PhasePlan& plan, const StepCost& cost) {
+  const PhaseConfig& phase = plan.config;
   const double flops = cost.flops / cost.seconds;
   if (phase.epochs)
     log::info("phase {} counts epochs, so without its data its length in hours is unknown", phase.number);
@@ -87,12 +89,12 @@ Json describe(const World& world, const DeviceTraits& traits, const PhaseConfig&
           {"ranks", world.size()},
           {"device", traits.description},
           {"precision", name_of(traits.precision)},
-          {"sequences_per_second", static_cast<double>(phase.global_batch_size) / cost.seconds},
+          {"sequences_per_second", static_cast<double>(full_rows_in_a_step(plan)) / cost.seconds},
           {"tokens_per_second", cost.tokens / cost.seconds},
           {"tflops", flops / 1e12},
           {"share_of_peak", traits.peak_flops > 0 ? Json(flops / world.size() / traits.peak_flops) : Json()},
           {"hours_for_phase",
-           phase.epochs ? Json() : Json(static_cast<double>(phase.schedule.steps) * cost.seconds / 3600)}};
+           phase.epochs ? Json() : Json(plan.batches.full_batches_in(plan.schedule.steps) * cost.seconds / 3600)}};
 }
 
 }  // namespace
@@ -106,8 +108,9 @@ void run_benchmark(const World& world, const Config& config, const BenchmarkOpti
   GpuPreparation gpu(world, device, config, std::nullopt);
   std::vector<PhasePlan> plans;
   for (const PhaseConfig& phase : config.phases) {
-    if (options.only_phase.value_or(phase.number) == phase.number)
-      plans.push_back(PhasePlan::open(config, phase, workload.model, workload.open_generated));
+    if (options.only_phase.value_or(phase.number) != phase.number) continue;
+    plans.push_back(phase.epochs ? PhasePlan::open_without_steps(config, phase, workload.model, workload.open_generated)
+                                 : PhasePlan::open(world, config, phase, workload.model, workload.open_generated));
   }
   world.together([&] { plan_memory(backend, config, world.size(), plans, std::nullopt); });
   show_rank_map(world, device);
@@ -124,9 +127,10 @@ void run_benchmark(const World& world, const Config& config, const BenchmarkOpti
 
   std::string results;
   for (const PhasePlan& plan : plans) {
+    replica.parameters.redefine(plan.model);
     replica.optimizer.zero_moments();
     const StepCost cost = time_phase(world, device, config, plan, replica, options.steps);
-    results += json_line(describe(world, backend.traits(), plan.config, cost)) + "\n";
+    results += json_line(describe(world, backend.traits(), plan, cost)) + "\n";
   }
   world.on_root([&] { print_text(results); });
 }

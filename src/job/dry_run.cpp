@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/optional_reads.h"
 #include "core/text.h"
+#include "data/step_forecast.h"
 #include "io/file_search.h"
 #include "job/own_folder.h"
 #include "job/preflight.h"
@@ -29,7 +30,7 @@ bool has_any_data(const PhaseConfig& phase) {
 }
 
 // Where some of the run's data is here, what is missing is a mistake, as it is for a run.
-PhasePlan plan_with_data(const Config& config, const PhaseConfig& phase, const Workload& workload) {
+PhasePlan plan_with_data(const World& world, const Config& config, const PhaseConfig& phase, const Workload& workload) {
   if (phase.trains() && phase.train_data.paths.empty()) {
     reject("{} is missing, although other data of the run is here. Give a file, folder, glob or list",
            phase.train_data.place);
@@ -38,27 +39,27 @@ PhasePlan plan_with_data(const Config& config, const PhaseConfig& phase, const W
     reject("tokenizer: nothing is at {}, although the data is here. Correct the path",
            config.missing_tokenizer->string());
   }
-  return PhasePlan::open(config, phase, workload.model, workload.open_task);
+  return PhasePlan::open(world, config, phase, workload.model, workload.open_task);
 }
 
 // Without data, a phase that is measured in epochs has no length: its steps stay 0.
-PhasePlan plan_without_data(const Config& config, const PhaseConfig& phase, const Workload& workload) {
+PhasePlan plan_without_data(const World& world, const Config& config, const PhaseConfig& phase,
+                            const Workload& workload) {
   const std::vector<Path>& paths = phase.train_data.paths;
   log::warn("phase {} {}. A run would stop at that; this plan takes its rows to have the full {} tokens", phase.number,
             paths.empty() ? "has no train_data"
                           : fmt::format("finds nothing at {}", std::filesystem::absolute(paths.front()).string()),
             phase.sequence_length);
-  if (!phase.epochs) return PhasePlan::open(config, phase, workload.model, workload.open_generated);
-  const std::shared_ptr<Task> task = workload.open_generated(phase);
-  return {phase, workload.model, task, phase.schedule, {task->summary().limits, config.gradient_checkpointing}};
+  return phase.epochs ? PhasePlan::open_without_steps(config, phase, workload.model, workload.open_generated)
+                      : PhasePlan::open(world, config, phase, workload.model, workload.open_generated);
 }
 
 // Those that a run would load. Before its first checkpoint, a later phase can still be planned without any.
-void check_starting_weights(const Config& config, std::optional<int> only_phase, const ModelDefinition& model) {
+void check_starting_weights(const World& alone, const Config& config, std::optional<int> only_phase,
+                            const ModelDefinition& model) {
   std::optional<Path> weights = config.init_from;
   bool own_checkpoint = false;
   if (has_checkpoints(config)) {
-    const World alone(World::Mpi::leave_alone);
     const StartPoint start = find_start_point(alone, config, only_phase);
     if (start.phase > only_phase.value_or(narrow<int>(config.phases.size()))) return;  // the run is finished
     weights = start.weights;
@@ -68,38 +69,45 @@ void check_starting_weights(const Config& config, std::optional<int> only_phase,
   check_pretrained(*weights, model, StartingWeights::check(*weights, config, own_checkpoint).new_tokens);
 }
 
-WorkCounts mean_row(const SampleSource& data) {
-  const Samples samples = data.typical_samples(1);
+WorkCounts mean_row(const PhasePlan& plan) {
+  const Samples samples = plan.task->training_data().typical_samples(1);
   WorkCounts sum;
   for (int64_t i = 0; i < samples.size(); ++i) {
-    const double length = samples[i].length();
-    sum.tokens += length;
-    sum.squared_lengths += length * length;
-    sum.masked_tokens += samples[i].masked_count();
+    sum += WorkCounts::of_sequence(samples[i].length(), samples[i].masked_count(), plan.model.spec.local_attention());
   }
-  const auto rows = static_cast<double>(samples.size());
-  return {1, sum.tokens / rows, sum.squared_lengths / rows, sum.masked_tokens / rows};
+  return {1, sum.tokens / sum.sequences, sum.squared_lengths / sum.sequences, sum.masked_tokens / sum.sequences,
+          sum.local_pairs / sum.sequences};
 }
 
-void show_phase(const PhasePlan& plan, int64_t bytes, double step_seconds, bool is_generated) {
-  const PhaseConfig& phase = plan.config;
-  const auto steps = static_cast<double>(plan.schedule.steps);
-  const auto batch = static_cast<double>(phase.global_batch_size);
+std::string describe_passes(const PhasePlan& plan) {
   const Task::Summary& task = plan.task->summary();
-  const std::string data = is_generated ? task.description
-                                        : fmt::format("{:.3g} passes over the data ({} sequences)",
-                                                      steps * batch / static_cast<double>(task.samples), task.samples);
+  const SampleSource& data = plan.task->training_data();
+  const double positions = StepForecast(data, plan.order_key).position_after(plan.batches, plan.schedule.steps);
+  return fmt::format("{:.3g} passes over the data ({})", positions / static_cast<double>(task.samples),
+                     data.has_gaps() ? task.description : fmt::format("{} sequences", task.samples));
+}
+
+// `step_seconds` is that of a full batch.
+void show_phase(const PhasePlan& plan, int64_t bytes, double step_seconds, bool is_generated) {
+  const int number = plan.config.number;
+  const int64_t steps = plan.schedule.steps;
   const std::string sizes =
-      fmt::format("micro-batch {} | memory {} | {}", plan.options.limits.sequences, format_bytes(bytes), data);
+      fmt::format("micro-batch {} | memory {} | {}", plan.options.limits.full_rows(), format_bytes(bytes),
+                  is_generated ? plan.task->summary().description : describe_passes(plan));
+  log::info("batches of phase {}: global batch {} | at once on a rank {}", number, plan.batches.describe(),
+            describe_size(plan.options.limits));
   if (steps > 0) {
-    log::info("phase {}: {} steps | {} | time about {}", phase.number, plan.schedule.steps, sizes,
-              format_duration(steps * step_seconds));
+    log::info("phase {}: {} steps | {} | time about {}", number, steps, sizes,
+              format_duration(plan.batches.full_batches_in(steps) * step_seconds));
   } else {
-    log::info("phase {}: measured in epochs, so it has no length without its data | {}", phase.number, sizes);
+    log::info("phase {}: measured in epochs, so it has no length without its data | {}", number, sizes);
   }
-  const double rate = batch / step_seconds;
-  log::info("estimate for phase {}: {:.{}f} sequences/s | {:.{}f} s a step", phase.number, rate, rate < 100 ? 2 : 0,
-            step_seconds, step_seconds < 10 ? 3 : 1);
+}
+
+void show_speed(const PhasePlan& plan, const WorkCounts& row, double step_seconds) {
+  const double rate = static_cast<double>(plan.batches.full.sequences(row.tokens)) / step_seconds;
+  log::info("estimate for phase {}: {:.{}f} sequences/s | {:.{}f} s a step", plan.config.number, rate,
+            rate < 100 ? 2 : 0, step_seconds, step_seconds < 10 ? 3 : 1);
 }
 
 void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
@@ -122,14 +130,15 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
 
 void dry_run(const Config& config, const DryRunOptions& options, const Workload& workload) {
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
-  check_starting_weights(config, options.only_phase, workload.model);
+  const World alone(World::Mpi::leave_alone);
+  check_starting_weights(alone, config, options.only_phase, workload.model);
   const PlannedMachine machine = PlannedMachine::choose(config, options.machine);
   std::vector<PhasePlan> plans;
   const bool is_generated = workload.open_generated && std::ranges::none_of(config.phases, has_any_data);
   for (const PhaseConfig& phase : config.phases) {
     if (options.only_phase.value_or(phase.number) != phase.number) continue;
-    plans.push_back(is_generated ? plan_without_data(config, phase, workload)
-                                 : plan_with_data(config, phase, workload));
+    plans.push_back(is_generated ? plan_without_data(alone, config, phase, workload)
+                                 : plan_with_data(alone, config, phase, workload));
   }
   require_own_folder(config, plans);
   CpuBackend planner(1, machine.traits);  // only its traits are used
@@ -145,9 +154,11 @@ void dry_run(const Config& config, const DryRunOptions& options, const Workload&
   for (size_t i = 0; i < plans.size(); ++i) {
     const PhasePlan& plan = plans[i];
     if (!plan.config.trains()) continue;
-    const double step = machine.step_seconds(config, plan, mean_row(plan.task->training_data()));
+    const WorkCounts row = mean_row(plan);
+    const double step = machine.step_seconds(config, plan, row);
     show_phase(plan, memory.replica_bytes + memory.micro_batch_bytes[i], step, is_generated);
-    all_seconds += step * static_cast<double>(plan.schedule.steps);
+    show_speed(plan, row, step);
+    all_seconds += step * plan.batches.full_batches_in(plan.schedule.steps);
     has_total = has_total && plan.schedule.steps > 0;
   }
   show_disk(config, plans);

@@ -32,27 +32,41 @@ MicroBatchCounts typical_counts(const PhasePlan& plan) {
 // One rank's share of a step.
 MicroBatchCounts usual_share(const World& world, const PhasePlan& plan) {
   const MicroBatchCounts typical = world.from_root([&] { return typical_counts(plan); });
-  const int64_t share = ceil_div(plan.config.global_batch_size, world.size());
+  const double length = static_cast<double>(typical.tokens) / static_cast<double>(typical.sequences);
+  const int64_t share = ceil_div(plan.batches.full.sequences(length), world.size());
   return {share, share * typical.tokens / typical.sequences, share * typical.masked_tokens / typical.sequences};
 }
 
-// A share is cut into micro-batches of equal size, which may be below the micro-batch size.
-MicroBatchCounts micro_batch_of(const MicroBatchCounts& share, int64_t micro_batch_size) {
-  const int64_t count = ceil_div(share.sequences, micro_batch_size);
+// A share is cut into micro-batches of equal size, which may be below the limits.
+MicroBatchCounts micro_batch_of(const MicroBatchCounts& share, const BatchLimits& limits) {
+  const double length = static_cast<double>(share.tokens) / static_cast<double>(share.sequences);
+  const int64_t count = ceil_div(share.sequences, limits.sequences_of(length));
   return {ceil_div(share.sequences, count), ceil_div(share.tokens, count), ceil_div(share.masked_tokens, count)};
 }
 
+struct SizeOptions {
+  std::vector<SizeOption> usual;  // what each micro-batch would hold
+  std::vector<BatchLimits> limits;
+};
+
 // The plan's own size, and then the others that fit.
-std::vector<SizeOption> size_options(Backend& backend, const Config& config, const PhasePlan& plan,
-                                     const MicroBatchCounts& share) {
-  std::vector<SizeOption> options;
+SizeOptions size_options(const World& world, Backend& backend, const Config& config, const PhasePlan& plan,
+                         const MicroBatchCounts& share) {
+  const BatchLimits& own = plan.options.limits;
+  SizeOptions options;
   for (const double factor : {1.0, 0.5, 0.75, 1.5, 2.0, 3.0, 4.0}) {
-    const int64_t most = std::llround(factor * static_cast<double>(plan.options.limits.sequences));
+    const int64_t rows = std::llround(factor * static_cast<double>(own.full_rows()));
+    const MicroBatchSize size = MicroBatchSize{.tokens = own.tokens}.with_full_rows(rows, own.length);
     ModelOptions resized = plan.options;
-    resized.limits.sequences = micro_batch_of(share, most).sequences;
-    if (std::ranges::count(options, resized.limits.sequences, &SizeOption::sequences) > 0) continue;
-    if (const auto bytes = bytes_if_it_fits(backend, config, plan.model, resized))
-      options.push_back({resized.limits.sequences, *bytes});
+    resized.limits = size.within_share(plan.batches.full, world.size(), own.length).applied_to(own);
+    const int64_t sequences = micro_batch_of(share, resized.limits).sequences;
+    // A bound on tokens keeps its slack, since shares differ from step to step.
+    if (own.tokens == 0) resized.limits.sequences = sequences;
+    if (std::ranges::count(options.usual, sequences, &SizeOption::sequences) > 0) continue;
+    if (const auto bytes = bytes_if_it_fits(backend, config, plan.model, resized)) {
+      options.usual.push_back({sequences, *bytes});
+      options.limits.push_back(resized.limits);
+    }
   }
   return options;
 }
@@ -86,7 +100,7 @@ void GpuPreparation::prepare(std::vector<PhasePlan>& plans, bool keeps_first_siz
     if (store_ && plan.config.trains()) {
       tune(plan, keeps_first_size && &plan == &plans.front());
     } else if (config_.self_check) {
-      check_layer(plan, micro_batch_of(usual_share(world_, plan), plan.options.limits.sequences));
+      check_layer(plan, micro_batch_of(usual_share(world_, plan), plan.options.limits));
     }
   }
   if (!store_) return;
@@ -101,7 +115,7 @@ void GpuPreparation::prepare(std::vector<PhasePlan>& plans, bool keeps_first_siz
 
 void GpuPreparation::check_layer(const PhasePlan& plan, const MicroBatchCounts& micro_batch) const {
   device_.backend->tunable()->use_tactics(plan.tactics);
-  check_gpu_layer(world_, device_, config_.model, micro_batch, plan.options.limits.length);
+  check_gpu_layer(world_, device_, plan.model.config, micro_batch, plan.options.limits.length);
 }
 
 void GpuPreparation::tune(PhasePlan& plan, bool keeps_size) {
@@ -109,16 +123,16 @@ void GpuPreparation::tune(PhasePlan& plan, bool keeps_size) {
   Tuner tuner(world_, *device_.backend, *store_);
   BatchLimits& limits = plan.options.limits;
   const MicroBatchCounts share = usual_share(world_, plan);
-  if (!keeps_size && !plan.config.micro_batch_size) {
-    const std::vector<SizeOption> options = size_options(*device_.backend, config_, plan, share);
-    const size_t winner = tuner.choose_micro_batch_size({config_.model, share, limits.length}, options);
-    if (winner != Contest::kPlain) limits.sequences = options[winner].sequences;
+  if (!keeps_size && !plan.config.micro_batch_size && !plan.config.micro_batch_tokens) {
+    const SizeOptions options = size_options(world_, *device_.backend, config_, plan, share);
+    const size_t winner = tuner.choose_micro_batch_size({plan.model.config, share, limits.length}, options.usual);
+    if (winner != Contest::kPlain) limits = options.limits[winner];
   }
-  const LayerShape layer{config_.model, micro_batch_of(share, limits.sequences), limits.length};
+  const LayerShape layer{plan.model.config, micro_batch_of(share, limits), limits.length};
   plan.tactics = tuner.choose_tactics(layer, plan.model, plan.options);
   if (config_.self_check) {
     device_.backend->tunable()->use_tactics(plan.tactics);
-    if (const auto fault = find_layer_fault(world_, device_, config_.model, layer.micro_batch, limits.length)) {
+    if (const auto fault = find_layer_fault(world_, device_, layer.model, layer.micro_batch, limits.length)) {
       plan.tactics = {};
       check_layer(plan, layer.micro_batch);  // which ends the run if the plain path is at fault too
       log::warn("phase {} takes the plain path, since on the tuned one {}", plan.config.number, *fault);

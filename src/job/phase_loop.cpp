@@ -1,16 +1,26 @@
 #include "job/phase_loop.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/random.h"
 #include "report/status_file.h"
+#include "train/micro_batch_size.h"
 
 namespace bert {
 namespace {
 
 constexpr double kStatusSeconds = 3;
+constexpr int64_t kMostPositionsAtOnce = 1 << 22;
+
+double mean_length(const SampleSource& data) {
+  const Samples samples = data.typical_samples(1);
+  double tokens = 0;
+  for (int64_t i = 0; i < samples.size(); ++i) tokens += samples[i].length();
+  return tokens / static_cast<double>(samples.size());
+}
 
 bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
@@ -31,18 +41,20 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
     : job_(job),
       plan_(plan),
       state_(state),
-      micro_batch_rules_{state.micro_batch_size, job.config.device.reproducible},
+      step_rules_(plan.step_rules(job.config.device.reproducible)),
       stepper_(job.world, job.device, job.replica, plan, [&stop = job.stop] { return stop.vote(); }),
       saved_step_(state.step) {
   const Path& output_dir = job.config.output_dir;
   const std::vector<std::string> hosts = job.world.gather(job.world.host());
   job.world.on_root([&] {
     write_status(output_dir, RunState::running, state.phase, state.step, "");
-    with_retries([&] { reporter_.emplace(output_dir, state, hosts, job.device.backend->traits().peak_flops); });
+    with_retries(
+        [&] { reporter_.emplace(output_dir, state, plan.batches, hosts, job.device.backend->traits().peak_flops); });
   });
   log::info("phase {} goes from step {} to {}: {}, global batch {}, micro-batch {}", state.phase, state.step,
-            state.phase_steps, plan.task->summary().description, plan.config.global_batch_size, state.micro_batch_size);
-  plan.task->prepare_evaluation(job.world, micro_batch_rules_);
+            state.phase_steps, plan.task->summary().description, plan.batches.describe(),
+            describe_size(plan.options.limits));
+  plan.task->prepare_evaluation(job.world, step_rules_);
 }
 
 void PhaseLoop::run(int64_t last_step) {
@@ -51,13 +63,7 @@ void PhaseLoop::run(int64_t last_step) {
     evaluate();
     return;
   }
-  Prefetcher prefetcher(plan_.task->training_data(),
-                        {.order_key = child_key(root_key(config.seed, RandomUse::sample_order), state_.phase),
-                         .first_position = state_.samples,
-                         .batch_size = plan_.config.global_batch_size,
-                         .batches = last_step - state_.step,
-                         .rank = job_.world.rank(),
-                         .ranks = job_.world.size()});
+  BatchFeed feed(job_.world, plan_.task->training_data(), reading_plan(last_step - state_.step));
   if (state_.evaluation_pending && evaluate()) {
     job_.world.on_root([&] {
       reporter_->sync();
@@ -65,7 +71,7 @@ void PhaseLoop::run(int64_t last_step) {
                    state_.to_json());
     });
   }
-  while (state_.step < last_step && take_step(prefetcher)) {
+  while (state_.step < last_step && take_step(feed)) {
     const bool evaluates = state_.step == state_.phase_steps || is_multiple(state_.step, config.eval.every_steps);
     if (evaluates && !evaluate()) break;
     if (state_.step < last_step && save_is_due()) save(Saving::in_background);
@@ -74,24 +80,38 @@ void PhaseLoop::run(int64_t last_step) {
   save(Saving::now);
 }
 
-StepBatch PhaseLoop::next_batch(Prefetcher& prefetcher) {
+ReadingPlan PhaseLoop::reading_plan(int64_t steps) const {
+  const SampleSource& data = plan_.task->training_data();
+  const BatchSize& full = plan_.batches.full;
+  ReadingPlan reading{plan_.order_key, state_.samples, full.count, steps};
+  if (steps == 0 || (full.unit == BatchUnit::sequences && !data.has_gaps())) return reading;
+  // Nobody knows where such batches end. Enough for a step or two is read at a time.
+  const double length = full.unit == BatchUnit::tokens ? job_.world.from_root([&] { return mean_length(data); }) : 1;
+  reading.batch_size = std::min(kMostPositionsAtOnce, 2 * full.sequences(length));
+  reading.batches = ReadingPlan::kEndless / 2 / reading.batch_size;
+  return reading;
+}
+
+StepBatch PhaseLoop::next_batch(BatchFeed& feed) {
   try {
-    return {job_.world, [&] { return prefetcher.next(); }, plan_.config.global_batch_size, micro_batch_rules_};
+    return {job_.world, feed.next(plan_.batches.at(state_.step + 1)), step_rules_};
   } catch (const SharedError&) {
     save(Saving::now);  // a bad row must not cost the steps before it
     throw;
   }
 }
 
-bool PhaseLoop::take_step(Prefetcher& prefetcher) {
+bool PhaseLoop::take_step(BatchFeed& feed) {
   job_.saver.poll();
   job_.stop.expect_save_seconds(job_.world.is_root() ? job_.saver.write_seconds() : 0);
   const Stopwatch data_watch;
-  const StepBatch batch = next_batch(prefetcher);
+  const StepBatch batch = next_batch(feed);
   StepMetrics metrics{.step = state_.step + 1,
                       .epoch = state_.samples / plan_.task->summary().samples + 1,
                       .learning_rate = plan_.schedule.rate(state_.step + 1),
-                      .save_seconds = std::exchange(unreported_save_seconds_, 0)};
+                      .save_seconds = std::exchange(unreported_save_seconds_, 0),
+                      .batch_is_growing = state_.step < plan_.batches.warmup_steps};
+  if (state_.tokens) metrics.phase_tokens = *state_.tokens + std::llround(batch.counts().tokens);
   const uint64_t phase_key = child_key(root_key(job_.config.seed, RandomUse::dropout), state_.phase);
   if (!stepper_.train(batch, child_key(phase_key, metrics.step), data_watch.seconds(), state_.loss_scale, metrics)) {
     return false;
@@ -102,8 +122,10 @@ bool PhaseLoop::take_step(Prefetcher& prefetcher) {
     if (reporter_) report(metrics);
   });
   if (metrics.loss_scale > 0) state_.loss_scale.count_clean_step(job_.config.loss_scale_growth_steps);
+  state_.loss_scale.follow_batch(plan_.batches.at(metrics.step).count, plan_.batches.at(metrics.step + 1).count);
   state_.step = metrics.step;
-  state_.samples += plan_.config.global_batch_size;
+  state_.samples = feed.position();
+  state_.tokens = metrics.phase_tokens;
   state_.ranking_loss.reset();
   return true;
 }

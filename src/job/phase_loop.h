@@ -5,7 +5,6 @@
 
 #include "checkpoint/saver.h"
 #include "core/stopwatch.h"
-#include "data/prefetcher.h"
 #include "job/lease.h"
 #include "job/stop_conditions.h"
 #include "report/reporter.h"
@@ -37,9 +36,10 @@ class PhaseLoop {
  private:
   enum class Saving { now, in_background };
 
-  StepBatch next_batch(Prefetcher& prefetcher);
+  ReadingPlan reading_plan(int64_t steps) const;
+  StepBatch next_batch(BatchFeed& feed);
   // These two return false if they were stopped.
-  bool take_step(Prefetcher& prefetcher);
+  bool take_step(BatchFeed& feed);
   bool evaluate();
   void report(const StepMetrics& metrics);
   bool save_is_due() const;
@@ -48,7 +48,7 @@ class PhaseLoop {
   JobParts job_;
   const PhasePlan& plan_;
   TrainerState& state_;
-  MicroBatchRules micro_batch_rules_;
+  StepRules step_rules_;
   Stepper stepper_;
   std::optional<Reporter> reporter_;  // on rank 0
   int64_t saved_step_;

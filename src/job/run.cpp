@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cluster/host.h"
-#include "config/recipe.h"
 #include "core/folders.h"
 #include "core/log.h"
 #include "core/progress.h"
@@ -13,6 +12,7 @@
 #include "job/own_folder.h"
 #include "job/phase_loop.h"
 #include "job/preflight.h"
+#include "job/recipe_guard.h"
 #include "job/start_point.h"
 #include "report/status_file.h"
 #include "train/freezing.h"
@@ -20,11 +20,6 @@
 
 namespace bert {
 namespace {
-
-Recipe recipe_of(const Config& config, const PhasePlan& plan) {
-  const Task::Summary& task = plan.task->summary();
-  return phase_recipe(config, plan.model, plan.config, {task.fingerprint, task.limits.sentence_task});
-}
 
 class Run {
  public:
@@ -105,18 +100,10 @@ class Run {
 
   bool is_last_of_run(int phase) const { return phase == std::ssize(config_.phases); }
 
-  // Since the checkpoint that this launch starts from.
-  std::string changes_in(const Recipe& current, RecipePart part) const {
-    return join(changes_since(start_.saved->recipe, current, *config_.model.family, part), "; ");
-  }
-
   void report_nothing_to_do() const {
     log::info("{} has finished phase {}: there is nothing to do. Other data or settings need another output_dir",
               config_.output_dir.string(), last_phase_);
-    const Recipe current = phase_recipe(config_, workload_.model, config_.phases[last_phase_ - 1], {});
-    if (const std::string changes = changes_in(current, RecipePart::without_data); !changes.empty()) {
-      log::warn("these changes had no effect, since the run is finished ({})", changes);
-    }
+    warn_of_changes_without_effect(config_, *start_.saved, workload_.model);
     // A kill may have come between the last checkpoint and its status.
     world_.on_root([&] {
       if (!is_last_of_run(last_phase_) || !lease_.is_held()) return;
@@ -124,32 +111,21 @@ class Run {
     });
   }
 
-  void require_same_recipe() const {
-    if (!start_.saved) return;
-    const std::string changes =
-        changes_in(recipe_of(config_, plans_.front()), start_.resumes ? RecipePart::all : RecipePart::model);
-    if (changes.empty()) return;
-    if (!options_.accept_changes) {
-      reject(
-          "the settings differ from those of {} ({}). Undo that, pass --accept-changes, or choose another output_dir",
-          start_.weights->string(), changes);
-    }
-    log::warn("going on with changed settings ({})", changes);
-  }
-
   void plan(bool keeps_resumed_size) {
     for (int phase = start_.phase; phase <= last_phase_; ++phase) {
-      plans_.push_back(PhasePlan::open(config_, config_.phases[phase - 1], workload_.model, workload_.open_task));
+      plans_.push_back(
+          PhasePlan::open(world_, config_, config_.phases[phase - 1], workload_.model, workload_.open_task));
       if (options_.check_finite) plans_.back().options.observer = require_finite_result;
     }
     world_.on_root([&] {
       require_writable(config_.output_dir);
       if (start_.weights) weights_ = StartingWeights::check(*start_.weights, config_, start_.saved.has_value());
-      require_same_recipe();
+      require_same_recipe(config_, start_, plans_.front(), options_.accept_changes);
       require_own_folder(config_, plans_);
     });
     world_.together([&] {
-      const auto resumed_size = keeps_resumed_size ? std::optional(start_.saved->micro_batch_size) : std::nullopt;
+      std::optional<MicroBatchSize> resumed_size;
+      if (keeps_resumed_size) resumed_size = {start_.saved->micro_batch_size, start_.saved->micro_batch_tokens};
       const MemoryPlan memory = plan_memory(*device_.backend, config_, world_.size(), plans_, resumed_size);
       spare_host_bytes_ =
           device_.backend->traits().is_host ? memory.unused_bytes * world_.local_size() : host::memory_bytes() / 2;
@@ -205,9 +181,11 @@ class Run {
       state_.phase_steps = plan.schedule.steps;
       // A phase that was shortened to a step already taken still needs its last evaluation.
       if (state_.step >= state_.phase_steps && state_.step > 0) state_.evaluation_pending = true;
-      state_.micro_batch_size = plan.options.limits.sequences;
+      state_.micro_batch_size = plan.options.limits.full_rows();
+      state_.micro_batch_tokens = plan.options.limits.tokens;
       state_.recipe = recipe_of(config_, plan);
       if (!is_first && plan.config.reset_optimizer) (*replica_)->optimizer.zero_moments();
+      (*replica_)->parameters.redefine(plan.model);
       const int64_t steps = std::clamp<int64_t>(state_.phase_steps - state_.step, 0, steps_allowed);
       PhaseLoop(job, plan, state_).run(state_.step + steps);
       steps_allowed -= steps;

@@ -30,6 +30,11 @@ struct LossScale {
     if (++steps_since_change >= growth_steps) *this = {std::min(value * 2, kCeiling)};
   }
 
+  // A larger batch has more terms, and so a smaller gradient from each. The scale makes up for that at once.
+  void follow_batch(int64_t size_before, int64_t size) {
+    value *= unit(static_cast<double>(size)) / unit(static_cast<double>(size_before));
+  }
+
  private:
   static double unit(double terms) { return static_cast<double>(std::bit_ceil(static_cast<uint64_t>(terms))); }
 };

@@ -12,13 +12,13 @@ namespace {
 
 constexpr double kSlowFactor = 1.25;
 
-double seconds_per_token(const RankTimes& rank) { return rank.tokens > 0 ? rank.compute / rank.tokens : 0; }
+double seconds_per_flop(const RankTimes& rank) { return rank.flops > 0 ? rank.compute / rank.flops : 0; }
 
 // The lower median among the ranks that had work.
-double usual_seconds_per_token(const std::vector<RankTimes>& ranks) {
+double usual_seconds_per_flop(const std::vector<RankTimes>& ranks) {
   std::vector<double> costs;
   for (const RankTimes& rank : ranks) {
-    if (rank.tokens > 0) costs.push_back(seconds_per_token(rank));
+    if (rank.flops > 0) costs.push_back(seconds_per_flop(rank));
   }
   std::ranges::sort(costs);
   return costs.at((costs.size() - 1) / 2);
@@ -55,12 +55,13 @@ std::optional<PaceWatch::Report> PaceWatch::add(const StepMetrics& metrics) {
   ++window_.steps;
   window_.flops += metrics.flops;
   window_.save_seconds += metrics.save_seconds;
-  const double usual = usual_seconds_per_token(metrics.ranks);
+  window_.batch_was_growing = window_.batch_was_growing || metrics.batch_is_growing;
+  const double usual = usual_seconds_per_flop(metrics.ranks);
   const double mean_compute = mean_of(metrics.ranks).compute;
   for (size_t rank = 0; rank < hosts_.size(); ++rank) {
     const RankTimes& times = metrics.ranks[rank];
     window_.ranks[rank].add(times);
-    if (seconds_per_token(times) > kSlowFactor * usual && times.compute > mean_compute) ++window_.slow_steps[rank];
+    if (seconds_per_flop(times) > kSlowFactor * usual && times.compute > mean_compute) ++window_.slow_steps[rank];
   }
   const double seconds = mean_of(window_.ranks).total();
   if (seconds < window_seconds_ || window_.steps < (seconds < 60 ? 10 : 3)) return std::nullopt;
@@ -92,19 +93,20 @@ std::vector<std::string> PaceWatch::find_warnings() {
   const size_t slow = std::ranges::max_element(window_.slow_steps) - window_.slow_steps.begin();
   warn_if(
       5 * window_.slow_steps[slow] >= 4 * window_.steps, fmt::format("rank {}", slow),
-      fmt::format("rank {} on {} stays slow: it takes {:.1f} times as long per token as the others, which wait for it. "
-                  "Look for other programs, shared cores or throttling there, or leave that host out",
-                  slow, hosts_[slow], seconds_per_token(window_.ranks[slow]) / usual_seconds_per_token(window_.ranks)));
+      fmt::format(
+          "rank {} on {} stays slow: it takes {:.1f} times as long as the others for the same work, which wait for it. "
+          "Look for other programs, shared cores or throttling there, or leave that host out",
+          slow, hosts_[slow], seconds_per_flop(window_.ranks[slow]) / usual_seconds_per_flop(window_.ranks)));
   warn_if(
       mean.data > 0.2 * mean.total(), "data",
       fmt::format("the run is bound by data: {:.0f}% of the time goes to waiting for it. Copy the shards to a faster "
                   "disk, or leave each rank a spare core for its reader",
                   100 * mean.data / mean.total()));
-  // The rank that waits least is waiting for the network alone.
+  // The rank that waits least is waiting for the network alone. A batch that is still small says nothing of the run.
   const double transfer = std::ranges::min(window_.ranks, {}, &RankTimes::communication).communication;
-  warn_if(hosts_.size() > 1 && transfer > 0.3 * mean.total(), "communication",
+  warn_if(hosts_.size() > 1 && !window_.batch_was_growing && transfer > 0.3 * mean.total(), "communication",
           fmt::format("the run is bound by communication: {:.0f}% of the time goes to summing gradients. Raise "
-                      "global_batch_size or use fewer ranks, and check the link with bert_doctor",
+                      "the global batch or use fewer ranks, and check the link with bert_doctor",
                       100 * transfer / mean.total()));
   return warnings;
 }

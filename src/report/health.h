@@ -45,6 +45,7 @@ class PaceWatch {
     double save_seconds = 0;
     std::vector<RankTimes> ranks;
     std::vector<int64_t> slow_steps;  // by rank
+    bool batch_was_growing = false;
   };
 
   void start_window();

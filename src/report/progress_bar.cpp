@@ -9,11 +9,12 @@
 
 namespace bert {
 
-ProgressBar::ProgressBar(std::string label, int64_t total, Counts counts, int64_t done_before)
+ProgressBar::ProgressBar(std::string label, int64_t total, Counts counts, int64_t done_before, WorkIn work_in)
     : label_(std::move(label)),
       total_(total),
       counts_(counts),
       done_before_(done_before),
+      work_in_(std::move(work_in)),
       is_terminal_(host::output_is_terminal()) {}
 
 ProgressBar::~ProgressBar() { log::set_footer(""); }
@@ -21,10 +22,11 @@ ProgressBar::~ProgressBar() { log::set_footer(""); }
 // Such as "phase 2 [############------------] 50/100 50% | 0:01:30 left".
 std::string ProgressBar::render(int64_t done) const {
   constexpr int64_t kWidth = 24;
-  const double seconds_for_each = watch_.seconds() / static_cast<double>(done - done_before_);
+  const auto work = [&](int64_t count) { return work_in_ ? work_in_(count) : static_cast<double>(count); };
+  const double seconds_left = watch_.seconds() * (work(total_) - work(done)) / (work(done) - work(done_before_));
   return fmt::format("{} [{:-<{}}] {}{}% | {} left", label_, std::string(kWidth * done / total_, '#'), kWidth,
                      counts_ == Counts::shown ? fmt::format("{}/{} ", done, total_) : "", 100 * done / total_,
-                     format_duration(seconds_for_each * static_cast<double>(total_ - done)));
+                     format_duration(seconds_left));
 }
 
 void ProgressBar::show(int64_t done) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "core/stopwatch.h"
@@ -14,8 +15,11 @@ class ProgressBar {
   // Counts such as "20/100" suit steps, but say little about bytes.
   enum class Counts { shown, hidden };
 
+  // The work in the first `count` items, where they are not alike.
+  using WorkIn = std::function<double(int64_t count)>;
+
   // `done_before` is the work of an earlier launch, which says nothing about this one's speed.
-  ProgressBar(std::string label, int64_t total, Counts counts, int64_t done_before = 0);
+  ProgressBar(std::string label, int64_t total, Counts counts, int64_t done_before = 0, WorkIn work_in = {});
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
@@ -29,6 +33,7 @@ class ProgressBar {
   int64_t total_;
   Counts counts_;
   int64_t done_before_;
+  WorkIn work_in_;
   bool is_terminal_;
   Stopwatch watch_;  // runs through pauses such as evaluation and saving, since the time left will have them too
   Stopwatch since_logged_;

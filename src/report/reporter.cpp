@@ -1,5 +1,7 @@
 #include "report/reporter.h"
 
+#include <cmath>
+
 #include "cluster/host.h"
 #include "core/json.h"
 #include "core/log.h"
@@ -7,9 +9,10 @@
 
 namespace bert {
 
-Reporter::Reporter(const Path& output_dir, const TrainerState& start, const std::vector<std::string>& hosts,
-                   double peak_flops)
+Reporter::Reporter(const Path& output_dir, const TrainerState& start, const BatchSchedule& batches,
+                   const std::vector<std::string>& hosts, double peak_flops)
     : phase_(start.phase),
+      batch_varies_(batches.varies()),
       metrics_(rewind_metrics(output_dir / "metrics.jsonl", start), OutputFile::Mode::append),
       events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1),
       pace_watch_(hosts, peak_flops) {
@@ -19,7 +22,8 @@ Reporter::Reporter(const Path& output_dir, const TrainerState& start, const std:
   hyperparameters["world_size"] = std::to_string(hosts.size());
   events_.add_hyperparameters(hyperparameters);
   if (host::output_is_terminal()) {
-    progress_.emplace(fmt::format("phase {}", start.phase), start.phase_steps, ProgressBar::Counts::shown, start.step);
+    progress_.emplace(fmt::format("phase {}", start.phase), start.phase_steps, ProgressBar::Counts::shown, start.step,
+                      [batches](int64_t steps) { return batches.full_batches_in(steps); });
   }
 }
 
@@ -38,6 +42,8 @@ void Reporter::step(const StepMetrics& metrics) {
   if (!parts.empty()) events_.add_scalars(metrics.step, parts);
   record.update({{"lr", metrics.learning_rate},
                  {"grad_norm", metrics.grad_norm},
+                 {"sequences", std::llround(metrics.sequences)},
+                 {"tokens", std::llround(metrics.tokens)},
                  {"sequences_per_second", sequences_per_second},
                  {"tokens_per_second", metrics.tokens / times.total()},
                  {"compute_seconds", times.compute},
@@ -47,6 +53,10 @@ void Reporter::step(const StepMetrics& metrics) {
                  {"slowest_rank", slowest},
                  {"slowest_rank_seconds", metrics.ranks[slowest].compute},
                  {"tflops", metrics.flops / times.total() / 1e12}});
+  if (metrics.phase_tokens) record["phase_tokens"] = *metrics.phase_tokens;
+  if (batch_varies_) {
+    events_.add_scalars(metrics.step, {{"train/sequences", metrics.sequences}, {"train/tokens", metrics.tokens}});
+  }
   if (metrics.loss_scale > 0) {
     record["loss_scale"] = metrics.loss_scale;
     record["overflows"] = metrics.overflows;
@@ -62,9 +72,10 @@ void Reporter::step(const StepMetrics& metrics) {
                                      {"train/epoch", metrics.epoch},
                                      {"train/samples_per_second", sequences_per_second},
                                      {"train/grad_norm", metrics.grad_norm}});
-  log::info("phase: {} | epoch: {} | step: {} | loss: {:.3f} | lr: {:.2e} | samples/s: {:.2f} | time (s): {:.3f}",
-            phase_, metrics.epoch, metrics.step, scores.loss(), metrics.learning_rate, sequences_per_second,
-            times.total());
+  log::info(
+      "phase: {} | epoch: {} | step: {} | loss: {:.3f} | lr: {:.2e} | samples/s: {:.2f} | time (s): {:.3f}{}", phase_,
+      metrics.epoch, metrics.step, scores.loss(), metrics.learning_rate, sequences_per_second, times.total(),
+      batch_varies_ ? fmt::format(" | sequences: {:.0f} | tokens: {:.0f}", metrics.sequences, metrics.tokens) : "");
   log::debug("grad norm: {:.4g} | compute (s): {:.3f} | data (s): {:.3f} | communication (s): {:.3f}",
              metrics.grad_norm, times.compute, times.data, times.communication);
   watch(metrics);

@@ -14,7 +14,8 @@ namespace bert {
 class Reporter {
  public:
   // Forgets what an earlier job recorded after `start.step`, since those steps will be done again.
-  Reporter(const Path& output_dir, const TrainerState& start, const std::vector<std::string>& hosts, double peak_flops);
+  Reporter(const Path& output_dir, const TrainerState& start, const BatchSchedule& batches,
+           const std::vector<std::string>& hosts, double peak_flops);
 
   void step(const StepMetrics& metrics);
   void evaluation(int64_t step, NamedValues values);
@@ -28,6 +29,7 @@ class Reporter {
   void watch(const StepMetrics& metrics);
 
   int phase_;
+  bool batch_varies_;
   OutputFile metrics_;
   EventWriter events_;
   std::optional<ProgressBar> progress_;

@@ -48,6 +48,7 @@ Finetuning Finetuning::load(const Path& path, const std::vector<std::string>& ov
   const FinetuningKind kind = finetuning_kinds()[*top.choice_index("task", task_names())];
   Json defaults = finetuning_defaults();
   defaults["sequence_length"] = kind.usual_sequence_length;
+  if (top.find("global_batch_tokens") != nullptr) defaults.erase("global_batch_size");
   for (const auto& [key, value] : defaults.items()) root.put_default(key, KeyValue{{}, value}.text());
 
   std::vector<std::string> own_keys = {"task"};

@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "data/block_source.h"
-#include "data/sampling.h"
+#include "data/masker.h"
 
 namespace bert {
 namespace {
@@ -16,8 +16,13 @@ constexpr int64_t kBlockTokens = 8192;  // a reader holds two windows of blocks,
 // BERT's id. Which one hardly matters, but one token on so many rows decides the time of the embeddings' backward.
 constexpr int32_t kMaskToken = 103;
 
-// The recipe's 15%, at its bounds of 20 in 128 tokens and 80 in 512.
-int64_t masked_count(int64_t length) { return std::max<int64_t>(1, length * 20 / 128); }
+// BERT's 15% is taken at its recipe's bounds of 20 in 128 tokens and 80 in 512. The first token is never masked.
+int64_t masked_count(const PhaseConfig& phase) {
+  const int64_t length = phase.sequence_length;
+  const bool is_usual = phase.mask_shares.predicted == MaskShares().predicted;
+  const int64_t count = is_usual ? length * 20 / 128 : Masker::predictions(length, phase.mask_shares);
+  return std::max<int64_t>(1, std::min(count, length - 1));
+}
 
 class GeneratedRows final : public BlockSource {
  public:
@@ -25,6 +30,8 @@ class GeneratedRows final : public BlockSource {
       : key_(child_key(config.seed, phase.number)),
         vocab_size_(narrow<int32_t>(config.model.vocab_size)),
         block_rows_(ceil_div(kBlockTokens, phase.sequence_length)),
+        masked_(masked_count(phase)),
+        shares_(phase.mask_shares),
         has_labels_(phase.sentence_task != SentenceTask::none),
         types_(phase.sequence_length) {
     if (has_labels_ && config.model.type_vocab_size > 1) {
@@ -40,17 +47,16 @@ class GeneratedRows final : public BlockSource {
 
   Samples read_block(int64_t block, uint64_t /*epoch_key*/) const override {
     const int64_t length = std::ssize(types_);
-    const int64_t masked = masked_count(length);
     RandomStream random(child_key(key_, block));
-    std::vector<int32_t> tokens(length), positions(masked), true_ids(masked);
+    std::vector<int32_t> tokens(length), positions(masked_), true_ids(masked_);
     Samples samples;
-    samples.reserve(block_rows_ * Sample::record_words(length, masked));
+    samples.reserve(block_rows_ * Sample::record_words(length, masked_));
     for (int64_t row = 0; row < block_rows_; ++row) {
       for (int32_t& token : tokens) token = random.below(vocab_size_);
       // One position from each of equal stretches, so that they are distinct and in order. The first token is [CLS].
       const int64_t first = length > 1 ? 1 : 0;
-      const auto stretch = [&](int64_t index) { return narrow<int32_t>(first + index * (length - first) / masked); };
-      for (int64_t i = 0; i < masked; ++i) {
+      const auto stretch = [&](int64_t index) { return narrow<int32_t>(first + index * (length - first) / masked_); };
+      for (int64_t i = 0; i < masked_; ++i) {
         positions[i] = random.between(stretch(i), stretch(i + 1) - 1);
         true_ids[i] = std::exchange(tokens[positions[i]], stand_in(tokens[positions[i]], random));
       }
@@ -60,15 +66,17 @@ class GeneratedRows final : public BlockSource {
   }
 
  private:
-  // [MASK] 80% of the time, the token itself 10%, and any token 10%.
   int32_t stand_in(int32_t token, RandomStream& random) const {
-    if (!random.one_in(5)) return std::min(kMaskToken, vocab_size_ - 1);
-    return random.one_in(2) ? token : random.below(vocab_size_);
+    const MaskShares::Fate fate = shares_.draw_fate(random);
+    if (fate == MaskShares::Fate::masked) return std::min(kMaskToken, vocab_size_ - 1);
+    return fate == MaskShares::Fate::kept ? token : random.below(vocab_size_);
   }
 
   uint64_t key_;
   int32_t vocab_size_;
   int64_t block_rows_;
+  int64_t masked_;  // in each row
+  MaskShares shares_;
   bool has_labels_;
   std::vector<int32_t> types_;  // the same in every row
 };
@@ -81,7 +89,7 @@ class Generated final : public Task {
                  .description = fmt::format("generated rows of {} tokens", phase.sequence_length),
                  .fingerprint = "generated",
                  .limits = {.length = phase.sequence_length,
-                            .predictions = masked_count(phase.sequence_length),
+                            .predictions = masked_count(phase),
                             .sentence_task = phase.sentence_task != SentenceTask::none}} {}
 
   const Summary& summary() const override { return summary_; }

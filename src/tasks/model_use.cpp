@@ -9,24 +9,29 @@
 #include "core/encoding.h"
 #include "core/log.h"
 #include "core/progress.h"
-#include "data/share_reader.h"
 #include "model/heads/heads.h"
 #include "model/pretrained.h"
 #include "tasks/finetuning_task.h"
 #include "tasks/pretraining.h"
+#include "train/micro_batch_size.h"
 
 namespace bert {
 namespace {
 
 constexpr int64_t kSequencesPerExchange = 16384;
+constexpr int64_t kTokensPerExchange = 512 * kSequencesPerExchange;
 
 // The weights on this rank's device, and room for one micro-batch.
 class LoadedModel {
  public:
-  LoadedModel(const World& world, const Config& config, BatchLimits limits, int64_t max_logit_bytes = kMaxLogitBytes)
+  // `limits` has no micro-batch size, and there is room for no more than `sequences`.
+  LoadedModel(const World& world, const Config& config, BatchLimits limits, int64_t sequences,
+              int64_t max_logit_bytes = kMaxLogitBytes)
       : device_(open_device(world, config.device, config.attention_shape())) {
     Backend& backend = *device_.backend;
-    if (limits.sequences == 0) limits.sequences = ceil_div(backend.traits().full_speed_tokens, limits.length);
+    limits = MicroBatchSize::asked_for(config.phases[0], backend.traits(), limits.length)
+                 .within_share({sequences}, 1, limits.length)
+                 .applied_to(limits);
     // With checkpointing the layers share their buffers.
     options_ = {.limits = limits, .gradient_checkpointing = true, .max_logit_bytes = max_logit_bytes};
     progress::enter("loading the weights");
@@ -45,7 +50,7 @@ class LoadedModel {
   }
 
   Evaluator& evaluator() { return *evaluator_; }
-  int64_t micro_batch_size() const { return options_.limits.sequences; }
+  StepRules step_rules() { return {{options_.limits.largest()}, SequenceCost((*parameters_)->model())}; }
 
  private:
   Device device_;
@@ -110,8 +115,9 @@ std::vector<Guess> best_guesses(const Tokenizer& tokenizer, std::span<const doub
 Config config_for_model(const Path& model, const std::string& data, const std::vector<std::string>& overrides) {
   Setting root = settings_of(overrides);
   Section(root, "").allow_only({"device", "precision", "threads", "attention", "timeout_seconds", "tokenizer",
-                                "micro_batch_size", "sequence_length", "masking", "sentence_task", "full_sentences",
-                                "eval"});
+                                "micro_batch_size", "micro_batch_tokens", "sequence_length", "masking",
+                                "mlm_probability", "mask_replace_prob", "random_replace_prob", "sentence_task",
+                                "full_sentences", "whole_documents", "eval"});
   root.put_default("init_from", model.string());
   root.put_default("eval_data", data);
   root.put_default("sequence_length",
@@ -127,27 +133,33 @@ NamedValues evaluate_model(const World& world, const Config& config) {
   const bool has_sentence_head = require_token_head(world, config);
   const Dataset data =
       open_shards(world, config, phase, phase.eval_data, has_sentence_head ? phase.sentence_task : SentenceTask::none);
-  const int64_t sequences = std::min(config.eval.max_sequences, data.rows());
+  world.together([&] {
+    const Shard* premasked = data.find_shard(is_premasked);
+    if (phase.mask_shares.are_usual() || premasked == nullptr) return;
+    reject(
+        "{} is pre-masked, so mlm_probability, mask_replace_prob and random_replace_prob cannot hold for it. Leave "
+        "them out, or use shards from bert_data encode",
+        premasked->path.string());
+  });
+  const int64_t most = std::min(config.eval.max_sequences, data.rows());
   LoadedModel model(world, config,
-                    {std::min(sequences, phase.micro_batch_size.value_or(0)), data.max_length(), data.max_predictions(),
-                     data.sentence_task() != SentenceTask::none});
+                    {.length = data.max_length(),
+                     .predictions = data.max_predictions(),
+                     .sentence_task = data.sentence_task() != SentenceTask::none},
+                    most);
+  const StepRules rules = model.step_rules();
+  const int64_t at_once = std::clamp<int64_t>(kTokensPerExchange / data.max_length(), 1, kSequencesPerExchange);
+  BatchFeed feed(world, data, evaluation_reading(data, data.rows(), most, at_once));
   LossSums sums;
-  WorkCounts counts{.sequences = static_cast<double>(sequences)};
-  std::optional<ShareReader> reader;
-  for (int64_t first = 0; first < sequences; first += kSequencesPerExchange) {
-    const int64_t size = std::min(kSequencesPerExchange, sequences - first);
-    if (!reader || size < kSequencesPerExchange) {
-      reader.emplace(data, ReadingPlan{.first_position = first,
-                                       .batch_size = size,
-                                       .batches = (sequences - first) / size,
-                                       .rank = world.rank(),
-                                       .ranks = world.size()});
-    }
-    const StepBatch batch(world, [&] { return reader->next(); }, size, {model.micro_batch_size()});
+  WorkCounts counts;
+  while (true) {
+    GlobalBatch next = feed.next({std::min(at_once, most - static_cast<int64_t>(counts.sequences))});
+    if (next.size() == 0) break;
+    const StepBatch batch(world, std::move(next), rules);
     const LossSums more = model.evaluator().evaluate(batch).value();
     sums.resize(more.size());
     for (size_t i = 0; i < more.size(); ++i) sums[i] = {sums[i].loss + more[i].loss, sums[i].correct + more[i].correct};
-    counts.masked_tokens += batch.counts().masked_tokens;
+    counts += batch.counts();
   }
   NamedValues scores = model.evaluator().mean_of(sums, counts).named();
   scores.insert(scores.end(), {{"sequences", counts.sequences}, {"masked_tokens", counts.masked_tokens}});
@@ -165,7 +177,9 @@ std::vector<std::vector<Guess>> fill_masks(const World& world, const Config& con
       reject("{} has no tokenizer. Pass tokenizer=PATH with the one it was trained with", config.init_from->string());
     samples = masked_sample(tokenizer.emplace(*config.tokenizer), config.model, text);
   });
-  LoadedModel model(world, config, {1, samples[0].length(), samples[0].masked_count(), false},
+  LoadedModel model(world, config,
+                    {.length = samples[0].length(), .predictions = samples[0].masked_count(), .sentence_task = false},
+                    1,
                     /*max_logit_bytes=*/std::numeric_limits<int64_t>::max());
   const Values logits = model.evaluator().predict(samples).value()[0];
   std::vector<std::vector<Guess>> guesses;

@@ -7,7 +7,6 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
-#include "data/share_reader.h"
 #include "data/token_shard.h"
 
 namespace bert {
@@ -79,6 +78,31 @@ Dataset open_dataset(const World& world, const DataSource& source, std::vector<S
 
 bool lacks_labels(const Shard& shard) { return shard.header.layout == ShardLayout::unmasked; }
 
+void warn_of_own_masks(const PhaseConfig& phase, const Dataset& data, const DataSource& source) {
+  const Shard* premasked = data.find_shard(is_premasked);
+  if (phase.mask_shares.are_usual() || premasked == nullptr) return;
+  log::warn(
+      "{}: {} is pre-masked, so the phase's mlm_probability, mask_replace_prob and random_replace_prob have no effect "
+      "on it. Use shards from bert_data encode, or remove those keys",
+      source.place, premasked->path.string());
+}
+
+// Unasked, only a model with rotary positions gets whole documents. The others' recipes draw some short sequences.
+bool wants_whole_documents(const PhaseConfig& phase, const ModelSpec& spec, SentenceTask task) {
+  const bool is_rotary = spec.local_attention().rotary_theta > 0;
+  return phase.whole_documents.value_or(is_rotary && task == SentenceTask::none && !phase.full_sentences);
+}
+
+void require_documents(const std::vector<Shard>& shards, const PhaseConfig& phase) {
+  for (const Shard& shard : shards) {
+    if (shard.header.layout == ShardLayout::tokens) continue;
+    reject(
+        "{} holds finished rows, and whole_documents makes rows of documents. Remove {}whole_documents, or use shards "
+        "from bert_data encode",
+        shard.path.string(), phase.key_prefix);
+  }
+}
+
 class Pretraining final : public Task {
  public:
   Pretraining(const World& world, const Config& config, const PhaseConfig& phase)
@@ -89,7 +113,7 @@ class Pretraining final : public Task {
     const Dataset& other = held_out_ ? *held_out_ : train_;
     summary_ = {
         .samples = train_.rows(),
-        .description = fmt::format("{} sequences in {}", train_.rows(), counted(std::ssize(train_.shards()), "shard")),
+        .description = fmt::format("{} in {}", train_.describe_size(), counted(std::ssize(train_.shards()), "shard")),
         .fingerprint = train_.fingerprint(),
         .limits = {.length = std::max(train_.max_length(), other.max_length()),
                    .predictions = std::max(train_.max_predictions(), other.max_predictions()),
@@ -107,13 +131,11 @@ class Pretraining final : public Task {
   const Summary& summary() const override { return summary_; }
   const SampleSource& training_data() const override { return train_; }
 
-  void prepare_evaluation(const World& world, const MicroBatchRules& rules) override {
+  void prepare_evaluation(const World& world, const StepRules& rules) override {
     if (!held_out_) return;
-    // A fixed key: runs with different seeds are scored on the same sequences.
-    const int64_t size = std::min(max_evaluated_, held_out_->rows());
-    ShareReader reader(*held_out_, {.batch_size = size, .batches = 1, .rank = world.rank(), .ranks = world.size()});
-    evaluation_set_.emplace(
-        world, [&] { return reader.next(); }, size, rules);
+    BatchFeed feed(world, *held_out_,
+                   evaluation_reading(*held_out_, held_out_->rows(), max_evaluated_, max_evaluated_));
+    evaluation_set_.emplace(world, feed.next({max_evaluated_}), rules);
   }
 
   std::optional<NamedValues> evaluate(Evaluator& evaluator, bool /*is_last*/) override {
@@ -129,7 +151,9 @@ class Pretraining final : public Task {
       log::warn("{} has rows of at most {} tokens, and sequence_length is {}. Check that these are this phase's shards",
                 phase.train_data.place, train_.max_length(), phase.sequence_length);
     }
+    warn_of_own_masks(phase, train_, phase.train_data);
     if (!held_out_) return;
+    warn_of_own_masks(phase, *held_out_, phase.eval_data);
     const Path& first = held_out_->shards().front().path;
     if (std::ranges::count(train_.shards(), first, &Shard::path) > 0) {
       log::warn("phase {} both trains and evaluates on {}, so its evaluation is not held out", phase.number,
@@ -158,8 +182,14 @@ Dataset open_shards(const World& world, const Config& config, const PhaseConfig&
     log::info("phase {} has no sentence task, since its shards hold single segments", phase.number);
     task = SentenceTask::none;
   }
-  const Sampling sampling{config.tokenizer ? &*config.tokenizer : nullptr, task.value_or(spec.heads.sentence_task),
-                          phase.masking, phase.full_sentences};
+  if (phase.whole_documents == true) world.together([&] { require_documents(shards, phase); });
+  const SentenceTask drawn = task.value_or(spec.heads.sentence_task);
+  const Sampling sampling{config.tokenizer ? &*config.tokenizer : nullptr,
+                          drawn,
+                          phase.masking,
+                          phase.full_sentences,
+                          wants_whole_documents(phase, spec, drawn),
+                          phase.mask_shares};
   limits.sentence_task = sampling.task != SentenceTask::none;
   return open_dataset(world, source, std::move(shards), limits, sampling);
 }

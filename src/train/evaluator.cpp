@@ -8,6 +8,26 @@
 #include "train/losses.h"
 
 namespace bert {
+namespace {
+
+// The first sample of each micro-batch, and last their end.
+std::vector<int64_t> cut_in_order(const Samples& samples, const MicroBatchCounts& most) {
+  std::vector<int64_t> firsts;
+  MicroBatchCounts held;
+  for (int64_t i = 0; i < samples.size(); ++i) {
+    const MicroBatchCounts one{1, samples[i].length(), samples[i].masked_count()};
+    held = {held.sequences + 1, held.tokens + one.tokens, held.masked_tokens + one.masked_tokens};
+    if (i > 0 && held.sequences <= most.sequences && held.tokens <= most.tokens &&
+        held.masked_tokens <= most.masked_tokens)
+      continue;
+    firsts.push_back(i);
+    held = one;
+  }
+  firsts.push_back(samples.size());
+  return firsts;
+}
+
+}  // namespace
 
 Evaluator::Evaluator(const World& world, const ParameterStore& parameters, Model& model, const BatchLimits& limits,
                      StopVote votes_to_stop)
@@ -41,13 +61,14 @@ std::optional<std::vector<Values>> Evaluator::predict(const Samples& samples) {
   const int64_t width = parameters_.model().head->scores_per_row(parameters_.spec());
   Values all(starts.back() * width);
   // The micro-batches are the same on any number of ranks, and so is the result.
-  for (int64_t done = 0; done < samples.size(); done += limits_.sequences * world_.size()) {
+  const std::vector<int64_t> firsts = cut_in_order(samples, limits_.largest());
+  for (int64_t done = 0; done + 1 < std::ssize(firsts); done += world_.size()) {
     if (votes_to_stop_()) return std::nullopt;
-    const int64_t first = done + limits_.sequences * world_.rank();
-    const int64_t end = std::min(first + limits_.sequences, samples.size());
+    if (done + world_.rank() + 1 >= std::ssize(firsts)) continue;
+    const int64_t first = firsts[done + world_.rank()];
+    const int64_t end = firsts[done + world_.rank() + 1];
     std::vector<Sample> micro_batch;
     for (int64_t i = first; i < end; ++i) micro_batch.push_back(samples[i]);
-    if (micro_batch.empty()) continue;
     forward(micro_batch, {.predicts = true});
     const Tensor scores = model_.scores().first_rows(starts[end] - starts[first]);
     std::ranges::copy(download(parameters_.backend(), scores), all.begin() + starts[first] * width);

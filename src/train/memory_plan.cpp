@@ -19,38 +19,51 @@ int64_t budget_of(const DeviceTraits& traits) {
 }
 
 struct MicroBatchRequest {
-  int64_t sequences;
+  MicroBatchSize size;
   bool may_shrink;
 };
 
 MicroBatchRequest request_micro_batch(const DeviceTraits& traits, const PhasePlan& plan, bool reproducible, int ranks,
-                                      std::optional<int64_t> resumed_size) {
+                                      std::optional<MicroBatchSize> resumed_size) {
   const PhaseConfig& phase = plan.config;
-  const int64_t full_speed = ceil_div(traits.full_speed_tokens, plan.options.limits.length);
-  const int64_t size = phase.micro_batch_size.value_or(resumed_size.value_or(full_speed));
+  const int64_t length = plan.options.limits.length;
+  const bool is_auto = !phase.micro_batch_size && !phase.micro_batch_tokens;
+  MicroBatchSize size = MicroBatchSize::asked_for(phase, traits, length);
+  if (is_auto && resumed_size) {
+    // The rows may have become longer, or attention cuDNN's.
+    const bool keeps_tokens = resumed_size->tokens > 0 && size.tokens > 0;
+    size = keeps_tokens ? MicroBatchSize{.tokens = std::max(resumed_size->tokens, length)}
+                        : MicroBatchSize{.sequences = resumed_size->sequences};
+  }
   // A reproducible run's bits depend on the size, so that must not follow the rank count, as a host's share does.
-  return {std::min(size, ceil_div(phase.global_batch_size, reproducible ? 1 : ranks)),
-          !phase.micro_batch_size && !(reproducible && (traits.is_host || resumed_size))};
+  return {size.within_share(plan.batches.full, reproducible ? 1 : ranks, length),
+          is_auto && !(reproducible && (traits.is_host || resumed_size))};
 }
 
 // Returns the bytes that the chosen size takes.
 int64_t fit(Backend& backend, const ParameterStore& parameters, MicroBatchRequest request, int64_t bytes_left,
             PhasePlan& plan) {
-  const auto bytes_at = [&](int64_t sequences) {
-    plan.options.limits.sequences = sequences;
+  const int64_t length = plan.options.limits.length;
+  const auto bytes_with = [&](const MicroBatchSize& size) {
+    plan.options.limits = size.applied_to(plan.options.limits);
     return Planned<Model>::bytes(backend, parameters, plan.options);
   };
+  const auto bytes_at = [&](int64_t rows) { return bytes_with(request.size.with_full_rows(rows, length)); };
+  const int64_t asked_bytes = bytes_with(request.size);
+  if (asked_bytes <= bytes_left) return asked_bytes;
   int64_t fitting = 0;
-  for (int64_t too_large = request.sequences + 1; fitting + 1 < too_large;) {
+  for (int64_t too_large = request.size.full_rows(length) + 1; fitting + 1 < too_large;) {
     const int64_t middle = (fitting + too_large) / 2;
     (bytes_at(middle) <= bytes_left ? fitting : too_large) = middle;
   }
-  if (fitting == request.sequences || (fitting > 0 && request.may_shrink)) return bytes_at(fitting);
-  const int64_t refused = fitting == 0 ? 1 : request.sequences;
-  const int phase = plan.config.number;
-  reject("phase {}: a micro-batch of {} needs {}, and a rank has {} left beside the weights. {}", phase, refused,
-         format_bytes(bytes_at(refused)), format_bytes(bytes_left),
-         fitting > 0                ? fmt::format("Set {}micro_batch_size={} or less", plan.config.key_prefix, fitting)
+  if (fitting > 0 && request.may_shrink) return bytes_at(fitting);
+  const int64_t bytes = fitting == 0 ? bytes_at(1) : bytes_with(request.size);
+  const PhaseConfig& phase = plan.config;
+  const std::string smaller = request.size.tokens > 0 ? fmt::format("micro_batch_tokens={}", fitting * length)
+                                                      : fmt::format("micro_batch_size={}", fitting);
+  reject("phase {}: a micro-batch of {} needs {}, and a rank has {} left beside the weights. {}", phase.number,
+         describe_size(plan.options.limits), format_bytes(bytes), format_bytes(bytes_left),
+         fitting > 0                ? fmt::format("Set {}{} or less", phase.key_prefix, smaller)
          : backend.traits().is_host ? "Set gradient_checkpointing=true, or start fewer ranks on each host"
                                     : "Set gradient_checkpointing=true, or use GPUs with more memory");
 }
@@ -58,14 +71,14 @@ int64_t fit(Backend& backend, const ParameterStore& parameters, MicroBatchReques
 }  // namespace
 
 MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::vector<PhasePlan>& plans,
-                       std::optional<int64_t> resumed_size) {
+                       std::optional<MicroBatchSize> resumed_size) {
   const DeviceTraits& traits = backend.traits();
   const int64_t budget = budget_of(traits);
   Arena dry;
   const Replica replica(dry, backend, config, plans.front().model);
   // First, since neither more memory nor a smaller micro-batch would help a model that the device cannot run.
   for (PhasePlan& plan : plans) {
-    plan.options.limits.sequences = 1;
+    plan.options.limits = MicroBatchSize{.sequences = 1}.applied_to(plan.options.limits);
     validate_ops(backend, replica.parameters, plan.options);
   }
   MemoryPlan memory{.replica_bytes = dry.used()};

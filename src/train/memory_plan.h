@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "train/micro_batch_size.h"
 #include "train/phase_plan.h"
 
 namespace bert {
@@ -18,7 +19,7 @@ struct MemoryPlan {
 // Settles each plan's micro-batch size, and refuses what cannot fit or run. It allocates nothing. `resumed_size` is the
 // one that the first plan's phase was using.
 MemoryPlan plan_memory(Backend& backend, const Config& config, int ranks, std::vector<PhasePlan>& plans,
-                       std::optional<int64_t> resumed_size);
+                       std::optional<MicroBatchSize> resumed_size);
 
 // All that a rank takes to train with these options, or nothing if plan_memory() would not allow it.
 std::optional<int64_t> bytes_if_it_fits(Backend& backend, const Config& config, const ModelDefinition& model,

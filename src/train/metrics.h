@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -43,15 +44,15 @@ struct RankTimes {
   double compute = 0;
   double data = 0;
   double communication = 0;  // including the wait for slower ranks
-  double tokens = 0;
-  double update = 0;  // the optimizer's part of `compute`
+  double flops = 0;          // of its share of the batch
+  double update = 0;         // the optimizer's part of `compute`
 
   double total() const { return compute + data + communication; }
   void add(const RankTimes& other, double weight = 1) {
     compute += weight * other.compute;
     data += weight * other.data;
     communication += weight * other.communication;
-    tokens += weight * other.tokens;
+    flops += weight * other.flops;
     update += weight * other.update;
   }
 };
@@ -82,7 +83,9 @@ struct StepMetrics {
   double tokens = 0;
   double flops = 0;
   std::vector<RankTimes> ranks;
-  double save_seconds = 0;  // since the step before
+  double save_seconds = 0;              // since the step before
+  std::optional<int64_t> phase_tokens;  // up to and including this step, if the run has counted them from the start
+  bool batch_is_growing = false;
 };
 
 }  // namespace bert

@@ -21,16 +21,29 @@ struct Workload {
 };
 
 struct PhasePlan {
-  // The arguments must outlive the plan.
-  static PhasePlan open(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
-                        const OpenTask& open_task);
+  // All ranks call it. The config must outlive the plan.
+  static PhasePlan open(const World& world, const Config& config, const PhaseConfig& phase,
+                        const ModelDefinition& model, const OpenTask& open_task);
+  // The same, but that nothing is converted to steps.
+  static PhasePlan open_without_steps(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
+                                      const OpenTask& open_task);
+
+  // Once the micro-batch size is settled.
+  StepRules step_rules(bool reproducible) const {
+    return {{options.limits.largest(), reproducible}, SequenceCost(model)};
+  }
 
   const PhaseConfig& config;
-  const ModelDefinition& model;
+  ModelDefinition model;  // as this phase computes it
   std::shared_ptr<Task> task;
-  Schedule schedule;     // the config's, with its steps counted if that gives epochs
-  ModelOptions options;  // limits.sequences is the micro-batch size, which plan_memory() settles
+  uint64_t order_key = 0;  // of its stream
+  Schedule schedule;       // the config's, in steps where that gives epochs or tokens
+  BatchSchedule batches;   // likewise
+  ModelOptions options;    // its limits have the micro-batch size, which plan_memory() settles
   Tactics tactics;
 };
+
+// The workload's model, as the phase with this number computes it.
+ModelDefinition model_in_phase(const Config& config, int phase, const ModelDefinition& model);
 
 }  // namespace bert

@@ -1,9 +1,5 @@
 #include "train/step_batch.h"
 
-#include <numeric>
-
-#include "core/progress.h"
-
 namespace bert {
 namespace {
 
@@ -32,30 +28,25 @@ Samples deliver(const World& world, const Samples& share, const StepPlan& plan, 
 
 }  // namespace
 
-StepBatch::StepBatch(const World& world, const std::function<Samples()>& read_share, int64_t batch_size,
-                     const MicroBatchRules& rules) {
-  progress::enter("reading data");
-  world.together([&] { samples_ = read_share(); });
-
-  std::vector<int32_t> counts(2 * batch_size);
-  const auto lengths = std::span(counts).first(batch_size);
-  const auto masked = std::span(counts).last(batch_size);
-  for (int64_t i = 0; i < samples_.size(); ++i) {
-    lengths[samples_[i].slot()] = samples_[i].length();
-    masked[samples_[i].slot()] = samples_[i].masked_count();
+StepBatch::StepBatch(const World& world, GlobalBatch batch, const StepRules& rules) : samples_(std::move(batch.share)) {
+  std::vector<SampleSize> sizes(batch.size());
+  for (int64_t slot = 0; slot < batch.size(); ++slot) {
+    const WorkCounts counts = rules.cost.counts(batch.lengths[slot], batch.masked[slot]);
+    sizes[slot] = {batch.lengths[slot], batch.masked[slot], rules.cost.flops(counts)};
+    counts_ += counts;
   }
-  world.sum(counts);
-  counts_ = {.sequences = static_cast<double>(batch_size),
-             .tokens = std::accumulate(lengths.begin(), lengths.end(), 0.0),
-             .squared_lengths =
-                 std::accumulate(lengths.begin(), lengths.end(), 0.0, [](double sum, double n) { return sum + n * n; }),
-             .masked_tokens = std::accumulate(masked.begin(), masked.end(), 0.0)};
+  const StepPlan plan(sizes, world.size(), rules.micro_batches);
+  fixed_micro_batch_count_ = plan.fixed_micro_batch_count();
+  for (const int32_t slot : plan.slots_of(world.rank())) own_flops_ += sizes[slot].work;
+  // The ranks vote before each micro-batch, so all must have as many.
+  std::vector<Slots> own = plan.micro_batches_of(world.rank());
+  if (const int64_t count = world.maximum(std::ssize(own)); count > std::ssize(own)) {
+    own = plan.micro_batches_of(world.rank(), count);
+  }
 
-  const StepPlan plan(lengths, world.size(), rules);
-  for (const int32_t slot : plan.slots_of(world.rank())) own_tokens_ += lengths[slot];
-  if (world.size() > 1) samples_ = deliver(world, samples_, plan, batch_size);
-  const std::vector<int64_t> index = index_by_slot(samples_, batch_size);
-  for (const Slots& slots : plan.micro_batches_of(world.rank())) {
+  if (world.size() > 1) samples_ = deliver(world, samples_, plan, batch.size());
+  const std::vector<int64_t> index = index_by_slot(samples_, batch.size());
+  for (const Slots& slots : own) {
     std::vector<Sample>& micro_batch = micro_batches_.emplace_back();
     micro_batch.reserve(slots.size());
     for (const int32_t slot : slots) micro_batch.push_back(samples_[index[slot]]);

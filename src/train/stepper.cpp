@@ -1,5 +1,6 @@
 #include "train/stepper.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "backend/tunable.h"
@@ -56,7 +57,7 @@ bool Stepper::train(const StepBatch& batch, uint64_t dropout_key, double data_se
   metrics.flops = training_flops(replica_.parameters.model(), replica_.parameters.table(), counts);
   RankTimes times = clock.finish();
   times.data = data_seconds;
-  times.tokens = static_cast<double>(batch.own_tokens());
+  times.flops = batch.own_flops();
   metrics.ranks = world_.gather(times);
   return true;
 }
@@ -65,7 +66,7 @@ bool Stepper::sum_gradients(const StepBatch& batch, uint64_t dropout_key, double
   progress::enter("computing gradients");
   const WorkCounts& counts = batch.counts();
   const ForwardOptions options{.dropout = true, .loss_weights = loss_weights(losses_, counts, loss_scale)};
-  const double micro_batches = std::ceil(counts.sequences / static_cast<double>(limits_.sequences));
+  const auto micro_batches = static_cast<double>(std::max<int64_t>(1, batch.fixed_micro_batch_count()));
   const ExactSum exact{replica_.parameters.flat().grad, replica_.exact_sums, static_cast<float>(loss_scale),
                        static_cast<float>(0x1p62 / micro_batches)};
   const bool is_exact = exact.sums.present();

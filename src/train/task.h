@@ -13,7 +13,7 @@ namespace bert {
 class Task {
  public:
   struct Summary {
-    int64_t samples = 0;       // in one epoch
+    int64_t samples = 0;       // the positions of one epoch, gaps included
     std::string description;   // such as "14135 sequences in 2 shards"
     std::string fingerprint;   // a resume with another needs --accept-changes
     BatchLimits limits;        // but for the micro-batch size
@@ -31,7 +31,7 @@ class Task {
   virtual void claim_results() const {}
 
   // All ranks call these two. The first comes before the phase's first step.
-  virtual void prepare_evaluation(const World& /*world*/, const MicroBatchRules& /*rules*/) {}
+  virtual void prepare_evaluation(const World& /*world*/, const StepRules& /*rules*/) {}
   // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that
   // the weights are the phase's last; its checkpoint is completed only after this.
   virtual std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) = 0;

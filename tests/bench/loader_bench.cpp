@@ -19,14 +19,16 @@ constexpr int64_t kMicroBatch = 64;
 void load_epoch(benchmark::State& state, const Dataset& dataset) {
   const int64_t batch_size = std::min(kBatch, dataset.rows());
   const int64_t batches = dataset.rows() / batch_size;
+  const BatchLimits limits{kMicroBatch, dataset.max_length(), dataset.max_predictions()};
   PackedBatch packed;
   for ([[maybe_unused]] auto repeat : state) {
     ShareReader reader(dataset, {.batch_size = batch_size, .batches = batches});
     for (int64_t batch = 0; batch < batches; ++batch) {
       const Samples samples = reader.next();
-      std::vector<int32_t> lengths(batch_size);
-      for (int64_t slot = 0; slot < batch_size; ++slot) lengths[slot] = samples[slot].length();
-      for (const Slots& slots : StepPlan(lengths, 1, {kMicroBatch}).micro_batches_of(0)) {
+      std::vector<SampleSize> sizes(batch_size);
+      for (int64_t slot = 0; slot < batch_size; ++slot)
+        sizes[slot] = {samples[slot].length(), samples[slot].masked_count()};
+      for (const Slots& slots : StepPlan(sizes, 1, {limits.largest()}).micro_batches_of(0)) {
         std::vector<Sample> micro_batch;
         for (const int32_t slot : slots) micro_batch.push_back(samples[slot]);
         pack(micro_batch, {}, packed);

@@ -149,6 +149,67 @@ TEST_F(ConfigTest, OverridesAreDottedKeysWithYamlValues) {
   EXPECT_THAT(refusal(kClean, {"model.max_position_embeddings=64"}), HasSubstr("line 10"));
 }
 
+TEST_F(ConfigTest, AKeyInTokensReplacesTheFilesKeyInStepsOrSequences) {
+  const PhaseConfig phase =
+      load(kClean + "    warmup_steps: 5\n    batch_warmup: {from: 128, steps: 9}\n",
+           {"phases.1.tokens=1.7T", "phases.1.global_batch_tokens=4M", "phases.1.warmup_tokens=3e9",
+            "phases.1.batch_warmup.tokens=50B", "phases.1.micro_batch_tokens=16_384"})
+          .phases[0];
+  EXPECT_EQ(phase.tokens, 1'700'000'000'000);
+  EXPECT_EQ(phase.global_batch_tokens, 4'000'000);
+  EXPECT_EQ(phase.warmup_tokens, 3'000'000'000);
+  EXPECT_EQ(phase.batch_warmup.tokens, 50'000'000'000);
+  EXPECT_EQ(phase.micro_batch_tokens, 16384);
+  EXPECT_FALSE(phase.batch_warmup.steps);
+  EXPECT_EQ(phase.schedule.steps + phase.schedule.warmup_steps + phase.global_batch_size, 0);
+}
+
+TEST_F(ConfigTest, RefusesAPhaseWhoseKeysContradictEachOther) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases = {
+      {{"tokens=1B", "epochs=1"}, "is set together with"},
+      {{"tokens=50G"}, "tokens is '50G', which is not a whole count"},
+      {{"tokens=0K"}, "tokens is 0K. Use a value from 1"},
+      {{"global_batch_tokens=100"}, "global_batch_tokens is 100 tokens, but a sequence may have 128"},
+      {{"micro_batch_tokens=127"}, "micro_batch_tokens is 127 tokens, but a sequence may have 128"},
+      {{"batch_warmup={steps: 3}"}, "batch_warmup.from is missing"},
+      {{"batch_warmup={from: 3}"}, "batch_warmup.steps is missing. Add it, or tokens"},
+      {{"batch_warmup={from: 3, steps: 1, tokens: 1}"}, "batch_warmup.tokens is set together with steps"},
+      {{"batch_warmup={from: 65536, steps: 1}"}, "so the batch would not grow"},
+      {{"batch_warmup={from: 8, steps: 1}", "global_batch_tokens=1M"}, "batch_warmup.from is 8 tokens"},
+      {{"decay_steps=0"}, "decay_steps has an effect only on the schedule wsd"},
+      {{"decay_shape=cosine"}, "decay_shape has an effect only"},
+      {{"final_learning_rate=1e-5"}, "final_learning_rate has an effect only"},
+      {{"schedule=wsd"}, "Add decay_steps or decay_ratio"},
+      {{"schedule=wsd", "decay_steps=1", "decay_ratio=0.1"}, "decay_ratio is set together with decay_steps"},
+      {{"schedule=wsd", "decay_steps=1", "final_learning_rate=1"}, "above the learning_rate"},
+      {{"mlm_probability=0"}, "mlm_probability is 0. Use a finite number above 0"},
+      {{"mask_replace_prob=1"}, "mask_replace_prob is 1 and random_replace_prob is 0.1"},
+      {{"whole_documents=true"}, "whole_documents is true, which gives rows of one segment"},
+      {{"whole_documents=true", "full_sentences=true"}, "full_sentences joins them"},
+      {{"global_rope_theta=160000"}, "global_rope_theta is set, but bert has no rotary positions"}};
+  for (auto [overrides, message] : cases) {
+    for (std::string& assignment : overrides) assignment.insert(0, "phases.1.");
+    EXPECT_THAT(refusal(kClean, overrides), HasSubstr(message));
+  }
+  EXPECT_THAT(refusal(kClean, {"attention=cudnn", "phases.1.micro_batch_tokens=4096"}),
+              HasSubstr("attention is cudnn"));
+}
+
+TEST_F(ConfigTest, TheResumeGuardKnowsTheKeysOfTokensMasksAndDecay) {
+  const auto changed_by = [&](const std::vector<std::string>& overrides) {
+    return changes(recipe_of(load(kClean)), recipe_of(load(kClean, overrides)));
+  };
+  EXPECT_THAT(changed_by({"phases.1.micro_batch_tokens=4096", "phases.1.decay_shape=1-sqrt"}), ElementsAre());
+  EXPECT_THAT(changed_by({"phases.1.tokens=2K", "phases.1.warmup_tokens=1K", "phases.1.global_batch_tokens=500",
+                          "phases.1.batch_warmup={from: 200, steps: 3}", "phases.1.mlm_probability=0.3"}),
+              ElementsAre("phase.batch_warmup.from: not set -> 200", "phase.batch_warmup.steps: not set -> 3",
+                          "phase.global_batch_size: 65536 -> not set", "phase.global_batch_tokens: not set -> 500",
+                          "phase.length: 10000 steps -> 2000 tokens", "phase.mlm_probability: 0.15 -> 0.3",
+                          "phase.warmup: 0 steps -> 1000 tokens"));
+  EXPECT_THAT(changed_by({"phases.1.schedule=wsd", "phases.1.decay_ratio=0.1"}),
+              ElementsAre("phase.decay_ratio: not set -> 0.1", "phase.schedule: linear -> wsd"));
+}
+
 TEST_F(ConfigTest, PhasesMayShareKeysThroughAnchors) {
   const Config config = load(changed("- train_data", "- &first\n    train_data") + "  - {<<: *first, steps: 7}\n");
   EXPECT_EQ(config.phases[1].schedule.steps, 7);

@@ -23,6 +23,15 @@ TEST(Quantities, RefusesDurationsThatAreAmbiguousOrNone) {
   }
 }
 
+TEST(Quantities, ReadsCountsInPowersOfAThousand) {
+  const std::pair<const char*, int64_t> cases[] = {
+      {"512K", 512'000}, {"4.1m", 4'100'000}, {"50 B", 50'000'000'000}, {"1.719T", 1'719'000'000'000}};
+  for (const auto& [text, count] : cases) EXPECT_EQ(parse_count(text, "x"), count) << text;
+  for (const char* text : {"B", "50G", "50BB", "1,7T", "-1K", "1.0005K", "99999T"}) {
+    EXPECT_THAT(refusal_of([&] { parse_count(text, "tokens"); }), HasSubstr("50B or 1.7T")) << text;
+  }
+}
+
 TEST(Quantities, ReadsSizes) {
   for (const char* text : {"40G", "40g", "40 GB", "40GiB", "40960M"}) {
     EXPECT_EQ(parse_bytes(text, "x"), int64_t{40} << 30) << text;

@@ -195,10 +195,38 @@ TEST(FullSentences, AreCutRatherThanLostWhereWholeOnesWouldLeaveRowsHalfEmpty) {
   EXPECT_EQ(std::ranges::min(filled.uses), 1);
 }
 
+TEST(WholeDocuments, HoldEveryTokenOnceAndAreCutOnlyWhereTooLong) {
+  const MaskRules rules(tokenizer(), Masking::token);
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    RandomStream random(seed);
+    const int32_t room = random.between(1, random.one_in(4) ? 3 : 200);
+    const Drawing drawing{.task = SentenceTask::none, .length = room + 2, .whole_documents = true};
+    const TokenBlock block = make_block(random, random.between(2, 8), random.between(1, 8), random.between(1, 80));
+    const Samples samples = draw_samples(block, drawing, rules, seed);
+    ASSERT_LE(samples.size(), samples_in(block.counts(), drawing, rules.sequence_template));
+    int32_t served = 0;
+    for (int64_t i = 0; i < samples.size(); ++i) {
+      ASSERT_NO_FATAL_FAILURE(check_sample(samples[i], block, SentenceTask::none));
+      ASSERT_EQ(unmasked(samples[i])[1], kFirstWord + served);
+      const int32_t size = samples[i].length() - 2;
+      const int32_t left =
+          block.sentence_offsets[block.document_offsets[document_of(block, kFirstWord + served)]] - served;
+      served += size;
+      if (left <= room) {
+        ASSERT_EQ(size, left);
+      } else if (size != room) {
+        ASSERT_TRUE(size < room && 4 * size >= 3 * room && std::ranges::binary_search(block.sentence_offsets, served));
+      }
+    }
+    ASSERT_EQ(served, std::ssize(block.tokens));
+  }
+}
+
 // The share of each outcome among many samples of length 128.
-std::map<std::string, double> survey(SentenceTask task, Masking masking) {
+std::map<std::string, double> survey(SentenceTask task, Masking masking, const MaskShares& shares = {}) {
   const TokenBlock block = make_block(RandomStream(1), 60, 120, 12, 100);
-  const MaskRules rules(tokenizer(), masking);
+  const MaskRules rules(tokenizer(), masking, shares);
   std::map<std::string, double> counts;
   for (uint64_t key = 0; key < 20; ++key) {
     const Samples samples = draw_samples(block, {task, 128}, rules, key);
@@ -208,7 +236,7 @@ std::map<std::string, double> survey(SentenceTask task, Masking masking) {
       const std::set<int32_t> masked(sample.masked_positions().begin(), sample.masked_positions().end());
       counts["samples"] += 1;
       counts["label"] += sample.sentence_label();
-      counts["wanted"] += Masker::predictions(sample.length());
+      counts["wanted"] += Masker::predictions(sample.length(), shares);
       for (const int32_t at : masked) {
         counts["masked"] += 1;
         counts[sample.tokens()[at] == kMask ? "mask" : sample.tokens()[at] == tokens[at] ? "kept" : "random"] += 1;
@@ -245,6 +273,15 @@ TEST(Drawing, MasksAndLabelsComeInTheirShares) {
   // Runs have 18/11 words on average, so 7 words in 18 follow another. Chance adds to that, and the budget takes away.
   EXPECT_NEAR(word["joined"], 0.15, 0.05);
   EXPECT_NEAR(ngram["joined"], 7.0 / 18, 0.07);
+}
+
+TEST(Drawing, FollowsOtherShares) {
+  auto shares = survey(SentenceTask::none, Masking::token, {0.3, 0.55, 0.25});
+  EXPECT_EQ(shares["masked"], 1);
+  EXPECT_NEAR(shares["mask"], 0.55, 0.005);
+  EXPECT_NEAR(shares["random"], 0.25, 0.005);
+  EXPECT_EQ(survey(SentenceTask::none, Masking::token, {0.3, 1, 0})["mask"], 1);
+  EXPECT_EQ(Masker::predictions(8192, {0.3}), 2458);
 }
 
 TEST(Drawing, HalvesOfAPredictionGoToTheEvenNumber) {
@@ -304,6 +341,9 @@ TEST_F(TokenShards, TheDrawsArePartOfTheCheckpointFormat) {
   EXPECT_EQ(checksum_of_stream(), "33d8f5fcc5a3e275");
   sampling = {.tokenizer = &tokenizer(), .task = SentenceTask::none, .full_sentences = true};
   EXPECT_EQ(checksum_of_stream(), "0cbcc9a948a618db");
+  sampling = {
+      .tokenizer = &tokenizer(), .task = SentenceTask::none, .whole_documents = true, .mask_shares = {0.3, 0.7, 0.2}};
+  EXPECT_EQ(checksum_of_stream(), "438d2079bc6b2ce5");
 }
 
 TEST(DistinctCounting, IsExactWhileSmallAndCloseBeyond) {

@@ -23,6 +23,13 @@ TEST(LossScale, GrowsOnlyAfterARunOfCleanSteps) {
   EXPECT_EQ(scale.value, 64);
 }
 
+TEST(LossScale, KeepsUpWithAGrowingBatch) {
+  LossScale scale{64, 3};
+  for (int64_t size = 4; size < 64; ++size) scale.follow_batch(size, size + 1);
+  EXPECT_EQ(scale.value, 64 * 16);
+  EXPECT_EQ(scale.steps_since_change, 3);
+}
+
 TEST(LossScale, HasAFloorAndACeiling) {
   LossScale scale;
   scale.start_if_unset(0);

@@ -29,6 +29,21 @@ TEST(Schedule, CosineAndConstantWarmUpAsLinearDoes) {
   expect_rates({Decay::constant, 2, 12, 0, 0.25}, {{1, 0.5}, {3, 1.5}, {4, 2}, {12, 2}});
 }
 
+TEST(Schedule, WsdWarmsUpHoldsAndDecaysInEachShape) {
+  Schedule schedule{
+      .decay = Decay::wsd, .peak_rate = 2, .steps = 20, .warmup_steps = 3, .decay_steps = 4, .final_rate = 0.4};
+  expect_rates(schedule, {{1, 0.5}, {3, 1.5}, {4, 2}, {16, 2}, {17, 2}, {18, 1.2}, {20, 0.614359}});
+  schedule.decay_shape = DecayShape::linear;
+  expect_rates(schedule, {{17, 2}, {18, 1.6}, {20, 0.8}});
+  schedule.decay_shape = DecayShape::cosine;
+  expect_rates(schedule, {{17, 2}, {18, 1.765685}, {19, 1.2}});
+}
+
+TEST(Schedule, WsdMayOnlyHoldOrOnlyDecay) {
+  expect_rates({.decay = Decay::wsd, .peak_rate = 1, .steps = 4, .decay_steps = 0}, {{1, 1}, {4, 1}});
+  expect_rates({.decay = Decay::wsd, .peak_rate = 1, .steps = 4, .decay_ratio = 1}, {{1, 1}, {2, 0.5}, {4, 0.133975}});
+}
+
 TEST(Schedule, HandlesNoWarmUpAndNothingButWarmUp) {
   expect_rates({Decay::linear, 1, 4}, {{1, 1}, {4, 0.25}});
   expect_rates({Decay::sqrt, 1, 4}, {{3, 0.5}});

@@ -59,7 +59,7 @@ def test_the_reference_has_the_defaults_of_the_tables_of_keys():
             if len(keys) != len(defaults) or not all(re.fullmatch(r"[a-z0-9./-]+", text) for text in defaults):
                 continue
             for key, text in zip(keys, defaults, strict=True):
-                is_number = text[0].isdigit()
+                is_number = re.fullmatch(r"[\d.e-]+", text)
                 default = listed[prefix + key]
                 assert (float(default) if is_number else default) == (
                     float(text) if is_number else yaml.safe_load(text)

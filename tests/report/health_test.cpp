@@ -57,6 +57,16 @@ TEST(PaceWatch, SaysWhatBoundsTheRun) {
               ElementsAre(HasSubstr("communication: 75%")));
 }
 
+TEST(PaceWatch, DoesNotJudgeTheNetworkByABatchThatIsStillGrowing) {
+  PaceWatch watch({"a", "b"}, 0);
+  std::vector<int> warned_at;
+  for (int step = 1; step <= 100; ++step) {
+    const auto report = watch.add({.ranks = std::vector<RankTimes>(2, {1, 0, 3, 100}), .batch_is_growing = step <= 50});
+    if (report && !report->warnings.empty()) warned_at.push_back(step);
+  }
+  EXPECT_THAT(warned_at, ElementsAre(::testing::Gt(50)));
+}
+
 TEST(PaceWatch, SplitsTheTimeAndGivesTheShareOfPeak) {
   PaceWatch watch({"a", "b"}, 300e12);
   watch.add({.flops = 600e12, .ranks = {{1.4, 0.2, 0.4, 9}, {1.8, 0.2, 0, 9}}, .save_seconds = 2});

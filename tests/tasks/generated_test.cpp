@@ -44,6 +44,16 @@ TEST(GeneratedRows, HideFourFifthsOfThePredictionsBehindOneToken) {
   EXPECT_NEAR(hidden / static_cast<double>(20 * samples.size()), 0.8, 0.04);
 }
 
+TEST(GeneratedRows, AreMaskedAtThePhasesRate) {
+  for (const auto& [predicted, masked] : {std::pair{0.3, 307}, {1.0, 1023}}) {
+    const PhaseConfig phase{.sequence_length = 1024, .mask_shares = {predicted, 1, 0}};
+    EXPECT_EQ(open_generated({}, phase)->summary().limits.predictions, masked);
+    const Samples samples = block_of({}, phase);
+    ASSERT_EQ(samples[0].masked_count(), masked);
+    for (const int32_t at : samples[0].masked_positions()) ASSERT_EQ(samples[0].tokens()[at], 103);
+  }
+}
+
 TEST(GeneratedRows, HaveASecondSegmentOnlyWhereTaskAndModelDo) {
   const auto last_type = [](int64_t types, SentenceTask sentence_task) {
     const Samples samples =

@@ -114,8 +114,8 @@ GpuRates GpuRates::assumed(const Card& card, Precision precision, const Attentio
 }
 
 double step_seconds(const GpuCluster& cluster, const Config& config, const PhasePlan& plan, const WorkCounts& row) {
-  const int64_t batch = plan.config.global_batch_size;
-  const int64_t micro_batch = plan.options.limits.sequences;
+  const int64_t batch = plan.batches.full.sequences(row.tokens);
+  const int64_t micro_batch = plan.options.limits.sequences_of(row.tokens);
   const int64_t on_each_rank = ceil_div(batch, micro_batch * cluster.ranks);
   // As in StepPlan, the micro-batches are of even size, and a reproducible run's do not depend on the ranks.
   const int64_t on_all_ranks = config.device.reproducible ? ceil_div(batch, micro_batch) : on_each_rank * cluster.ranks;

@@ -94,7 +94,7 @@ PlannedMachine PlannedMachine::choose(const Config& config, const MachineRequest
 double PlannedMachine::step_seconds(const Config& config, const PhasePlan& plan, const WorkCounts& row) const {
   if (gpus) return bert::step_seconds(*gpus, config, plan, row);
   const double repeats = config.gradient_checkpointing ? 4.0 / 3 : 1;  // forward is a third of the work
-  return static_cast<double>(plan.config.global_batch_size) * repeats *
+  return static_cast<double>(plan.batches.full.sequences(row.tokens)) * repeats *
          training_flops(plan.model, ParameterTable(plan.model), row) / cpu_flops;
 }
 
