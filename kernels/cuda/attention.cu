@@ -13,7 +13,7 @@ namespace {
 constexpr int kOwn = PortableAttention::kOwnRows;
 constexpr int kOthers = PortableAttention::kOtherRows;
 constexpr int kMaxWarps = 4;
-constexpr int kResidentBlocks = 4;
+constexpr int kResidentBlocks = kGeneration >= 75 ? 4 : 3;  // with 4, an older card's registers would spill
 constexpr int kLaneChannels = PortableAttention::kMaxHeadSize / 32;
 
 using PerOwn = Floats<kOwn>;

@@ -18,20 +18,17 @@ namespace bert::cuda {
 
 enum class Owner { queries, keys };
 
-// Rows of one head within a wider tensor.
+// Rows of one head within a wider tensor. An address's terms stay in 32 bits until it is needed, to save registers.
 template <class T>
 struct HeadRows {
   char* part;  // where the first head starts in the tensor's first row
-  unsigned first_row, row_bytes, column;
+  unsigned first_row, row_bytes, first_channel;
 
-  // This is PTX because nvcc would keep parts of the sum, in 64 bits, in registers that the products need.
-  BERT_DEVICE T* operator[](int row) const {
-    uint64_t offset;
-    asm("{.reg .b64 start; mul.wide.u32 start, %1, %2; mad.wide.u32 %0, %3, %4, start;}"
-        : "=l"(offset)
-        : "r"(first_row + row), "r"(row_bytes), "r"(column), "n"(sizeof(T)));
-    return reinterpret_cast<T*>(part + offset);
+  BERT_DEVICE T* at(int row, int channel) const {
+    const unsigned within_row = (first_channel + channel) * unsigned{sizeof(T)};
+    return reinterpret_cast<T*>(part + (uint64_t{first_row + row} * row_bytes + within_row));
   }
+  BERT_DEVICE T* operator[](int row) const { return at(row, 0); }
   BERT_DEVICE T* below(T* place, int rows) const {
     return reinterpret_cast<T*>(reinterpret_cast<char*>(place) + rows * row_bytes);
   }

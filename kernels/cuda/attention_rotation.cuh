@@ -25,7 +25,7 @@ BERT_DEVICE void rotate_tile(const Attention& op, const HeadTile& tile) {
   const auto row = [&](int turn) {
     return tile.first_own + static_cast<int>(threadIdx.x / kThreadsPerRow) + turn * kRowsAtOnce;
   };
-  const auto place = [&](int turn, int part) { return tile.in<T>(op.qkv.value, part)[row(turn)] + channel; };
+  const auto place = [&](int turn, int part) { return tile.in<T>(op.qkv.value, part).at(row(turn), channel); };
 
   // All loads come first, so that the block waits for memory once.
   FetchedPair<T> given[kTurns][2];  // Q, then K

@@ -98,7 +98,7 @@ struct alignas(128) SharedTile {
       const int turn = lane() / kWidth + i * (32 / kWidth);
       const int row = kNarrow ? turn % 2 * 4 + turn / 2 % 4 + turn / 8 * 8 : turn;
       const uint4 values = at<uint4>(own_row, offset(row, chunk));
-      if (first + own_row + row < length) reinterpret_cast<uint4*>(rows[first + own_row + row])[chunk] = values;
+      if (first + own_row + row < length) *reinterpret_cast<uint4*>(rows.at(first + own_row + row, 8 * chunk)) = values;
     });
   }
 

@@ -55,7 +55,7 @@ class TileCopy {
 
   // Rows from `first` on, with zeros past the sequence's end.
   BERT_DEVICE void start(Tile& tile, HeadRows<T> rows, int first, int length, uint32_t thread = threadIdx.x) {
-    T* from = rows[first + row(thread)] + 8 * chunk(thread);
+    T* from = rows.at(first + row(thread), 8 * chunk(thread));
     unrolled<kTurns>([&](int turn) {
       copies_[turn].start(place(tile, thread, turn), from, turn * kRowsAtOnce < length - first - row(thread));
       from = rows.below(from, kRowsAtOnce);
