@@ -117,8 +117,7 @@ std::string CudnnAttention::name() const {
 }
 
 int64_t CudnnAttention::scratch_bytes(const ScratchShape& shape) {
-  const int64_t sequences = std::max<int64_t>(shape.rows / shape.length, 1);
-  return Room::bytes_for(rounded_problem(sequences, shape.length, shape.heads, shape.hidden));
+  return Room::bytes_for(rounded_problem(shape.rows / shape.length, shape.length, shape.heads, shape.hidden));
 }
 
 void CudnnAttention::forward(const Attention& op) { run(op, false); }
@@ -154,14 +153,6 @@ void CudnnAttention::run(const Attention& op, bool is_backward) {
   problem.is_backward = is_backward;
   problem.dtype = result.dtype;
   problem.dropout = static_cast<float>(op.dropout.threshold) / 65536;
-  if (Room::bytes_for(problem) > context_.scratch.bytes()) {
-    reject(
-        "attention is cudnn, which needs working space as if all {} sequences of a micro-batch had the longest one's "
-        "{} "
-        "tokens, and that much was not planned. Pass attention=fused, or micro_batch_size in place of "
-        "micro_batch_tokens",
-        op.offsets.rows - 1, op.max_length);
-  }
   cudnn::Graph& graph = graph_for(problem);
 
   const Room room(problem, context_.take(Room::bytes_for(problem)));
