@@ -1,0 +1,69 @@
+# ModernBERT-large (Warner et al., 2024) from scratch, with the published phases: 1,024 tokens, the extension to 8,192,
+# and the decay. To make the tokenizer and the shards:
+#   bert_data vocab texts/ --type bpe --size 50368 --output data/modernbert/tokenizer
+#   bert_data encode texts/ --tokenizer data/modernbert/tokenizer --output data/modernbert/shards --holdout 0.0001
+# The last two phases learn the long context only from documents that are long, so give them such data.
+#
+# Where this differs from the published run:
+# - That cut a long document off. Here it goes on in further rows.
+# - That masked each token by its own draw, special ones too, and evaluated with 15%. Here each row has 30% of its length
+#   masked, in evaluation too. `bert_model evaluate` masks 15%.
+# - That grew the batch by whole micro-batches, and here it grows a little in every step.
+# - That started from the trained base model's weights, tiled. This starts at random.
+# - That lowered its rate to 5e-5 and its weight decay to 1e-6 part of the way through phase 1, and kept both. Here the
+#   rate falls with phase 2. To lower the weight decay there too, run --phase 1, and then pass optimizer.weight_decay=1e-6.
+output_dir: runs/modernbert-large
+device: cuda
+tokenizer: data/modernbert/tokenizer
+
+model:
+  model_type: modernbert
+  hidden_size: 1024
+  num_hidden_layers: 28
+  num_attention_heads: 16
+  intermediate_size: 2624
+  max_position_embeddings: 8192
+  global_rope_theta: 10000  # until phase 2
+  attention_output_dropout: 0.1
+
+optimizer: {name: stable_adamw, beta1: 0.9, beta2: 0.98, epsilon: 1.0e-6, weight_decay: 1.0e-5, max_grad_norm: 0}
+checkpoint: {every_steps: 4000}
+eval: {every_steps: 4000}
+
+phases:
+  - train_data: data/modernbert/shards
+    eval_data: data/modernbert/shards
+    sequence_length: 1024
+    global_batch_tokens: 5046272  # 4,928 full rows
+    batch_warmup: {from: 458752, tokens: 10B}
+    tokens: 1.719T
+    mlm_probability: 0.3
+    learning_rate: 5.0e-4
+    warmup_tokens: 2B
+    schedule: wsd
+    decay_steps: 0
+
+  - train_data: data/modernbert/shards
+    eval_data: data/modernbert/shards
+    sequence_length: 8192
+    global_rope_theta: 160000
+    global_batch_tokens: 5046272  # 616 full rows
+    tokens: 250B
+    mlm_probability: 0.3
+    learning_rate: 5.0e-5
+    schedule: wsd
+    decay_steps: 0
+    reset_optimizer: false
+
+  - train_data: data/modernbert/shards
+    eval_data: data/modernbert/shards
+    sequence_length: 8192
+    global_batch_tokens: 5111808  # 624 full rows
+    tokens: 50B
+    mlm_probability: 0.3
+    learning_rate: 5.0e-5
+    schedule: wsd
+    decay_ratio: 1
+    decay_shape: 1-sqrt
+    final_learning_rate: 5.0e-8
+    reset_optimizer: false
