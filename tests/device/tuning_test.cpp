@@ -33,6 +33,28 @@ TEST(RepeatedBatch, HasTheMicroBatchSizeAndOneSequenceOfFullLength) {
   }));
 }
 
+TEST(RepeatedBatch, OfLongSequencesHasOnlyOneFullOriginal) {
+  EXPECT_EQ(RepeatedBatch::like({4, 4 * 512}, 512).one_of_each().tokens(), 2 * 512);
+  EXPECT_EQ(RepeatedBatch::like({4, 4 * 8192}, 8192).one_of_each().tokens(), 8192);
+}
+
+TEST(LayerTrial, HasEachKindOfLayerAndRoomOnlyForRealTokens) {
+  Setting settings;
+  settings.put_default("model_type", "modernbert");
+  ModelConfig model;
+  model.read(Section(settings, ""));
+  const std::vector<AttentionSpec> kinds = trial_attention(model.spec());
+  ASSERT_EQ(kinds.size(), 2);
+  EXPECT_EQ(std::pair(kinds[0].reach, kinds[0].rotary_theta), std::pair(Attention::kWholeSequence, 160000.0));
+  EXPECT_EQ(std::pair(kinds[1].reach, kinds[1].rotary_theta), std::pair(64, 10000.0));
+  EXPECT_EQ(trial_attention(ModelConfig().spec()).size(), 1);
+
+  CpuBackend backend(1, CpuBackend::default_traits(1, 0));
+  const RepeatedBatch few = RepeatedBatch::like({2, 16384}, 8192);
+  const RepeatedBatch many = RepeatedBatch::like({200, 16384}, 8192);
+  EXPECT_LT(Planned<LayerTrial>::bytes(backend, model, many), 1.05 * Planned<LayerTrial>::bytes(backend, model, few));
+}
+
 std::vector<TunedProduct> products_of_bert_large(Activation activation, int64_t vocab_size = 30522,
                                                  const std::vector<std::string>& freeze = {}) {
   DeviceTraits traits = CpuBackend::default_traits(1, 0);

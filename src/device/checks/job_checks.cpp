@@ -118,10 +118,7 @@ void check_gpu_ops(const World& world, const Device& device, const ModelConfig& 
   if (device.gpu.empty()) return;
   progress::enter("checking the GPU against the CPU");
   int count = 0;
-  world.together([&] {
-    count = check_ops_against_cpu(*device.backend, model.hidden_size / model.num_attention_heads, model.hidden_act,
-                                  !device.draws_own_masks);
-  });
+  world.together([&] { count = check_ops_against_cpu(*device.backend, model.spec(), !device.draws_own_masks); });
   log::info("on every GPU, {} results of a small model's step agree with the CPU's", count);
 }
 

@@ -13,7 +13,7 @@ void show_rank_map(const World& world, const Device& device);
 // rank sent, or 0 for a lone rank.
 double try_all_reduce(const World& world, const Device& device);
 
-// Each GPU against the CPU, on a small model with `model`'s head size and activation. Does nothing on the CPU.
+// Each GPU against the CPU, on a small model with `model`'s head size and kinds of layer. Does nothing on the CPU.
 void check_gpu_ops(const World& world, const Device& device, const ModelConfig& model);
 
 // FLOP/s of a dense layer's product, by rank.

@@ -28,24 +28,25 @@ struct Finding {
 };
 
 std::vector<NamedTensor> token_results(const LayerTrial& trial) {
-  std::vector<NamedTensor> results = trial.token_gradients();
-  results.insert(results.begin(), trial.output());
+  std::vector<NamedTensor> results = trial.outputs();
+  for (NamedTensor& gradient : trial.token_gradients()) results.push_back(std::move(gradient));
   return results;
 }
 
-Wanted compute_originals(Backend& cpu, const ModelConfig& model, const RepeatedBatch& batch, int64_t full_length) {
+Wanted compute_originals(Backend& cpu, const ModelConfig& model, const RepeatedBatch& batch) {
   const int64_t originals = std::ssize(batch.lengths);
   std::vector<double> copies(originals);
   for (int32_t i = 0; i < originals; ++i) copies[i] = static_cast<double>(batch.copies_of(i));
-  Planned<LayerTrial> trial(cpu, model, originals, full_length);
+  const RepeatedBatch one_of_each = batch.one_of_each();
+  Planned<LayerTrial> trial(cpu, model, one_of_each);
   trial->draw_weights();
-  trial->load(batch.one_of_each(), copies);  // gradients are linear in the output's
+  trial->load(one_of_each, copies);  // gradients are linear in the output's
   trial->clear_gradients();
   trial->run();
 
   Wanted wanted;
   for (const auto& [name, tensor] : token_results(*trial)) {
-    const bool is_gradient = !wanted.by_original.empty();
+    const bool is_gradient = wanted.by_original.size() >= trial->outputs().size();
     std::vector<Values>& parts = wanted.by_original.emplace_back();
     for (int64_t i = 0, first = 0; i < originals; first += batch.lengths[i++]) {
       for (double& value : parts.emplace_back(download(cpu, tensor.row_range(first, batch.lengths[i])))) {
@@ -117,17 +118,18 @@ std::optional<std::string> find_layer_fault(const World& world, const Device& de
   ModelConfig config = model;
   if (device.draws_own_masks) config.attention_probs_dropout_prob = 0;
   const RepeatedBatch batch = RepeatedBatch::like(size, full_length);
-  const std::string layer = fmt::format("a layer of width {} on {} of up to {} tokens", model.hidden_size,
-                                        counted(size.sequences, "sequence"), full_length);
+  const size_t layers = trial_attention(model.spec()).size();
+  const std::string layer = fmt::format("{} of width {} on {} of up to {} tokens",
+                                        layers == 1 ? "a layer" : fmt::format("a stack of {} layers", layers),
+                                        model.hidden_size, counted(size.sequences, "sequence"), full_length);
   const int threads = std::clamp(narrow<int>(host::bound_cores().size()) / world.local_size(), 1, 8);
 
   std::optional<Planned<LayerTrial>> trial;  // out here, since a GPU's memory is not freed while an error unwinds
   double own_error = 0;
   try {
     world.together([&] {
-      const Wanted wanted =
-          on_the_cpu(threads, 1, [&](Backend& cpu) { return compute_originals(cpu, config, batch, full_length); });
-      trial.emplace(gpu, config, size.sequences, full_length);
+      const Wanted wanted = on_the_cpu(threads, 1, [&](Backend& cpu) { return compute_originals(cpu, config, batch); });
+      trial.emplace(gpu, config, batch);
       (*trial)->draw_weights();
       (*trial)->load(batch);
       const Finding finding = run_and_compare(gpu, **trial, batch, wanted);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "backend/host_copy.h"
@@ -19,10 +20,24 @@ float random_value(uint64_t key, int64_t index) {
   return static_cast<float>(static_cast<int>(child_key(key, index) % 223) - 111) / 64;
 }
 
-// The model's first layer, with as little around it as a parameter table allows.
-ModelDefinition one_layer_of(ModelConfig model) {
-  model.num_hidden_layers = model.vocab_size = model.max_position_embeddings = 1;
-  return {model, span_head()};
+// The processor's work grows with the square of a length, so a longer sequence has only one full original.
+constexpr int64_t kLongestWithTwoOriginals = 1024;
+
+// The trial's layers, with as little around them as a parameter table allows.
+ModelDefinition trial_layers_of(ModelConfig model) {
+  const std::vector<AttentionSpec> kinds = trial_attention(model.spec());
+  model.num_hidden_layers = std::ssize(kinds);
+  model.vocab_size = model.max_position_embeddings = 1;
+  ModelDefinition definition(model, span_head());
+  for (size_t i = 0; i < kinds.size(); ++i) definition.spec.layers[i].attention = kinds[i];
+  return definition;
+}
+
+BatchLimits limits_of(const RepeatedBatch& batch) {
+  return {.sequences = std::ssize(batch.originals),
+          .length = std::ranges::max(batch.lengths),
+          .sentence_task = false,
+          .tokens = batch.tokens()};
 }
 
 }  // namespace
@@ -42,8 +57,9 @@ RepeatedBatch RepeatedBatch::like(const MicroBatchCounts& size, int64_t full_len
     batch.lengths.push_back(narrow<int32_t>(length));
   };
   const int64_t whole = size.sequences - ceil_div(missing, cut);
-  add(whole - whole / 2, full_length);
-  add(whole / 2, full_length);
+  const int64_t of_second = full_length <= kLongestWithTwoOriginals ? whole / 2 : 0;
+  add(whole - of_second, full_length);
+  add(of_second, full_length);
   add(missing / cut, full_length - cut);
   add(missing % cut > 0 ? 1 : 0, full_length - missing % cut);
   // In no regular order, so that a kernel that reads the wrong sequence is caught.
@@ -63,24 +79,60 @@ RepeatedBatch RepeatedBatch::one_of_each() const {
 
 int64_t RepeatedBatch::copies_of(int32_t original) const { return std::ranges::count(originals, original); }
 
-LayerTrial::LayerTrial(Arena& arena, Backend& backend, const ModelConfig& model, int64_t sequences, int64_t length)
+int64_t RepeatedBatch::tokens() const {
+  return std::transform_reduce(originals.begin(), originals.end(), int64_t{0}, std::plus(),
+                               [&](int32_t original) { return lengths[original]; });
+}
+
+std::vector<AttentionSpec> trial_attention(const ModelSpec& spec) {
+  std::vector<AttentionSpec> kinds;
+  for (const LayerSpec& layer : spec.layers) {
+    const auto is_alike = [&](const AttentionSpec& kind) {
+      return kind.heads == layer.attention.heads && kind.reach == layer.attention.reach;
+    };
+    if (std::ranges::none_of(kinds, is_alike)) kinds.push_back(layer.attention);
+  }
+  if (spec.is_pre_norm() && kinds.size() == 1 && spec.layer_count() > 1) kinds.push_back(spec.layers[1].attention);
+  return kinds;
+}
+
+LayerTrial::LayerTrial(Arena& arena, Backend& backend, const ModelConfig& model, const RepeatedBatch& largest)
     : backend_(backend),
-      parameters_(arena, backend, one_layer_of(model)),
-      room_(DeviceBatch::reserve(arena, backend.traits(), {sequences, length, 0, false})),
+      memory_(arena.take(DType::u8, 0, 1)),
+      parameters_(arena, backend, trial_layers_of(model)),
+      room_(DeviceBatch::reserve(arena, backend.traits(), limits_of(largest))),
       gradients_(LayerGradients::reserve(arena, backend.traits().dtype, parameters_.spec(), room_)),
       input_{arena.take(backend.traits().dtype, room_.rows(), model.hidden_size), gradients_.stream},
-      sources_(arena.take_variable(backend.traits().dtype, RepeatedBatch::kMostOriginals * length, model.hidden_size)),
-      layer_(
-          arena, parameters_, 0, EncoderLayer::Rows::all, input_,
-          LayerActivations::reserve(arena, backend.traits().dtype, parameters_.spec(), room_.rows(), room_.rows(), {}),
-          gradients_),
-      scratch_(arena.take(DType::u8,
-                          backend.scratch_bytes({.rows = room_.rows(),
-                                                 .hidden = model.hidden_size,
-                                                 .widest_linear = gradients_.wide.cols,
-                                                 .heads = model.num_attention_heads,
-                                                 .length = length}),
-                          1)) {}
+      sources_(arena.take_variable(backend.traits().dtype, largest.one_of_each().tokens(), model.hidden_size)),
+      rotations_(arena, parameters_.spec(), limits_of(largest).length) {
+  const ModelSpec& spec = parameters_.spec();
+  const DType dtype = backend.traits().dtype;
+  const BatchLimits limits = limits_of(largest);
+  // cuDNN works as if every sequence had the full length.
+  const int64_t scratch_rows =
+      std::max(room_.rows(), backend.traits().uses_cudnn ? limits.sequences * limits.length : 0);
+  int64_t scratch_bytes = 0;
+  for (int64_t index = 0; index < spec.layer_count(); ++index) {
+    const AttentionSpec& attention = spec.layers[index].attention;
+    const auto saved = LayerActivations::reserve(arena, dtype, spec, room_.rows(), room_.rows(), {});
+    // Each layer keeps its gradient of Q, K and V, where a fault in attention shows most clearly.
+    LayerGradients gradients = gradients_;
+    if (index > 0) gradients.wide = arena.take(dtype, gradients.wide.rows, gradients.wide.cols);
+    const Variable input = index == 0 ? input_ : layers_.back().output();
+    const Tensor stream = index == 0 ? Tensor() : layers_.back().stream();
+    layers_.emplace_back(arena, parameters_, index, EncoderLayer::Rows::all, input, saved, gradients,
+                         rotations_.of(attention), stream);
+    const ScratchShape shape{.rows = scratch_rows,
+                             .hidden = model.hidden_size,
+                             .widest_linear = gradients.wide.cols,
+                             .heads = attention.heads,
+                             .length = limits.length};
+    scratch_bytes = std::max(scratch_bytes, backend.scratch_bytes(shape));
+  }
+  scratch_ = arena.take(DType::u8, scratch_bytes, 1);
+  const auto address = [](const Tensor& tensor) { return reinterpret_cast<intptr_t>(tensor.data); };
+  memory_.rows = address(scratch_) + scratch_bytes - address(memory_);
+}
 
 void LayerTrial::draw_weights() const {
   using Role = ParameterEntry::Role;
@@ -93,6 +145,7 @@ void LayerTrial::draw_weights() const {
       values[i] = (entry.role == Role::gain ? 1.0F : 0.0F) + deviation * random_value(1, i);
     }
   }
+  backend_.zero(memory_);
   backend_.upload(flat.master, values.data());
   backend_.refresh_weights(flat);
 }
@@ -123,7 +176,8 @@ void LayerTrial::load(const RepeatedBatch& batch, const std::vector<double>& wei
   pack(micro_batch, {.step_key = 4, .sentence_task = false, .row_multiple = backend_.traits().row_multiple}, packed);
   batch_ = room_.upload(backend_, packed);
   ops_.clear();
-  layer_.append_ops(ops_, batch_, {.dropout = true});
+  rotations_.fill(backend_);
+  for (const EncoderLayer& layer : layers_) layer.append_ops(ops_, batch_, {.dropout = true});
   backend_.forward(GatherRows{sources_, batch_.tokens, input_.first_rows(batch_.rows())});
 }
 
@@ -131,23 +185,46 @@ void LayerTrial::run() const {
   const OpRunner runner(backend_, {});
   backend_.use_scratch(scratch_);
   runner.forward(ops_, "a trial layer");
-  backend_.forward(GatherRows{{sources_.grad}, batch_.tokens, {layer_.output().grad.first_rows(batch_.rows())}});
+  backend_.forward(
+      GatherRows{{sources_.grad}, batch_.tokens, {layers_.back().output().grad.first_rows(batch_.rows())}});
   runner.backward(ops_, "a trial layer");
 }
 
-NamedTensor LayerTrial::output() const { return {"the output", layer_.output().value.first_rows(batch_.rows())}; }
+std::string LayerTrial::place_of(size_t layer) const {
+  if (layers_.size() == 1) return "";
+  const bool is_local = parameters_.spec().layers[layer].attention.reach != Attention::kWholeSequence;
+  return fmt::format(" in layer {} ({})", layer, is_local ? "local" : "global");
+}
 
+std::vector<NamedTensor> LayerTrial::outputs() const {
+  std::vector<NamedTensor> outputs;
+  outputs.reserve(layers_.size());
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    outputs.push_back({"the output" + place_of(i), layers_[i].output().value.first_rows(batch_.rows())});
+  }
+  return outputs;
+}
+
+// In the order in which backward finds them.
 std::vector<NamedTensor> LayerTrial::token_gradients() const {
-  const auto& first = std::get<Linear>(ops_.front());
-  return {{"the gradient of Q, K and V", first.output.grad}, {"the gradient of the input", first.input.grad}};
+  std::vector<NamedTensor> gradients = {{"the gradient of the input", std::get<Linear>(ops_.front()).input.grad}};
+  for (const Op& op : ops_) {
+    const auto* attention = std::get_if<Attention>(&op);
+    if (attention == nullptr) continue;
+    gradients.push_back({"the gradient of Q, K and V" + place_of(gradients.size() - 1), attention->qkv.grad});
+  }
+  std::ranges::reverse(gradients);
+  return gradients;
 }
 
 std::vector<NamedTensor> LayerTrial::parameter_gradients() const {
   std::vector<NamedTensor> gradients;
   for (const ParameterEntry& entry : parameters_.table().entries()) {
     const Tensor gradient = entry.in(parameters_.flat().grad);
-    const bool is_of_layer = entry.part == ModelPart::encoder && entry.gradient_offset() >= layer_.first_gradient();
-    if (is_of_layer && gradient.data != layer_.key_bias_grad().data) {
+    const bool is_of_layer =
+        entry.part == ModelPart::encoder && entry.gradient_offset() >= layers_.front().first_gradient();
+    const auto is_key_bias = [&](const EncoderLayer& layer) { return gradient.data == layer.key_bias_grad().data; };
+    if (is_of_layer && std::ranges::none_of(layers_, is_key_bias)) {
       gradients.push_back({"the gradient of " + entry.name, gradient});
     }
   }

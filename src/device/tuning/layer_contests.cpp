@@ -33,9 +33,16 @@ bool can_allocate(Backend& backend, int64_t bytes) {
 }  // namespace
 
 std::string LayerShape::describe() const {
-  return fmt::format("{} tokens in {} of up to {}, width {}, {}, inner width {}", micro_batch.tokens,
+  const ModelSpec spec = model.spec();
+  const AttentionSpec& attention = spec.local_attention();
+  std::string features;  // none for BERT, whose shapes stay as earlier records have them
+  if (spec.is_gated) features += ", gated";
+  if (spec.is_pre_norm()) features += ", pre-norm";
+  if (attention.rotary_theta > 0) features += ", rotary";
+  if (attention.reach != Attention::kWholeSequence) features += fmt::format(", reach {}", attention.reach);
+  return fmt::format("{} tokens in {} of up to {}, width {}, {}, inner width {}{}", micro_batch.tokens,
                      counted(micro_batch.sequences, "sequence"), full_length, model.hidden_size,
-                     counted(model.num_attention_heads, "head"), model.intermediate_size);
+                     counted(model.num_attention_heads, "head"), model.intermediate_size, features);
 }
 
 TacticContest::TacticContest(Backend& backend, const std::string& op, const LayerShape& layer, Tactics plain,
@@ -48,10 +55,12 @@ TacticContest::TacticContest(Backend& backend, const std::string& op, const Laye
 
 std::vector<std::string> TacticContest::set_up() {
   backend_.tunable()->switch_to_cudnn(rival_.uses_cudnn);  // it needs more working space
-  LayerTrial& trial = *trial_.emplace(backend_, layer_.model, layer_.micro_batch.sequences, layer_.full_length);
+  const RepeatedBatch batch = RepeatedBatch::like(layer_.micro_batch, layer_.full_length);
+  LayerTrial& trial = *trial_.emplace(backend_, layer_.model, batch);
   trial.draw_weights();
-  trial.load(RepeatedBatch::like(layer_.micro_batch, layer_.full_length));
-  results_ = {trial.output().tensor};
+  trial.load(batch);
+  results_.clear();
+  append(results_, trial.outputs());
   append(results_, trial.token_gradients());
   append(results_, trial.parameter_gradients());
   return {kPlainName, rival_.name};
@@ -72,6 +81,12 @@ MicroBatchContest::MicroBatchContest(Backend& backend, const LayerShape& step, s
       step_(step),
       options_(std::move(options)) {}
 
+RepeatedBatch MicroBatchContest::batch_of(int64_t sequences) const {
+  const int64_t mean_length =
+      std::clamp<int64_t>(step_.micro_batch.tokens / step_.micro_batch.sequences, 1, step_.full_length);
+  return RepeatedBatch::of_one_original(sequences, mean_length);
+}
+
 std::vector<std::string> MicroBatchContest::set_up() {
   std::vector<std::string> names;
   int64_t largest = 0;
@@ -81,7 +96,8 @@ std::vector<std::string> MicroBatchContest::set_up() {
     if (has_room_.back()) largest = std::max(largest, option.sequences);
   }
   backend_.tunable()->use_tactics({});
-  LayerTrial& trial = *trial_.emplace(backend_, step_.model, largest, step_.full_length);
+  const RepeatedBatch largest_batch = batch_of(largest);
+  LayerTrial& trial = *trial_.emplace(backend_, step_.model, largest_batch);
   trial.draw_weights();
   append(results_, trial.parameter_gradients());
   return names;
@@ -91,9 +107,7 @@ void MicroBatchContest::prepare(size_t candidate, int /*size*/) {
   if (!has_room_[candidate])
     fail("the GPU does not have {} free", format_bytes(options_[candidate].bytes + kLibraryBytes));
   prepared_ = candidate;
-  const int64_t mean_length =
-      std::clamp<int64_t>(step_.micro_batch.tokens / step_.micro_batch.sequences, 1, step_.full_length);
-  (*trial_)->load(RepeatedBatch::of_one_original(options_[candidate].sequences, mean_length));
+  (*trial_)->load(batch_of(options_[candidate].sequences));
   (*trial_)->clear_gradients();
 }
 

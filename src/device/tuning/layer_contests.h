@@ -1,4 +1,4 @@
-// The contests that are judged on a whole layer, forward and backward.
+// The contests that are judged on a whole layer of each kind, forward and backward.
 #pragma once
 
 #include <optional>
@@ -65,6 +65,8 @@ class MicroBatchContest final : public Contest {
   double runs_needed() const override;
 
  private:
+  RepeatedBatch batch_of(int64_t sequences) const;
+
   Backend& backend_;
   LayerShape step_;
   std::vector<SizeOption> options_;

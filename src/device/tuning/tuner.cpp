@@ -1,5 +1,6 @@
 #include "device/tuning/tuner.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "backend/tunable.h"
@@ -26,6 +27,13 @@ class WithoutCudnn {
   bool was_on_;
 };
 
+// A window or a rotation has its own kernels, and neither the one kernel nor cuDNN serves it.
+bool has_plain_attention(const ModelSpec& spec) {
+  return std::ranges::all_of(spec.layers, [](const LayerSpec& layer) {
+    return layer.attention.reach == Attention::kWholeSequence && layer.attention.rotary_theta == 0;
+  });
+}
+
 }  // namespace
 
 size_t Tuner::choose_micro_batch_size(const LayerShape& step, const std::vector<SizeOption>& options) {
@@ -50,9 +58,9 @@ Tactics Tuner::choose_tactics(const LayerShape& layer, const ModelDefinition& de
 
   // Every rank must hold the same contests, whatever its card and its libraries.
   const auto on_all_ranks = [&](bool holds) { return world_.minimum(holds ? 1 : 0) == 1; };
-  const bool is_fused = !own_attention.was_on();
+  const bool has_rivals = !own_attention.was_on() && has_plain_attention(definition.spec);
   const int64_t head_size = layer.model.hidden_size / layer.model.num_attention_heads;
-  if (on_all_ranks(is_fused && gpu.has_one_kernel_attention(head_size, layer.full_length))) {
+  if (on_all_ranks(has_rivals && gpu.has_one_kernel_attention(head_size, layer.full_length))) {
     try_switch("attention's backward pass", "one kernel", &Tactics::one_kernel_attention, layer, tactics);
   }
   if (on_all_ranks(gpu.has_second_stream())) {
@@ -61,7 +69,7 @@ Tactics Tuner::choose_tactics(const LayerShape& layer, const ModelDefinition& de
     log::info(
         "tuning: a second stream is not tried, since on this card cuBLASLt before CUDA 13.2 may go wrong with it");
   }
-  if (on_all_ranks(is_fused && gpu.has_cudnn())) report_on_cudnn(layer, tactics);
+  if (on_all_ranks(has_rivals && gpu.has_cudnn())) report_on_cudnn(layer, tactics);
   return tactics;
 }
 
