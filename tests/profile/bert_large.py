@@ -54,10 +54,8 @@ def in_hiddens(byte_count: int, tokens: int) -> float:
 
 
 def layer_traffic(length: int, tactics: tuple[str, ...] = ()) -> float:
-    """Without the partial sums, which do not grow with the tokens as the rest does."""
     profile = layer(length, tactics)
-    moved = profile.kernels.distinct_bytes() + profile.cleared_bytes - profile.kernels.partial_sum_bytes()
-    return in_hiddens(moved, profile.tokens)
+    return in_hiddens(profile.bytes_without_partial_sums(), profile.tokens)
 
 
 def partial_sum_traffic() -> float:

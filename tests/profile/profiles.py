@@ -1,11 +1,13 @@
 """Runs programs under the simulator's profile, and reads the records. docs/simulator.md defines them."""
 
+import contextlib
 import functools
 import json
 import os
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ BUILD = Path(os.environ.get("BERT_BUILD_DIR", ROOT / "build")).resolve()
 SIMULATOR_LIBRARY = BUILD / "lib" / "libgpusim.so"
 WORKLOAD = BUILD / "tests" / "profile_workload"
 SECTOR_BYTES = 32
+MMA_FLOPS = 2 * 16 * 8 * 16
 
 Record = dict[str, Any]
 
@@ -97,6 +100,27 @@ class Profile:
     tokens: int
     parameters: int
 
+    def bytes_without_partial_sums(self) -> int:
+        """Those sums do not grow with the tokens as the rest does."""
+        return self.kernels.distinct_bytes() + self.cleared_bytes - self.kernels.partial_sum_bytes()
+
+
+@contextlib.contextmanager
+def config_file(text: str | None) -> Iterator[list[str]]:
+    """Gives the arguments that name a file with this text, or none."""
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        print(text, file=file, flush=True)
+        yield [file.name] if text else []
+
+
+def modelled(
+    layers: int, length: int, tokens: int, *options: str, row_multiple: int = 256, model: str | None = None
+) -> dict[str, float]:
+    """What the dry run's speed model finds in such a micro-batch."""
+    with config_file(model) as config:
+        command = [BUILD / "tests/modelled_work", layers, length, tokens // length, row_multiple, *config, *options]
+        return dict(json.loads(subprocess.check_output(list(map(str, command)))))
+
 
 @functools.cache
 def profile_workload(
@@ -106,9 +130,15 @@ def profile_workload(
     only: str = "bert::",
     card: str = "sm_80",
     tactics: tuple[str, ...] = (),
+    model: str | None = None,
 ) -> Profile:
-    """`part` and `tactics` are workload.cpp's. By default all of our kernels run, and products are only recorded."""
-    records, printed = run_profiled("--card", card, "--only", only, WORKLOAD, part, dropout, *lengths, *tactics)
+    """`part` and `tactics` are workload.cpp's, and `model` is the text of a config.json.
+
+    By default all of our kernels run, and products are only recorded.
+    """
+    with config_file(model) as config:
+        options = [*tactics, "--model", *config] if model else tactics
+        records, printed = run_profiled("--card", card, "--only", only, WORKLOAD, part, dropout, *lengths, *options)
     records = records[records.index(events(records, "wait")[0]) :] if part != "whole" else records
     cleared = sum(record["bytes"] for record in events(records, "memset"))
     return Profile(Launches(events(records, "kernel")), events(records, "matmul"), cleared, sum(lengths), int(printed))

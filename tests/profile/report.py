@@ -1,9 +1,14 @@
-"""Prints the counted figures of docs/performance.md, for BERT-large in bf16. It needs the build with tests."""
+"""Prints the counted figures of docs/performance.md, for BERT-large and ModernBERT in bf16.
+
+It needs the build with tests.
+"""
 
 from collections.abc import Iterable, Sequence
 
 import bert_large
+import modernbert
 from bert_large import LENGTHS, ONE_KERNEL, WITH_EPILOGUES, in_hiddens
+from modernbert import BASE, KINDS, LARGE
 from profiles import WORKLOAD, Launches, Record
 from resources import MAX_WARPS, SHARED_KIB, blocks_of, read_resources, resident_blocks, warps_of
 
@@ -106,9 +111,39 @@ def print_resources() -> None:
     print_table(f"Launches at a real micro-batch of length {LENGTHS[0]}:", header, rows)
 
 
+def print_modernbert() -> None:
+    short, long = modernbert.LENGTHS
+    rows = []
+    for size in (BASE, LARGE):
+        least = size.least_traffic()
+        counted = [size.layer_traffic(kind) for kind in KINDS]
+        rows.append([size.name, f"{least:.1f}", *(f"{each:.2f} ({each / least - 1:+.1%})" for each in counted)])
+    print_table(f"ModernBERT's layers at length {short}, in H values a token:", ["size", "least", *KINDS], rows)
+
+    rows = []
+    for name, launches in BASE.layer("local").kernels.by_name().items():
+        moved = f"{BASE.in_hiddens(launches.distinct_bytes(), short):.2f}"
+        resources = (resource_column(launches[0], card) for card in SHARED_KIB)
+        rows.append([f"`{name}`", len(launches), moved, *access_columns(launches), *resources])
+    header = ["kernel", "launches", "H values a token", "16-byte accesses", "sector use by request", "by launch"]
+    header += ["bank conflicts", *(f"{card}: registers, local bytes, occupancy" for card in SHARED_KIB)]
+    print_table("A local layer of ModernBERT-base, partial sums included:", header, rows)
+
+    rows = []
+    for length in (short, long):
+        kernels = BASE.layer("local", length).kernels
+        counts = [kernels.total(*path) / length for path in (["instructions"], ["opcodes", "mma"])]
+        rows.append([length, *(f"{count:,.0f}" for count in counts), f"{BASE.layer_traffic('local', length):.2f}"])
+    print_table("That layer, for each token:", ["length", "instructions", "`mma`", "H values"], rows)
+    update = modernbert.update()
+    moved = update.kernels.named(bert_large.OPTIMIZER).distinct_bytes()
+    print(f"\nStableAdamW's bytes a parameter, unclipped: {moved / update.parameters:.1f}")
+
+
 if __name__ == "__main__":
     print(f"Where two figures stand together, they are for lengths {LENGTHS[0]} and {LENGTHS[1]}.")
     print_traffic()
     print_attention()
     print_tactics()
     print_resources()
+    print_modernbert()

@@ -6,7 +6,7 @@ from estimates import A100, H100, assumed_rates, estimate, rounded
 from profiles import ROOT
 
 
-@pytest.mark.parametrize("table", [estimates.one_gpu_table, estimates.cluster_table])
+@pytest.mark.parametrize("table", [estimates.one_gpu_table, estimates.cluster_table, estimates.modernbert_table])
 def test_the_manual_has_the_dry_runs_tables(table):
     assert f"\n\n{table()}\n" in (ROOT / "docs/performance.md").read_text(), "paste what estimates.py prints"
 

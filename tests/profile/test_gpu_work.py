@@ -1,22 +1,12 @@
 """The work that the dry run's speed model derives from sizes is the work that the simulator counts."""
 
-import json
-import subprocess
-
 import bert_large
 import pytest
 from bert_large import LAYERS, LENGTHS, MICRO_BATCH_TOKENS, SAMPLE_TOKENS
-from profiles import BUILD, SIMULATOR_LIBRARY
+from profiles import MMA_FLOPS, SIMULATOR_LIBRARY, modelled
 
 pytestmark = pytest.mark.skipif(not SIMULATOR_LIBRARY.exists(), reason="this build has no CUDA")
 at_both_lengths = pytest.mark.parametrize("length", LENGTHS)
-
-MMA_FLOPS = 2 * 16 * 8 * 16
-
-
-def modelled(layers, length, tokens, *options, row_multiple=256):
-    command = [BUILD / "tests/modelled_work", layers, length, tokens // length, row_multiple, *options]
-    return json.loads(subprocess.check_output(list(map(str, command))))
 
 
 def modelled_layer(length, tokens):

@@ -1,5 +1,6 @@
-// Runs one part of BERT-large in bf16, for the simulator to count. No count depends on a weight or an activation, so
-// they are all zero, and the products can be left out. The host's first wait marks the end of the set-up.
+// Runs one part of BERT-large, or of another model, in bf16, for the simulator to count. No count depends on a weight
+// or an activation, so they are all zero, and the products can be left out. The host's first wait marks the end of the
+// set-up.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -16,12 +17,15 @@
 namespace bert {
 namespace {
 
-constexpr const char* kUsage = R"(Usage: profile_workload PART DROPOUT [LENGTH]... [TACTIC]...
-  layer   an unpruned layer, forward and backward, on sequences of these lengths
+constexpr const char* kUsage = R"(Usage: profile_workload PART DROPOUT [LENGTH]... [OPTION]...
+  layer   an unpruned layer, forward and backward, on sequences of these lengths. It is the second, if there are several
   ends    the rest of a micro-batch: the embeddings, the pruned last layer and the heads, with no filler rows
-  whole   all 24 layers. Its memory is left unwritten, so its launches can be recorded but not run
+  whole   all the layers. Its memory is left unwritten, so its launches can be recorded but not run
   update  the optimizer and a reproducible run's sums, for one layer and a small vocabulary
-Tactics: --one-kernel-attention, --gelu-epilogues
+Options:
+  --one-kernel-attention, --gelu-epilogues   tactics
+  --model CONFIG_JSON   in place of BERT-large, with that file's layers and dropout
+  --stable-adamw        in place of LAMB, and with no clipping
 Prints the number of parameters.
 )";
 
@@ -51,7 +55,10 @@ class Workload {
   Workload(const ModelConfig& config, const std::vector<int32_t>& lengths, Tactics tactics)
       : parameters_(arena_, backend_, {config, pretraining_head()}), lengths_(lengths), tactics_(std::move(tactics)) {
     const int32_t longest = lengths.empty() ? 0 : std::ranges::max(lengths);
-    limits_ = {.sequences = std::ssize(lengths), .length = longest, .predictions = masked_count(longest)};
+    limits_ = {.sequences = std::ssize(lengths),
+               .length = longest,
+               .predictions = masked_count(parameters_.spec(), longest),
+               .sentence_task = parameters_.spec().heads.has_sentence_task()};
   }
 
   int64_t parameter_count() const { return parameters_.table().flat_size(); }
@@ -61,9 +68,13 @@ class Workload {
     const DeviceBatch room = DeviceBatch::reserve(arena_, backend_.traits(), limits_);
     const auto gradients = LayerGradients::reserve(arena_, DType::bf16, spec, room);
     const auto saved = LayerActivations::reserve(arena_, DType::bf16, spec, room.rows(), room.rows(), {});
-    const Variable input{arena_.take(DType::bf16, room.rows(), spec.hidden_size), gradients.stream};
-    const EncoderLayer layer(arena_, parameters_, 0, EncoderLayer::Rows::all, input, saved, gradients);
-    const ScratchShape shape{room.rows(), spec.hidden_size, spec.intermediate_size, spec.most_attention_heads()};
+    const auto take_rows = [&] { return arena_.take(DType::bf16, room.rows(), spec.hidden_size); };
+    const Variable input{take_rows(), spec.is_pre_norm() ? gradients.normalized : gradients.stream};
+    const int64_t index = std::min<int64_t>(1, spec.layer_count() - 1);
+    const Rotations rotations(arena_, spec, limits_.length);
+    const EncoderLayer layer(arena_, parameters_, index, EncoderLayer::Rows::all, input, saved, gradients,
+                             rotations.of(spec.layers[index].attention), spec.is_pre_norm() ? take_rows() : Tensor());
+    const ScratchShape shape{room.rows(), spec.hidden_size, gradients.wide.cols, spec.most_attention_heads()};
     backend_.use_scratch(arena_.take(DType::u8, backend_.scratch_bytes(shape), 1));
     clear_memory();
     backend_.use_tactics(tactics_);
@@ -84,9 +95,9 @@ class Workload {
     backend_.synchronize();
   }
 
-  void run_update() {
+  void run_update(const OptimizerConfig& config) {
     const std::vector<OptimizedTensor> tensors = trained_tensors(parameters_.table(), true);
-    Optimizer optimizer(arena_, backend_, {}, parameters_.flat(), tensors);
+    Optimizer optimizer(arena_, backend_, config, parameters_.flat(), tensors);
     const Tensor sums = arena_.take(DType::u64, parameter_count() + 1, 1);
     const ExactSum exact{.gradient = parameters_.flat().grad, .sums = sums, .max_term = 1};
     clear_memory();
@@ -97,9 +108,7 @@ class Workload {
   }
 
  private:
-  PackedBatch batch(int64_t row_multiple) const {
-    return recipe_batch(lengths_, parameters_.spec().vocab_size, row_multiple);
-  }
+  PackedBatch batch(int64_t row_multiple) const { return recipe_batch(parameters_.spec(), lengths_, row_multiple); }
 
   void clear_memory() {
     backend_.zero({start_, DType::u8, arena_.used(), 1});
@@ -121,14 +130,19 @@ int run(const std::vector<std::string>& arguments) {
     fmt::print(stderr, "{}", kUsage);
     return 2;
   }
-  const ModelConfig config = config_for(part, std::stod(arguments[1]));
+  ModelConfig config = config_for(part, std::stod(arguments[1]));
   std::vector<int32_t> lengths;
   Tactics tactics;
+  OptimizerConfig optimizer;
   for (size_t i = 2; i < arguments.size(); ++i) {
     if (arguments[i] == "--one-kernel-attention") {
       tactics.one_kernel_attention = true;
     } else if (arguments[i] == "--gelu-epilogues") {
       tactics.products = gelu_epilogues(config);
+    } else if (arguments[i] == "--model") {
+      config = ModelConfig::from_file(arguments.at(++i));
+    } else if (arguments[i] == "--stable-adamw") {
+      optimizer = {.kind = OptimizerConfig::Kind::stable_adamw, .max_grad_norm = 0};
     } else {
       lengths.push_back(std::stoi(arguments[i]));
     }
@@ -136,7 +150,7 @@ int run(const std::vector<std::string>& arguments) {
   Workload workload(config, lengths, tactics);
   if (part == "layer") workload.run_layer();
   if (part == "ends" || part == "whole") workload.run_model(part == "whole");
-  if (part == "update") workload.run_update();
+  if (part == "update") workload.run_update(optimizer);
   fmt::print("{}\n", workload.parameter_count());
   return 0;
 }

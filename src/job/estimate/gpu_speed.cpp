@@ -4,7 +4,6 @@
 #include <array>
 #include <limits>
 
-#include "job/estimate/gpu_work.h"
 #include "model/parameter_table.h"
 
 namespace bert {
@@ -70,12 +69,9 @@ double arithmetic_seconds(const GpuRates& rates, const Launch& launch) {
   fail("a launch is of no known kind");
 }
 
-// Launches run one after another, and no byte stays in the cache from one to the next.
 double seconds_of(const GpuRates& rates, const std::vector<Launch>& launches) {
   double seconds = 0;
-  for (const Launch& launch : launches) {
-    seconds += kLaunchSeconds + std::max(arithmetic_seconds(rates, launch), launch.bytes / rates.memory_bytes);
-  }
+  for (const Launch& launch : launches) seconds += launch_seconds(rates, launch);
   return seconds;
 }
 
@@ -93,8 +89,9 @@ double exposed_reduction_seconds(const GpuCluster& cluster, const DeviceRequest&
 }
 
 // For each parameter, besides the micro-batches' own launches.
-double parameter_bytes(const GpuCluster& cluster, const DeviceRequest& device, double micro_batches) {
-  double bytes = optimizer_bytes(cluster.traits.dtype) + 4;  // and clearing the gradient
+double parameter_bytes(const GpuCluster& cluster, const Config& config, double micro_batches) {
+  const DeviceRequest& device = config.device;
+  double bytes = optimizer_bytes(config.optimizer, cluster.traits.dtype) + 4;  // and clearing the gradient
   if (device.reproducible)
     bytes += micro_batches * kExactSumBytesEachMicroBatch + kExactSumBytesEachStep + 8;  // and the sums
   if (device.reduction == DType::bf16 && cluster.ranks > 1) bytes += 2 * (4 + 2);        // to bf16, and back
@@ -113,6 +110,10 @@ GpuRates GpuRates::assumed(const Card& card, Precision precision, const Attentio
           .memory_bytes = kMemoryShare * 1e9 * card.memory_gb_per_second};
 }
 
+double launch_seconds(const GpuRates& rates, const Launch& launch) {
+  return kLaunchSeconds + std::max(arithmetic_seconds(rates, launch), launch.bytes / rates.memory_bytes);
+}
+
 double step_seconds(const GpuCluster& cluster, const Config& config, const PhasePlan& plan, const WorkCounts& row) {
   const int64_t batch = plan.batches.full.sequences(row.tokens);
   const int64_t micro_batch = plan.options.limits.sequences_of(row.tokens);
@@ -120,15 +121,14 @@ double step_seconds(const GpuCluster& cluster, const Config& config, const Phase
   // As in StepPlan, the micro-batches are of even size, and a reproducible run's do not depend on the ranks.
   const int64_t on_all_ranks = config.device.reproducible ? ceil_div(batch, micro_batch) : on_each_rank * cluster.ranks;
   const auto sequences = static_cast<double>(ceil_div(batch, on_all_ranks));
-  const MicroBatchWork work = micro_batch_work(
-      plan.model, cluster.traits,
-      {.counts = {sequences, sequences * row.tokens, sequences * row.squared_lengths, sequences * row.masked_tokens},
-       .sentence_task = plan.options.limits.sentence_task,
-       .gradient_checkpointing = config.gradient_checkpointing});
+  const MicroBatchWork work = micro_batch_work(plan.model, cluster.traits,
+                                               {.counts = row.times(sequences),
+                                                .sentence_task = plan.options.limits.sentence_task,
+                                                .gradient_checkpointing = config.gradient_checkpointing});
 
   const ParameterTable table(plan.model);
   const double backward = seconds_of(cluster.rates, work.backward);
-  const double bytes = parameter_bytes(cluster, config.device, static_cast<double>(on_each_rank));
+  const double bytes = parameter_bytes(cluster, config, static_cast<double>(on_each_rank));
   return static_cast<double>(on_each_rank) * (seconds_of(cluster.rates, work.forward) + backward) +
          bytes * static_cast<double>(table.gradient_size()) / cluster.rates.memory_bytes +
          exposed_reduction_seconds(cluster, config.device, plan.model.spec, table, backward);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/cards.h"
-#include "model/flops.h"
+#include "job/estimate/gpu_work.h"
 #include "train/phase_plan.h"
 
 namespace bert {
@@ -24,6 +24,9 @@ struct GpuCluster {
   int ranks;
   double bus_bytes_per_second;  // of an all-reduce
 };
+
+// Launches run one after another, and no byte stays in the cache from one to the next.
+double launch_seconds(const GpuRates& rates, const Launch& launch);
 
 // On the plain path. `row` is the mean of the phase's sequences.
 double step_seconds(const GpuCluster& cluster, const Config& config, const PhasePlan& plan, const WorkCounts& row);

@@ -14,11 +14,18 @@ using Kind = Launch::Kind;
 constexpr int64_t kFloat = sizeof(float);
 // A sum over rows is taken in parts of at least this many rows, and in no more parts than fill an A100 once.
 constexpr int64_t kRowsPerPart = 16;
-constexpr int64_t kMostNormParts = 432;
+constexpr int64_t kMultiprocessors = 108;
+constexpr int64_t kNormThreadsOnEach = 512;
 constexpr int64_t kMostStripParts = 648;
 constexpr int64_t kStripColumns = 1024;
+constexpr int64_t kScoreBlock = 16;  // at a window's edges, attention scores whole blocks of this many queries and keys
 
 Launch traffic(int64_t bytes) { return {.bytes = static_cast<double>(bytes)}; }
+
+// A norm's block has a warp for every 256 channels.
+int64_t most_norm_parts(int64_t width) {
+  return kMultiprocessors * std::max<int64_t>(1, kNormThreadsOnEach / (32 * ceil_div(width, 256)));
+}
 
 // Each method adds one op's launches, forward and backward.
 class Lister {
@@ -39,11 +46,12 @@ class Lister {
     end_stage(0);
     for (int64_t index = 0; index < spec_.layer_count(); ++index) {
       const int64_t first = std::ssize(work_.forward);
-      layer(spec_.layers[index].names, index + 1 == spec_.layer_count());
+      layer(index);
       // The last two layers still have their activations when backward reaches them.
       if (shape_.gradient_checkpointing && index + 2 < spec_.layer_count()) {
         work_.backward.insert(work_.backward.end(), work_.forward.begin() + first, work_.forward.end());
       }
+      if (shape_.gradient_checkpointing && spec_.is_pre_norm() && index > 0) normalize_input_again(index);
       end_stage(index + 1);
     }
     heads();
@@ -60,10 +68,10 @@ class Lister {
     const int64_t width = spec_.embeddings.width;
     const int64_t values = token_rows_ * width;
     const int64_t positions = std::llround(shape_.counts.squared_lengths / shape_.counts.tokens);
-    const int64_t position_bytes = positions * width * kFloat;
+    const int64_t position_bytes = spec_.embeddings.position_table.empty() ? 0 : positions * width * kFloat;
     work_.forward.push_back(traffic(values * (kFloat + 2 * value_bytes_) + position_bytes));
     work_.backward.push_back(traffic(3 * values * value_bytes_));
-    add_parts(token_rows_, kMostNormParts, 2 * width);
+    add_parts(token_rows_, most_norm_parts(width), 2 * width);
     if (table_.has_gradient(spec_.embeddings.word_table)) {
       work_.backward.push_back(traffic(values * (value_bytes_ + 2 * kFloat)));
     }
@@ -79,19 +87,25 @@ class Lister {
     column_sums(token_rows_, spec_.hidden_size);
   }
 
-  void layer(const LayerNames& names, bool is_last) {
+  void layer(int64_t index) {
+    const LayerSpec& layer = spec_.layers[index];
+    const LayerNames& names = layer.names;
     const int64_t hidden = spec_.hidden_size;
     const int64_t inner = spec_.intermediate_size;
-    dense(names.query, token_rows_, hidden, 3 * hidden, Write::accumulate);
-    attention();
-    const int64_t rows = is_last ? sentence_rows_ + masked_rows_ : token_rows_;
-    for (int i = 0; is_last && i < 2; ++i) gather_rows(rows);  // the context, and the residual
+    const bool is_last = index + 1 == spec_.layer_count();
+    const bool is_pruned = is_last && !model_.head->reads_all_rows(spec_);
+    // An input that is the residual stream itself has its gradient added to the stream's.
+    const Write input_grad = spec_.is_pre_norm() ? Write::overwrite : Write::accumulate;
+    dense(names.query, token_rows_, hidden, 3 * hidden, index == 0 ? Write::accumulate : input_grad);
+    attention(layer.attention);
+    const int64_t rows = is_pruned ? sentence_rows_ + masked_rows_ : token_rows_;
+    for (int i = 0; is_pruned && i < 2; ++i) gather_rows(rows);  // the context, and the residual
     dense(names.attention_output, rows, hidden, hidden);
-    add_norm(rows, hidden);
-    dense(names.intermediate, rows, hidden, inner, Write::accumulate);
-    activate(rows, inner);
+    join(rows, spec_.biases.attention, layer.attention_output_dropout, Write::accumulate);
+    dense(names.intermediate, rows, hidden, spec_.widened_size(), input_grad);
+    spec_.is_gated ? gate(rows, layer.gate_dropout) : activate(rows, inner, spec_.biases.feed_forward);
     dense(names.output, rows, inner, hidden);
-    add_norm(rows, hidden);
+    join(rows, spec_.biases.feed_forward, layer.feed_forward_dropout, is_last ? Write::overwrite : Write::accumulate);
   }
 
   void heads() {
@@ -100,6 +114,11 @@ class Lister {
     const int64_t scores = model_.head->scores_per_row(spec_);
     if (table_.has_part(ModelPart::mlm_head)) {
       masked_token_head();
+    } else if (table_.has_part(ModelPart::transform)) {
+      const int64_t rows = sentence_rows_ > 0 ? sentence_rows_ : masked_rows_;
+      if (model_.head->reads_all_rows(spec_)) both_ways(token_rows_ * hidden * value_bytes_);  // their mean
+      transform(rows);
+      classify(heads.label_classifier.name + ".weight", rows, hidden, scores);
     } else if (!table_.has_part(ModelPart::pooler)) {
       classify(heads.span_classifier.name + ".weight", masked_rows_, hidden, scores);
     }
@@ -111,15 +130,20 @@ class Lister {
              sentence_rows_, hidden, is_pretraining ? 2 : scores);
   }
 
+  void transform(int64_t rows) {
+    const int64_t width = spec_.embeddings.width;
+    dense(spec_.heads.token_transform, rows, spec_.hidden_size, width);
+    activate(rows, width, spec_.biases.transform);
+    add_norm(rows, width, 3);  // it has no residual
+  }
+
   void masked_token_head() {
     const int64_t width = spec_.embeddings.width;
-    dense(spec_.heads.token_transform, masked_rows_, spec_.hidden_size, width);
-    activate(masked_rows_, width);
-    add_norm(masked_rows_, width, 3);  // it has no residual
+    transform(masked_rows_);
     const int64_t classes = round_up(spec_.vocab_size, Classify::kLogitAlignment);
     const int64_t slice = logit_slice_rows(masked_rows_, classes, traits_, kMaxLogitBytes);
     for (int64_t left = masked_rows_; left > 0; left -= slice) {
-      classify(spec_.embeddings.word_table, std::min(left, slice), width, classes);
+      classify(spec_.embeddings.word_table, std::min(left, slice), width, classes, spec_.biases.token_scores);
     }
   }
 
@@ -143,30 +167,76 @@ class Lister {
     work_.backward.push_back(product(Kind::product, rows, inputs, (weights + added_to) * value_bytes_));
   }
 
-  void attention() {
+  double scored_pairs(const AttentionSpec& attention) const {
+    const auto reach = static_cast<int64_t>(attention.reach);
+    const auto with_edges = static_cast<double>(2 * round_up(reach, kScoreBlock) + kScoreBlock);
+    return std::min(shape_.counts.squared_lengths,
+                    shape_.counts.pairs(attention) * with_edges / static_cast<double>(2 * reach + 1));
+  }
+
+  void attention(const AttentionSpec& attention) {
+    const WorkCounts& counts = shape_.counts;
     const auto hidden = static_cast<double>(spec_.hidden_size);
-    const auto statistics = static_cast<double>(spec_.most_attention_heads() * kFloat);
+    const auto heads = static_cast<double>(attention.heads);
+    const bool rotates = attention.rotary_theta > 0;
+    const double table_bytes = rotates ? counts.squared_lengths / counts.tokens * hidden / heads * kFloat : 0;
     // By its products of the scores' size, its tensors of the hidden size, and its numbers for each token and head.
     const auto kernel = [&](int products, int tensors, int numbers) {
-      return Launch{
-          Kind::attention, 2 * products * hidden * shape_.counts.squared_lengths,
-          shape_.counts.tokens * (tensors * hidden * static_cast<double>(value_bytes_) + numbers * statistics)};
+      const double for_each_token = tensors * hidden * static_cast<double>(value_bytes_) + numbers * heads * kFloat;
+      return Launch{Kind::attention, 2 * products * hidden * scored_pairs(attention),
+                    counts.tokens * for_each_token + table_bytes};
     };
-    work_.forward.push_back(kernel(2, 4, 1));
-    work_.backward.push_back(kernel(3, 6, 2));  // for the queries
-    work_.backward.push_back(kernel(4, 6, 2));  // for the keys and values
-    column_sums(token_rows_, 3 * spec_.hidden_size);
+    if (rotates || attention.reach != Attention::kWholeSequence) {
+      // Forward writes the turned Q and K back. Backward is one launch. Each first clears a flag for each number.
+      work_.forward.push_back(kernel(2, rotates ? 6 : 4, 2));
+      work_.backward.push_back(kernel(7, 8, 4));
+    } else {
+      work_.forward.push_back(kernel(2, 4, 1));
+      work_.backward.push_back(kernel(3, 6, 2));  // for the queries
+      work_.backward.push_back(kernel(4, 6, 2));  // for the keys and values
+    }
+    if (spec_.biases.attention) column_sums(token_rows_, 3 * spec_.hidden_size);
   }
 
   void add_norm(int64_t rows, int64_t width, int64_t tensors = 4) {
-    work_.forward.push_back(traffic(tensors * rows * width * value_bytes_));
-    work_.backward.push_back(work_.forward.back());
-    add_parts(rows, kMostNormParts, 3 * width);  // the gain and two biases
+    both_ways(tensors * rows * width * value_bytes_);
+    add_parts(rows, most_norm_parts(width), 3 * width);  // the gain and two biases
   }
 
-  void activate(int64_t rows, int64_t width) {
+  // Where a branch meets the residual stream. Without dropout, a pre-norm branch shares the stream's gradient.
+  void join(int64_t rows, bool has_bias, double dropout, Write stream_grad) {
+    const int64_t hidden = spec_.hidden_size;
+    if (!spec_.is_pre_norm()) return add_norm(rows, hidden);
+    const int64_t bytes = rows * hidden * value_bytes_;
+    work_.forward.push_back(traffic(4 * bytes));
+    work_.backward.push_back(traffic((3 + (stream_grad == Write::accumulate ? 1 : 0) + (dropout > 0 ? 1 : 0)) * bytes));
+    add_parts(rows, most_norm_parts(hidden), (has_bias ? 3 : spec_.biases.norm ? 2 : 1) * hidden);
+  }
+
+  // With checkpointing, layers share the buffer of their input. It is found from the stream for the layer's backward,
+  // and before that for its second forward.
+  void normalize_input_again(int64_t index) {
+    const int64_t times = std::min<int64_t>(2, spec_.layer_count() - 1 - index);
+    work_.backward.insert(work_.backward.end(), times, traffic(2 * token_rows_ * spec_.hidden_size * value_bytes_));
+  }
+
+  void gate(int64_t rows, double dropout) {
+    const int64_t bytes = rows * spec_.intermediate_size * value_bytes_;
+    work_.forward.push_back(traffic(3 * bytes));
+    work_.backward.push_back(traffic(5 * bytes));
+    if (spec_.biases.feed_forward) column_sums(rows, spec_.widened_size());
+    if (dropout > 0) both_ways(2 * bytes);
+  }
+
+  void both_ways(int64_t bytes) {
+    work_.forward.push_back(traffic(bytes));
+    work_.backward.push_back(traffic(bytes));
+  }
+
+  void activate(int64_t rows, int64_t width, bool has_bias = true) {
     work_.forward.push_back(traffic(2 * rows * width * value_bytes_));
-    column_sums(rows, width, 3);
+    if (has_bias) return column_sums(rows, width, 3);
+    work_.backward.push_back(traffic(3 * rows * width * value_bytes_));
   }
 
   void gather_rows(int64_t rows) {
@@ -175,11 +245,11 @@ class Lister {
     work_.backward.push_back(traffic((token_rows_ + 2 * rows) * row_bytes));  // it first clears all the rows
   }
 
-  void classify(const std::string& weight, int64_t rows, int64_t inputs, int64_t classes) {
+  void classify(const std::string& weight, int64_t rows, int64_t inputs, int64_t classes, bool has_bias = true) {
     products(weight, rows, inputs, classes, Write::overwrite);
     work_.forward.push_back(traffic(2 * rows * classes * value_bytes_));
     work_.forward.push_back(traffic(2 * rows * kFloat));  // the totals
-    column_sums(rows, classes);
+    if (has_bias) column_sums(rows, classes);
   }
 
   // A bias's gradient, by a kernel that moves this many tensors.

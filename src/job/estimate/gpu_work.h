@@ -7,6 +7,7 @@
 
 #include "backend/backend.h"
 #include "model/flops.h"
+#include "optim/optimizer.h"
 
 namespace bert {
 
@@ -36,7 +37,12 @@ MicroBatchWork micro_batch_work(const ModelDefinition& model, const DeviceTraits
 // Bytes that are moved for each parameter.
 constexpr double kExactSumBytesEachMicroBatch = 2 * (4 + 8);
 constexpr double kExactSumBytesEachStep = 8 + 4;
-// The optimizer's three sweeps: the gradient's norm, the moments and the direction, and the weights.
-inline double optimizer_bytes(DType working) { return 4 + 28 + 12 + (working == DType::f32 ? 0 : 2); }
+// LAMB and AdamW sweep three times: for the gradient's norm, for the moments and the direction, and for the weights.
+// StableAdamW sweeps for the norm and for the step, and is taken to sweep again wherever it may clip.
+inline double optimizer_bytes(const OptimizerConfig& config, DType working) {
+  const bool is_stable = config.kind == OptimizerConfig::Kind::stable_adamw;
+  const double in_fp32 = is_stable ? 8 + (config.max_grad_norm > 0 ? 8 : 0) + 28 : 4 + 28 + 12;
+  return in_fp32 + (working == DType::f32 ? 0 : 2);
+}
 
 }  // namespace bert
