@@ -20,7 +20,7 @@ EOF
 MOST_MIB=50
 BUILT=(bin/bert_pretrain bin/bert_doctor tests/unit_tests tests/gpu_bench tests/make_shard lib/libgpusim.so)
 COPIED=(README.md configs data docs scripts/{common,gpu_check,gpu_env,gpu_stages}.sh tests/gpusim/run
-  tests/bench/{gpu_against_pytorch,gpu_parity,torch_bert}.py)
+  tests/bench/{gpu_against_pytorch,gpu_parity,torch_bert,torch_modernbert}.py)
 # What the one nvcc line in docs/gpu-check.md needs, for changing a kernel on the node.
 COPIED+=(kernels src/core src/backend/precision.h tests/bench/gpu_{bench.cpp,{card,cases,table}.{h,cpp}})
 # The node's own: the C and C++ run times, which its driver also uses, and NVIDIA's libraries, which are too large.

@@ -26,7 +26,7 @@ Runs the stages named, or all of them, and goes on after a failure.
 PYTHON names the Python that has PyTorch, and BERT_BUILD_DIR a checkout's build.
 Exit status: 0 no stage failed; 1 one did, ran out of time or was not run; 2 bad arguments.
 
-  stage   limit
+  stage           limit
 $(printf '  %s\n' "${STAGES[@]}")
 
 Example: scripts/gpu_check.sh --report h100.txt ops kernels
@@ -79,7 +79,7 @@ end_stage() {
 
 # note NAME SECONDS VERDICT
 note() {
-  summary+=("$(printf '%-10s %4d s  %s' "$@")")
+  summary+=("$(printf '%-17s %4d s  %s' "$@")")
   echo "${summary[-1]}" | tee -a "$report"
 }
 

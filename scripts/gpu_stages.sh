@@ -7,17 +7,20 @@
 # is about twice what the stage should need.
 # shellcheck disable=SC2034  # gpu_check.sh reads it
 STAGES=(
-  "large-128 220  BERT-large at length 128 beside PyTorch"
-  "parity    100  BERT-large's loss and gradients against PyTorch's"
-  "large-512 200  BERT-large at length 512 beside PyTorch"
-  "kernels    30  time per kernel against the measured ceilings"
-  "ops        90  each op against the fp64 reference"
-  "nccl       60  bert_doctor on every GPU, with an all-reduce even on one"
-  "resume     60  a short tuned run, and the same with a pause, bit for bit"
-  "sanitizer 120  compute-sanitizer on a small model, and on each kernel at BERT-large's width"
-  "ncu        60  Nsight Compute's counters for each kernel"
-  "cudnn      60  cuDNN's attention against ours, and its speed"
-  "products   60  cuBLASLt's other algorithms and GELU epilogues against the plain ones"
+  "large-128         220  BERT-large at length 128 beside PyTorch"
+  "parity            100  BERT-large's loss and gradients against PyTorch's"
+  "large-512         200  BERT-large at length 512 beside PyTorch"
+  "kernels            40  time per kernel against the measured ceilings"
+  "ops                90  each op against the fp64 reference"
+  "modernbert-1024    80  ModernBERT-base's and -large's speed at length 1,024"
+  "modernbert-parity  60  ModernBERT-base's loss and gradients against PyTorch's"
+  "modernbert-8192   100  ModernBERT-base's and -large's speed at length 8,192"
+  "nccl               60  bert_doctor on every GPU, with an all-reduce even on one"
+  "resume             60  a short tuned run, and the same with a pause, bit for bit"
+  "sanitizer         160  compute-sanitizer on a small model, and on each kernel at a real model's width"
+  "ncu                80  Nsight Compute's counters for each kernel"
+  "cudnn              60  cuDNN's attention against ours, and its speed"
+  "products           60  cuBLASLt's other algorithms and GELU epilogues against the plain ones"
 )
 SKIPPED=77
 
@@ -35,6 +38,11 @@ else
 fi
 model=(model.{hidden_size=$hidden,num_attention_heads=$((hidden / 64)),intermediate_size=$((4 * hidden))}
   "model.vocab_size=$vocabulary")
+# What a rehearsal changes in ModernBERT. It keeps a global layer, a local one, and a window that its rows outgrow.
+small_modernbert=()
+if ((${SMALL:-0})); then
+  small_modernbert=("${model[@]}" model.{num_hidden_layers=2,local_attention=16,pad_token_id=0})
+fi
 
 skip() {
   echo "$*"
@@ -80,30 +88,66 @@ beside_pytorch() {
 stage_large-128() { beside_pytorch 128 1024 "$SHARD_128"; }
 stage_large-512() { beside_pytorch 512 512 "$SHARD_512"; }
 
+# compare_with_pytorch LENGTH VOCABULARY MODEL_KEYS [SETTING]...
 # gpu_parity.py explains the settings. The tuner compares its own choices with the plain path.
-stage_parity() {
-  local length=$((SMALL ? 40 : 512)) rows=$((SMALL ? 3 : 8))
+compare_with_pytorch() {
+  local length=$((SMALL ? 40 : $1)) rows=$((SMALL ? 3 : 8))
   read_card
   if ((memory_mib < 24000 && !SMALL)); then rows=4; fi # PyTorch's fp32 pass is the largest
-  "$tests/make_shard" rows.hdf5 $rows $length "$vocabulary" --ragged >rows.json
+  "$tests/make_shard" rows.hdf5 $rows $length "$2" --ragged >rows.json
   cat >step.yaml <<EOF
 output_dir: step
 device: cuda
 tuning: "off"
 self_check: false
-model: {num_hidden_layers: $layers, max_position_embeddings: $length, hidden_dropout_prob: 0, attention_probs_dropout_prob: 0}
+model: {max_position_embeddings: $length, $3}
 optimizer: {beta1: 0.5, max_grad_norm: 0}
 phases: [{train_data: rows.hdf5, sequence_length: $length, global_batch_size: $rows, steps: 1, learning_rate: 0}]
 EOF
-  "$bin/bert_pretrain" step.yaml "${model[@]}"
+  "$bin/bert_pretrain" step.yaml "${@:4}"
   LD_PRELOAD='' "$python" "$ROOT/tests/bench/gpu_parity.py" step rows.json --precision "$precision" --device "$peer_device"
 }
 
-stage_kernels() { "${bench[@]}" --repeats $((SMALL ? 1 : 7)); }
+stage_parity() {
+  compare_with_pytorch 512 "$vocabulary" \
+    "num_hidden_layers: $layers, hidden_dropout_prob: 0, attention_probs_dropout_prob: 0" "${model[@]}"
+}
+
+# No row of the shard has the token 0.
+stage_modernbert-parity() {
+  local base=(model.{num_hidden_layers=22,hidden_size=768,num_attention_heads=12,intermediate_size=1152,vocab_size=50368})
+  compare_with_pytorch 1024 $((SMALL ? vocabulary : 50368)) "model_type: modernbert, pad_token_id: 0" \
+    "${base[@]}" "${small_modernbert[@]}"
+}
+
+# time_modernbert PHASE LENGTH: each published size, tuned and checked as a run is.
+time_modernbert() {
+  local size status=0 settings=("${small_modernbert[@]}")
+  if ((SMALL)); then settings+=("phases.$1."{sequence_length=40,global_batch_size=2,batch_warmup=null,steps=1,warmup_steps=0}); fi
+  for size in base large; do
+    "$bin/bert_pretrain" "$ROOT/configs/modernbert-$size.yaml" device=cuda "${settings[@]}" --phase "$1" \
+      --benchmark $((SMALL ? 1 : 5)) | tee speed.txt || status=1
+    awk -v name="ModernBERT-$size at length $2" -F '[:,{}]' '
+      /"tokens_per_second"/ {
+        for (i = 1; i < NF; ++i) { key = $i; gsub(/[" ]/, "", key); value[key] = $(i + 1) }
+        share = value["share_of_peak"] ~ /null/ ? "" : sprintf(", %.1f%% of the peak", 100 * value["share_of_peak"])
+        printf "result: %s: %.0f tokens/s%s\n", name, value["tokens_per_second"], share
+      }' speed.txt
+  done
+  return $status
+}
+
+stage_modernbert-1024() { time_modernbert 1 1024; }
+stage_modernbert-8192() { time_modernbert 2 8192; }
+
+stage_kernels() {
+  local family
+  for family in bert modernbert; do "${bench[@]}" --model $family --repeats $((SMALL ? 1 : 7)); done
+}
 
 stage_ops() {
   local filter='*cuda*:Cuda*'
-  if ((SMALL)); then filter='*AddNorm/cuda*:Cuda*Overtake*'; fi
+  if ((SMALL)); then filter='*AddNorm/cuda*:*Gate/cuda*:Cuda*Overtake*'; fi
   run_tests "$tests/unit_tests" --gtest_filter="$filter"
 }
 
@@ -145,20 +189,23 @@ stage_sanitizer() {
   sanitizer=$(find_tool compute-sanitizer) || skip "compute-sanitizer is not on PATH, or in the CUDA toolkit's bin"
   # A length of 509 ends within a tile, at the very end of each tensor.
   local wide=("$tests/gpu_bench" --once --tokens 512 --length "128,509,512" --parameters 2000000)
+  local modern=("${wide[@]}" --model modernbert --length "509,1024" attention residual_norm gate mean_rows update)
   local small=("$tests/unit_tests"
     --gtest_filter='*GradientCheckpointing/cuda_*16:*SharpWeights/cuda_*16:*Updates.MatchTheReference/cuda_*16')
   # We check every call ourselves, and cuBLASLt's own failed probes would count as errors.
   local memcheck=(memcheck --report-api-errors no --padding 256)
   sanitize "${memcheck[@]}" "${wide[@]}" || status=1
   sanitize racecheck "${wide[@]}" || status=1
+  sanitize "${memcheck[@]}" "${modern[@]}" || status=1
+  sanitize racecheck "${modern[@]}" || status=1
   sanitize "${memcheck[@]}" "${small[@]}" || status=1
   sanitize racecheck "${small[@]}" || status=1
   return $status
 }
 
-stage_ncu() {
-  local ncu reason status=0
-  ncu=$(find_tool ncu) || skip "ncu is not on PATH, in the CUDA toolkit's bin or in /opt/nvidia/nsight-compute"
+# count_with_ncu FAMILY [NAME]...: a table for the kernels behind these lines of gpu_bench, or behind all.
+count_with_ncu() {
+  local reason status=0
   local share=avg.pct_of_peak_sustained
   local metrics=(gpu__time_duration.sum {gpu__dram_throughput,sm__throughput,sm__pipe_tensor_cycles_active}."${share}_elapsed"
     "sm__warps_active.${share}_active" launch__registers_per_thread)
@@ -166,7 +213,7 @@ stage_ncu() {
   # launch, so the update is kept small.
   "$ncu" --clock-control none --kernel-name 'regex:^(?!draw_values|compare_values)' --print-kernel-base function \
     --metrics "$(IFS=, && echo "${metrics[*]}")" --page raw --csv --log-file ncu.txt \
-    "${bench[@]}" --once --parameters $((SMALL ? 20000 : 50000000)) >bench.txt 2>&1 || status=$?
+    "${bench[@]}" --once --parameters $((SMALL ? 20000 : 50000000)) --model "$@" >bench.txt 2>&1 || status=$?
   touch ncu.txt
   local refusals='permission|Profiling is not supported|initialize the profiler|connect to the CUDA driver'
   refusals+='|driver resource was unavailable|driver is not compatible'
@@ -195,6 +242,14 @@ stage_ncu() {
       }
       print ""
     }' ncu.txt
+}
+
+stage_ncu() {
+  local ncu
+  ncu=$(find_tool ncu) || skip "ncu is not on PATH, in the CUDA toolkit's bin or in /opt/nvidia/nsight-compute"
+  count_with_ncu bert
+  rm ncu.txt
+  count_with_ncu modernbert local global residual_norm gate update
 }
 
 # benchmark [SETTING]...: two layers of BERT-large, with no data.

@@ -14,7 +14,9 @@ namespace {
 constexpr const char* kUsage = R"(Usage: gpu_bench [OPTION]... [NAME]...
 Times each kernel and product whose name holds a NAME, or all of them. The default sizes are BERT-large's.
 
+  --model NAME    bert, or modernbert: that family's ops, with ModernBERT-base's sizes as the defaults
   --hidden N      1024
+  --inner N       the feed-forward's size: 4 times the hidden size, or 1.5 times for modernbert
   --head-size N   64
   --tokens N      in a micro-batch: 16384
   --length N,...  128,512. Attention runs at each, and the other ops at the first
@@ -67,8 +69,12 @@ Precision parse_precision(const std::string& text) {
 void set_option(const std::string& option, const std::string& text, Arguments& arguments) {
   const auto count = [&](int64_t most) { return parse_number<int64_t>(option, text, 1, most); };
   Sizes& sizes = arguments.sizes;
-  if (option == "--hidden") {
+  if (option == "--model") {
+    if (text != "bert" && text != "modernbert") refuse("--model cannot be '" + text + "'");
+  } else if (option == "--hidden") {
     sizes.hidden = count(cuda::kMaxHidden);
+  } else if (option == "--inner") {
+    sizes.inner = count(cuda::kMaxDenseWidth / 2);
   } else if (option == "--head-size") {
     sizes.head_size = count(cuda::PortableAttention::kMaxHeadSize);
   } else if (option == "--tokens") {
@@ -93,6 +99,10 @@ void set_option(const std::string& option, const std::string& text, Arguments& a
 
 Arguments parse_arguments(const std::vector<std::string>& words) {
   Arguments arguments;
+  // The model's sizes come first, so that the other options change them from any place in the line.
+  for (size_t i = 0; i + 1 < words.size(); ++i) {
+    if (words[i] == "--model") arguments.sizes = words[i + 1] == "modernbert" ? Sizes::of_modernbert_base() : Sizes();
+  }
   for (size_t i = 0; i < words.size(); ++i) {
     if (words[i] == "--once") {
       arguments.table.repeats = 0;

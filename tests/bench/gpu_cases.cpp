@@ -18,15 +18,26 @@ class Cases {
   void run() {
     Tensors tensors(card_);
     const int64_t longest = *std::max_element(sizes_.lengths.begin(), sizes_.lengths.end());
-    const ScratchShape largest{std::max(sizes_.tokens, longest), hidden_, 4 * hidden_, heads_, longest, classes_};
+    const int64_t widest = std::max(3 * hidden_, is_modern_ ? 2 * inner_ : inner_);
+    const ScratchShape largest{std::max(sizes_.tokens, longest), hidden_, widest, heads_, longest, classes_};
     context_.scratch = tensors.zeros(DType::u8, cuda::scratch_bytes(largest), 1);
-    for (const int64_t length : sizes_.lengths) attention(length);
+    for (const int64_t length : sizes_.lengths) {
+      const std::string name = "attention " + std::to_string(length);
+      attention(is_modern_ ? name + " global" : name, length, Attention::kWholeSequence);
+      if (is_modern_) attention(name + " local", length, kLocalReach);
+    }
+    if (is_modern_) {
+      residual_norm("residual_norm", {});
+      residual_norm("residual_norm with dropout", dropout_);
+      gate();
+      mean_rows();
+    }
     add_norm();
     gelu();
-    dense("qkv", rows_, hidden_, 3 * hidden_, true);
+    dense("qkv", rows_, hidden_, 3 * hidden_, !is_modern_);
     dense("attention_output", rows_, hidden_, hidden_, false);
-    dense("intermediate", rows_, hidden_, 4 * hidden_, true);
-    dense("ffn_output", rows_, 4 * hidden_, hidden_, false);
+    dense("intermediate", rows_, hidden_, is_modern_ ? 2 * inner_ : inner_, !is_modern_);
+    dense("ffn_output", rows_, inner_, hidden_, false);
     dense("decoder", masked_rows_, hidden_, classes_, false);
     classify();
     embed();
@@ -49,7 +60,20 @@ class Cases {
     table_.add(name + " backward", {backward_bytes}, [&] { cuda::backward(op, context_); });
   }
 
-  void attention(int64_t length) {
+  static Tensor rotation_table(Tensors& tensors, int64_t length, int64_t head_size) {
+    std::vector<float> values(length * head_size);
+    for (int64_t position = 0; position < length; ++position) {
+      for (int64_t j = 0; j < head_size / 2; ++j) {
+        const double angle = position * std::pow(1e4, -2.0 * j / head_size);
+        values[position * head_size + j] = static_cast<float>(std::cos(angle));
+        values[position * head_size + head_size / 2 + j] = static_cast<float>(std::sin(angle));
+      }
+    }
+    return tensors.table(DType::f32, values).view(0, length, head_size);
+  }
+
+  // ModernBERT's has a rotation, and neither a bias nor dropout.
+  void attention(const std::string& stem, int64_t length, int32_t reach) {
     Tensors tensors(card_);
     const int64_t sequences = sequences_of(length);
     const int64_t rows = sequences * length;
@@ -59,19 +83,21 @@ class Cases {
                        .heads = static_cast<int32_t>(heads_),
                        .max_length = static_cast<int32_t>(length),
                        .real_rows = rows,
-                       .dropout = dropout_,
+                       .dropout = is_modern_ ? Dropout() : dropout_,
                        .log_sum_exp = tensors.zeros(DType::f32, heads_, rows),
                        .output = tensors.variable(rows, hidden_),
-                       .qkv_bias_grad = tensors.zeros(DType::f32, 1, 3 * hidden_)};
+                       .qkv_bias_grad = is_modern_ ? Tensor() : tensors.zeros(DType::f32, 1, 3 * hidden_),
+                       .reach = reach,
+                       .rotation = is_modern_ ? rotation_table(tensors, length, sizes_.head_size) : Tensor()};
     const double bytes = op.output.value.bytes();
-    const double product_flops = 2.0 * rows * length * hidden_;
+    const int64_t unseen = std::max<int64_t>(0, length - 1 - reach);  // keys, by the first query
+    const double product_flops = 2.0 * sequences * (length * length - unseen * (unseen + 1)) * hidden_;
     const Cost backward_cost{8 * bytes, 5 * product_flops};
-    const std::string stem = "attention " + std::to_string(length);
     const std::string forward = stem + " forward";
-    const std::string backward = stem + " backward two_kernels";
+    const std::string backward = stem + (is_modern_ ? " backward" : " backward two_kernels");
     const std::string fused = stem + " backward one_kernel";
-    const bool fuses =
-        table_.wants(fused) && cuda::has_one_kernel_backward(op.qkv.value.dtype, sizes_.head_size, length, context_);
+    const bool fuses = !is_modern_ && table_.wants(fused) &&
+                       cuda::has_one_kernel_backward(op.qkv.value.dtype, sizes_.head_size, length, context_);
 
     // Each needs the results of the one before, even if that has no line.
     table_.add(forward, {4 * bytes, 2 * product_flops}, [&] { cuda::forward(op, context_); });
@@ -91,10 +117,47 @@ class Cases {
     if (!(error <= kTolerance)) throw Error(ExitStatus::failure, "attention's two backward passes disagree");
   }
 
+  void residual_norm(const std::string& name, Dropout dropout) {
+    Tensors tensors(card_);
+    const Variable stream = tensors.variable(rows_, hidden_);
+    const ResidualNorm op{.input = {stream.value, dropout.active() ? tensors.random(rows_, hidden_) : stream.grad},
+                          .dropout = dropout,
+                          .row_keys = tensors.keys(rows_),
+                          .residual = tensors.random(rows_, hidden_),
+                          .stream = stream,
+                          .gain = tensors.parameter(1, hidden_),
+                          .epsilon = 1e-5F,
+                          .statistics = tensors.zeros(DType::f32, rows_, 2),
+                          .output = tensors.variable(rows_, hidden_)};
+    const double bytes = stream.value.bytes();
+    both_ways(name, op, 4 * bytes, (dropout.active() ? 5 : 4) * bytes);
+  }
+
+  void gate() {
+    Tensors tensors(card_);
+    const Gate op{tensors.variable(rows_, 2 * inner_), Activation::gelu_erf, tensors.variable(rows_, inner_)};
+    both_ways("gate", op, 3.0 * op.output.value.bytes(), 5.0 * op.output.value.bytes());
+  }
+
+  void mean_rows() {
+    Tensors tensors(card_);
+    const int64_t sequences = sequences_of(sizes_.lengths[0]);
+    const MeanRows op{tensors.variable(rows_, hidden_), offsets_of(tensors, sequences, sizes_.lengths[0]),
+                      tensors.variable(sequences, hidden_)};
+    const double bytes = op.input.value.bytes() + op.output.value.bytes();
+    both_ways("mean_rows", op, bytes, bytes);
+  }
+
+  // ModernBERT has this and GELU only in its head.
   void add_norm() {
     Tensors tensors(card_);
-    const Variable input = tensors.variable(rows_, hidden_);
-    const Variable output = tensors.variable(rows_, hidden_);
+    const int64_t rows = is_modern_ ? masked_rows_ : rows_;
+    const Variable input = tensors.variable(rows, hidden_);
+    const Variable output = tensors.variable(rows, hidden_);
+    if (is_modern_) {
+      const AddNorm op{.input = input, .norm = tensors.norm(input.value), .output = output};
+      return both_ways("add_norm", op, 3.0 * input.value.bytes(), 3.0 * input.value.bytes());
+    }
     const AddNorm op{.input = input,
                      .input_bias = tensors.parameter(1, hidden_),
                      .dropout = dropout_,
@@ -107,10 +170,12 @@ class Cases {
 
   void gelu() {
     Tensors tensors(card_);
-    const Linear op{.bias = tensors.parameter(1, 4 * hidden_),
-                    .output = tensors.variable(rows_, 4 * hidden_),
-                    .activation = Activation::gelu_tanh,
-                    .pre_activation = tensors.random(rows_, 4 * hidden_)};
+    const int64_t rows = is_modern_ ? masked_rows_ : rows_;
+    const int64_t width = is_modern_ ? hidden_ : inner_;
+    const Linear op{.bias = is_modern_ ? Parameter{} : tensors.parameter(1, width),
+                    .output = tensors.variable(rows, width),
+                    .activation = is_modern_ ? Activation::gelu_erf : Activation::gelu_tanh,
+                    .pre_activation = tensors.random(rows, width)};
     const double bytes = op.pre_activation.bytes();
     table_.add("gelu forward", {2 * bytes}, [&] { cuda::reactivate(op, context_); });
     table_.add("gelu backward", {3 * bytes}, [&] { cuda::backward(op.tail(), op.output.grad, context_); });
@@ -124,7 +189,7 @@ class Cases {
     return {bytes, 2.0 * op.input.value.rows * weight.size()};
   }
 
-  // A layer that opens a residual branch adds its own bias, and adds its input's gradient to the residual's.
+  // A layer that opens a post-norm residual branch adds its own bias, and adds its input's gradient to the residual's.
   void dense(const std::string& name, int64_t rows, int64_t inputs, int64_t outputs, bool opens_branch) {
     Tensors tensors(card_);
     const Linear op{.input = tensors.variable(rows, inputs),
@@ -160,8 +225,9 @@ class Cases {
   void embed() {
     Tensors tensors(card_);
     const int64_t length = sizes_.lengths[0];
-    // An eighth of the rows are [MASK], and one block sums all their gradients.
-    const auto token_at = [&](int64_t row) { return row % 8 == 1 ? 0 : child_key(3, row) % sizes_.vocabulary; };
+    // An eighth of the rows are [MASK], or a quarter in ModernBERT, and one block sums all their gradients.
+    const int64_t period = is_modern_ ? 4 : 8;
+    const auto token_at = [&](int64_t row) { return row % period == 1 ? 0 : child_key(3, row) % sizes_.vocabulary; };
     std::vector<int32_t> by_token(rows_);
     std::iota(by_token.begin(), by_token.end(), 0);
     std::stable_sort(by_token.begin(), by_token.end(), [&](int32_t a, int32_t b) { return token_at(a) < token_at(b); });
@@ -173,10 +239,10 @@ class Cases {
                    .row_keys = tensors.keys(rows_),
                    .max_length = static_cast<int32_t>(length),
                    .word_table = tensors.parameter(sizes_.vocabulary, hidden_),
-                   .position_table = tensors.parameter(length, hidden_),
-                   .type_table = tensors.parameter(2, hidden_),
+                   .position_table = is_modern_ ? Parameter{} : tensors.parameter(length, hidden_),
+                   .type_table = is_modern_ ? Parameter{} : tensors.parameter(2, hidden_),
                    .norm = tensors.norm(tensors.random(rows_, hidden_)),
-                   .dropout = dropout_,
+                   .dropout = is_modern_ ? Dropout() : dropout_,
                    .output = tensors.variable(rows_, hidden_)};
     const Tensor& output = op.output.value;
     both_ways("embed", op, 2.0 * output.bytes() + 4.0 * output.size(), 2.0 * output.bytes() + 8.0 * output.size());
@@ -193,14 +259,14 @@ class Cases {
   }
 
   void update() {
-    const std::string name = "update with LAMB";
+    const std::string name = is_modern_ ? "update with StableAdamW" : "update with LAMB";
     if (!table_.wants(name)) return;
     const auto chunks_per_segment = static_cast<int32_t>(ceil_div(hidden_ * hidden_, UpdateChunk::kMaxSize));
     std::vector<UpdateChunk> chunks;
     std::vector<UpdateSegment> segments;
     for (int64_t offset = 0; offset < parameters_; offset += UpdateChunk::kMaxSize) {
       const auto index = static_cast<int32_t>(chunks.size());
-      if (index % chunks_per_segment == 0) segments.push_back({index, 0, 0.01F, 1});
+      if (index % chunks_per_segment == 0) segments.push_back({index, 0, 0.01F, is_modern_ ? 0 : 1});
       ++segments.back().chunk_count;
       const int64_t size = std::min<int64_t>(UpdateChunk::kMaxSize, parameters_ - offset);
       chunks.push_back({offset, static_cast<int32_t>(size), index / chunks_per_segment});
@@ -220,10 +286,14 @@ class Cases {
                     .one_minus_beta1 = 0.1F,
                     .one_minus_beta2 = 0.001F,
                     .epsilon = 1e-6F,
-                    .max_grad_norm = 1};
-    // The gradient's norm reads 4 bytes, the moments read 16 and write 12, and the weights read 8 and write 4.
+                    .max_grad_norm = is_modern_ ? 0.0F : 1.0F,
+                    .is_stable = is_modern_,
+                    .least_second_moment = 1e-12F,
+                    .peak_rate = 1e-4F};
+    // For LAMB the gradient's norm reads 4 bytes, the moments read 16 and write 12, and the weights read 8 and write 4.
+    // For StableAdamW the norm reads 8, and the step reads 16 and writes 12.
     const double working_bytes = op.flat.working.dtype == DType::f32 ? 0 : op.flat.working.bytes();
-    table_.add(name, {44.0 * parameters_ + working_bytes}, [&] { cuda::update(op, context_); });
+    table_.add(name, {(is_modern_ ? 36.0 : 44.0) * parameters_ + working_bytes}, [&] { cuda::update(op, context_); });
   }
 
   void exact_sum() {
@@ -244,15 +314,19 @@ class Cases {
   }
 
   static constexpr float kWeightDeviation = 0.02F;
+  static constexpr int32_t kLocalReach = 64;
 
   const Sizes& sizes_;
   Card& card_;
   Table& table_;
   cuda::Context& context_ = card_.context;
+  const bool is_modern_ = sizes_.family == Family::modernbert;
   const int64_t hidden_ = sizes_.hidden;
+  const int64_t inner_ = sizes_.inner > 0 ? sizes_.inner : hidden_*(is_modern_ ? 3 : 8) / 2;
   const int64_t heads_ = hidden_ / sizes_.head_size;
   const int64_t rows_ = sequences_of(sizes_.lengths[0]) * sizes_.lengths[0];
-  const int64_t masked_rows_ = round_up(ceil_div(rows_ * 5, 32), 8);  // 20 of 128, as in NVIDIA's shards
+  // 30% in ModernBERT's recipe, and 20 of 128 in NVIDIA's shards.
+  const int64_t masked_rows_ = round_up(is_modern_ ? ceil_div(rows_ * 3, 10) : ceil_div(rows_ * 5, 32), 8);
   const int64_t classes_ = round_up(sizes_.vocabulary, Classify::kLogitAlignment);
   const int64_t parameters_ = round_up(sizes_.parameters, 8);
   const Dropout dropout_ = Dropout::with_probability(sizes_.dropout, 1);

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Compares the loss and every gradient of one step of bert_pretrain with PyTorch's in fp32.
+"""Compares the loss and every gradient of one step of BERT or ModernBERT with PyTorch's in fp32.
 
 The step must have had no dropout, no clipping, a learning rate of 0 and a beta1 of 0.5. Its checkpoint then holds the
 weights that it used, and half of each gradient as the first moment. The yardstick for rounding is PyTorch's own error
@@ -18,6 +18,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch_bert import DTYPES, Bert, Rows
+from torch_modernbert import ModernBert
 
 # Our error may be this many times PyTorch's, plus a few roundings.
 FACTOR = 3
@@ -44,6 +45,7 @@ LAYER_MODULES = {
     "norms.1": ["output.LayerNorm"],
 }
 Tensors = dict[str, Tensor]
+Model = Bert | ModernBert
 
 
 def read_safetensors(path: Path) -> Tensors:
@@ -59,8 +61,10 @@ def read_safetensors(path: Path) -> Tensors:
     }
 
 
-def in_checkpoint_names(tensors: Tensors) -> Tensors:
+def in_checkpoint_names(model: Model, tensors: Tensors) -> Tensors:
     """Flat views of the model's tensors."""
+    if isinstance(model, ModernBert):
+        return {name: tensor.view(-1) for name, tensor in tensors.items()}
     views: Tensors = {}
     for name, tensor in tensors.items():
         module, role = name.rsplit(".", 1)
@@ -72,23 +76,24 @@ def in_checkpoint_names(tensors: Tensors) -> Tensors:
     return views
 
 
-def load_model(checkpoint: Path, device: str) -> Bert:
+def load_model(checkpoint: Path, device: str) -> Model:
     config = json.loads((checkpoint / "config.json").read_text())
     sizes = [config[key] for key in ("num_hidden_layers", "hidden_size", "vocab_size", "max_position_embeddings")]
     with torch.device(device):
-        model = Bert(*sizes).eval()
+        model = (ModernBert(config) if config["model_type"] == "modernbert" else Bert(*sizes)).eval()
     stored = read_safetensors(checkpoint / "model.safetensors")
-    for name, view in in_checkpoint_names({name: weight.data for name, weight in model.named_parameters()}).items():
+    weights = {name: weight.data for name, weight in model.named_parameters()}
+    for name, view in in_checkpoint_names(model, weights).items():
         view.copy_(stored[name])
     return model
 
 
-def differentiate(model: Bert, rows: Rows, precision: str, loss_scale: float) -> tuple[float, Tensors]:
+def differentiate(model: Model, rows: Rows, precision: str, loss_scale: float) -> tuple[float, Tensors]:
     model.zero_grad()
     loss = model(rows, True, DTYPES[precision])
     (loss * loss_scale).backward()
     gradients = {name: weight.grad.div_(loss_scale) for name, weight in model.named_parameters()}
-    return loss.item(), in_checkpoint_names(gradients)
+    return loss.item(), in_checkpoint_names(model, gradients)
 
 
 def errors_by_kind(got: Tensors, wanted: Tensors, scale: float = 1) -> dict[str, float]:
@@ -98,9 +103,13 @@ def errors_by_kind(got: Tensors, wanted: Tensors, scale: float = 1) -> dict[str,
     for name, tensor in wanted.items():
         if name.endswith("key.bias"):  # always zero
             continue
-        kind = re.sub(r"bert\.encoder\.layer\.\d+", "layers", name)
-        differences[kind] += (scale * got[name].to(tensor.device) - tensor).double().square().sum().item()
-        sizes[kind] += tensor.double().square().sum().item()
+        kind = re.sub(r"(bert\.encoder\.layer|model\.layers)\.\d+", "layers", name)
+        # In one tensor, the values' gradient would hide those of the queries and keys.
+        kinds = [f"{kind}, {part}" for part in "QKV"] if "Wqkv" in name else [kind]
+        errors = scale * got[name].to(tensor.device) - tensor
+        for kind, error, part in zip(kinds, errors.chunk(len(kinds)), tensor.chunk(len(kinds)), strict=True):
+            differences[kind] += error.double().square().sum().item()
+            sizes[kind] += part.double().square().sum().item()
     return {kind: math.sqrt(differences[kind] / sizes[kind]) for kind in sizes}
 
 
@@ -134,7 +143,8 @@ def main() -> int:
         print(f"{kind:48}{error:10.1e}{theirs[kind]:10.1e}{allowed:10.1e}")
         if not error <= allowed:
             wrong.append(kind)
-    print(f"result: the loss is {step['loss']:.5f} in our {arguments.precision}, and {loss:.5f} in PyTorch's fp32")
+    whose = "ModernBERT's" if isinstance(model, ModernBert) else "the"
+    print(f"result: {whose} loss is {step['loss']:.5f} in our {arguments.precision}, and {loss:.5f} in PyTorch's fp32")
     print(f"result: the worst gradient is off by {ours[worst]:.1e} (PyTorch's own by {theirs[worst]:.1e}): {worst}")
     if wrong:
         print(f"result: these DISAGREE with PyTorch: {', '.join(wrong)}")

@@ -52,14 +52,16 @@ def test_the_manual_s_line_builds_it_with_no_library_but_cuda_s(tmp_path):
     assert lines_of(built) == lines_of(ours) and "gather_rows forward" in lines_of(built)
 
 
-def test_it_runs_every_kernel_that_pretraining_does(job, tmp_path):
+@pytest.mark.parametrize(("family", "optimizer"), [("bert", "lamb"), ("modernbert", "stable_adamw")])
+def test_it_runs_every_kernel_that_pretraining_does(job, tmp_path, family, optimizer):
     def kernels_in(profile):
         records = map(json.loads, (tmp_path / profile).read_text().splitlines())
         return {record["name"] for record in records if record["event"] == "kernel"}
 
-    job.config["model"] |= {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 2}
+    job.config["model"] |= {"hidden_size": 64, "num_attention_heads": 1, "num_hidden_layers": 2, "model_type": family}
+    job.config["optimizer"] = {"name": optimizer}
     job.run("--stop-after", 1, gpus=f"--profile {tmp_path}/training")
-    run_command([*simulated(f"--profile {tmp_path}/bench"), BENCH, *SMALL, "--once"])
+    run_command([*simulated(f"--profile {tmp_path}/bench"), BENCH, *SMALL, "--once", "--model", family])
     assert kernels_in("training") and kernels_in("training") <= kernels_in("bench")
 
 
@@ -67,6 +69,14 @@ def test_names_choose_the_lines_and_an_old_card_gets_fp16():
     text = run_command([*simulated("--card sm_75"), BENCH, *SMALL, "--repeats", 1, "gelu", "40 backward two"])
     assert lines_of(text) == ["attention 40 backward two_kernels", "gelu forward", "gelu backward"]
     assert "sm_75, fp16" in text
+
+
+def test_modernbert_has_its_own_sizes_and_both_kinds_of_attention():
+    command = [BENCH, "--tokens", 200, "--length", 200, "--model", "modernbert", "--once", "200", "gate"]
+    text = run_command([*simulated(), *command])
+    assert "hidden size 768 | 200 tokens" in text
+    kinds = [f"attention 200 {kind} {way}" for kind in ("global", "local") for way in ("forward", "backward")]
+    assert re.findall(r"^ran (.*ward)", text, re.MULTILINE) == [*kinds, "gate forward", "gate backward"]
 
 
 def test_attention_s_backward_runs_in_one_kernel_where_it_can_and_is_compared(tmp_path):
@@ -90,6 +100,7 @@ def test_times_of_the_fallback_product_are_not_passed_off_as_cublaslt_s():
         (["--tokens", "1e3"], "--tokens cannot be '1e3'"),
         (["--dropout", "nan"], "--dropout cannot be"),
         (["--precision", "bf16"], "needs sm_80"),
+        (["--model", "roberta"], "--model cannot be 'roberta'"),
         (["--fast"], "no option --fast"),
         (["--once", "atention"], "such a NAME"),
     ],

@@ -74,6 +74,16 @@ def test_the_headline_and_the_comparison_with_pytorch_on_a_t4(tmp_path):
     assert "in our fp16" in summary and re.search(r"a layer of .* agrees with the CPU", summary)
 
 
+def test_modernbert_is_timed_at_both_lengths_and_compared_with_pytorch(tmp_path):
+    stages = ["modernbert-1024", "modernbert-parity", "modernbert-8192"]
+    command = [*simulated("--card sm_90"), CHECK, "--small", "--limit", 600, *stages]
+    text = run_command(command, environment={"PYTHON": sys.executable}, cwd=tmp_path)
+    assert verdicts(tmp_path / "gpu-report.txt") == dict.fromkeys(stages, "passed")
+    timed = re.findall(r"^ModernBERT-(\w+) at length (\d+): [1-9]\d* tokens/s, [\d.]+% of the peak", text, re.MULTILINE)
+    assert timed == [(size, length) for length in ("1024", "8192") for size in ("base", "large")]
+    assert re.search(r"^layers.attn.Wqkv.weight, K +\S+e-0[23] ", text, re.MULTILINE)
+
+
 def test_the_comparison_names_a_wrong_gradient(tmp_path):
     """This Python spoils our side's result just before the comparison."""
     name = "encoder.layer.0.output.LayerNorm.weight"
@@ -97,16 +107,17 @@ def test_the_sanitizer_is_given_real_lengths_and_tests_to_run(tmp_path):
         [[ $6 == memcheck ]] || exit 0
         shift 10
         [[ $1 == */unit_tests ]] && exec "$@" --gtest_output=json:"$0.json"
-        exec "$@" --hidden 64 --vocabulary 100 --parameters 1000 >"$0.txt"  # the full width would take minutes
+        exec "$@" --hidden 64 --vocabulary 100 --parameters 1000 >>"$0.txt"  # the full width would take minutes
     """
     options = stand_in(tmp_path, "compute-sanitizer", script)
     run_command([*simulated(), CHECK, "--limit", 600, "sanitizer"], **options)
     calls, tests, kernels = ((tmp_path / f"compute-sanitizer.{end}").read_text() for end in ("calls", "json", "txt"))
     assert re.findall(r"--tool (\w+) .*/(gpu_bench|unit_tests) ", calls) == [
-        (tool, program) for program in ("gpu_bench", "unit_tests") for tool in ("memcheck", "racecheck")
+        (tool, program) for program in ("gpu_bench", "gpu_bench", "unit_tests") for tool in ("memcheck", "racecheck")
     ]
     assert "--hidden" not in calls and "--head-size" not in calls
     assert all(f"ran attention {length} backward" in kernels for length in (128, 509, 512))
+    assert all(f"ran {name} backward" in kernels for name in ("attention 509 local", "residual_norm", "gate"))
     assert all(name in tests for name in ("GradientCheckpointing", "SharpWeights", "MatchTheReference"))
 
 
@@ -158,7 +169,7 @@ def test_the_manual_has_every_stage_and_the_whole_run_fits_ten_minutes():
     text = run_command([CHECK, "--help"])
     stages = re.findall(r"^  ([a-z][\w-]+) +\d+  ", text, re.MULTILINE)
     manual = (ROOT / "docs/gpu-check.md").read_text().split("## Stages")[1].split("\n## ")[0]
-    assert stages == re.findall(r"^\| `(\S+)` \|", manual, re.MULTILINE) and len(stages) == 11
+    assert stages == re.findall(r"^\| `(\S+)` \|", manual, re.MULTILINE) and len(stages) == 14
     assert int(re.search(r"for the whole run: (\d+)", text)[1]) <= 540
 
 
