@@ -42,6 +42,10 @@ def test_both_kinds_of_layer_are_checked_on_the_tuned_path(tuned):
     assert 0 < float(found[1]) < 0.1 / 3
 
 
+def test_a_window_of_one_token_is_not_taken_for_a_fault(job):
+    assert "a stack of 2 layers" in job.run("self_check=true", "model.local_attention=1", gpus="")
+
+
 @pytest.mark.parametrize("order", ["compute-first", "communication-first"])
 @pytest.mark.parametrize("setting", ["model.attention_output_dropout=0", "gradient_checkpointing=true"])
 def test_the_second_stream_changes_no_bit(job, tuned, setting, order):

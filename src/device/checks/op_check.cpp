@@ -1,5 +1,6 @@
 #include "device/checks/op_check.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <functional>
@@ -123,7 +124,10 @@ double relative_error(const Values& got, const Values& wanted) {
 
 // It is BERT, with whatever `like` has that takes other ops or other kernels.
 ModelDefinition small_model(const ModelSpec& like, bool attention_dropout) {
-  constexpr int32_t kFarthestReach = 64;  // the longest sequence must outgrow a window
+  // The longest sequence must outgrow a window. A query that saw only itself would have no gradient to compare.
+  const auto own_reach = [](int32_t reach) {
+    return reach == Attention::kWholeSequence ? reach : std::clamp(reach, 8, 64);
+  };
   const std::vector<AttentionSpec> kinds = trial_attention(like);
   const int64_t head_size = like.hidden_size / kinds.front().heads;
   const int64_t heads = std::max<int64_t>(2, ceil_div(64, head_size));
@@ -146,8 +150,7 @@ ModelDefinition small_model(const ModelSpec& like, bool attention_dropout) {
   for (size_t i = 0; i < spec.layers.size(); ++i) {
     LayerSpec& layer = spec.layers[i];
     const AttentionSpec& kind = kinds[i % kinds.size()];
-    layer.attention = {heads, attention_dropout ? where_used(kind.dropout) : 0,
-                       kind.reach == Attention::kWholeSequence ? kind.reach : std::min(kind.reach, kFarthestReach),
+    layer.attention = {heads, attention_dropout ? where_used(kind.dropout) : 0, own_reach(kind.reach),
                        kind.rotary_theta};
     layer.attention_output_dropout = where_used(like.layers.front().attention_output_dropout);
     layer.feed_forward_dropout = where_used(like.layers.front().feed_forward_dropout);
