@@ -40,7 +40,8 @@ MicroBatchCounts usual_share(const World& world, const PhasePlan& plan) {
 // A share is cut into micro-batches of equal size, which may be below the limits.
 MicroBatchCounts micro_batch_of(const MicroBatchCounts& share, const BatchLimits& limits) {
   const double length = static_cast<double>(share.tokens) / static_cast<double>(share.sequences);
-  const int64_t count = ceil_div(share.sequences, limits.sequences_of(length));
+  const int64_t count = std::max(ceil_div(share.sequences, limits.sequences_of(length)),
+                                 ceil_div(share.masked_tokens, std::max<int64_t>(1, limits.largest().masked_tokens)));
   return {ceil_div(share.sequences, count), ceil_div(share.tokens, count), ceil_div(share.masked_tokens, count)};
 }
 

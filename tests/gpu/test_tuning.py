@@ -143,20 +143,17 @@ def test_the_size_of_a_micro_batch(job, plants, size):
     assert list(candidates(job, "pass size")) == ["plain", "8 sequences"]
 
 
-@pytest.mark.parametrize(("options", "size"), [("", 64), ("--inject crowded-gpu ", 32)])
+@pytest.mark.parametrize(("options", "size"), [("", 2048), ("--inject crowded-gpu ", 1024)])
 def test_a_micro_batch_grows_past_the_plain_size_if_the_memory_is_really_free(job, options, size):
-    """The plain size is 32 rows of 512 tokens. Most of these rows have 3, so that the simulator is quick."""
-    rows = shards.random_rows(64, width=3)
-    rows = {
-        name: np.pad(array, ((0, 0), (0, 509))) if array.shape == (64, 3) else array for name, array in rows.items()
-    }
-    rows["input_mask"][0] = 1
-    job.config["model"] |= {"hidden_size": 32, "num_hidden_layers": 1, "max_position_embeddings": 512}
-    job.config["phases"][0] |= {"sequence_length": 512, "global_batch_size": 64, "micro_batch_size": "auto"}
-    job.config["phases"][0]["train_data"] = str(shards.write_shard(job.folder / "rows.hdf5", rows))
+    """The plain size is 1,024 rows of 16 tokens. These rows have one, so that the simulator is quick."""
+    rows = {name: np.zeros_like(array) for name, array in shards.random_rows(2048, width=16).items()}
+    rows["input_mask"][:, 0] = 1
+    job.config["model"] |= {"hidden_size": 32, "num_hidden_layers": 1}
+    job.config["phases"][0] |= {"sequence_length": 16, "global_batch_size": 2048, "micro_batch_size": "auto"}
+    job.config["phases"][0] |= {"train_data": str(shards.write_shard(job.folder / "rows.hdf5", rows))}
     log = job.run(gpus=options + planted())
     assert f"micro-batch {size}" in log
-    assert ("64 sequences is dropped, since it was refused: the GPU does not have" in log) == bool(options)
+    assert ("2048 sequences is dropped, since it was refused: the GPU does not have" in log) == bool(options)
 
 
 def test_cudnn_is_timed_and_never_chosen(job):
