@@ -24,8 +24,9 @@ struct TrainerState {
   int phase = 1;
   int64_t step = 0;
   int64_t phase_steps = 0;
-  int64_t samples = 0;  // served in this phase, with any gaps between them, which is the position in its stream
-  std::optional<int64_t> tokens = 0;   // the real ones among those. Absent if the phase began before they were counted
+  int64_t samples = 0;                 // served in this phase
+  int64_t position = 0;                // in its stream, which is further if that has gaps
+  std::optional<int64_t> tokens = 0;   // the samples' real ones. Absent if the phase began before they were counted
   int64_t micro_batch_size = 0;        // in full rows
   int64_t micro_batch_tokens = 0;      // 0 if only sequences bound it
   std::optional<double> ranking_loss;  // if this step was evaluated. The file calls it eval_mlm_loss

@@ -83,7 +83,7 @@ void PhaseLoop::run(int64_t last_step) {
 ReadingPlan PhaseLoop::reading_plan(int64_t steps) const {
   const SampleSource& data = plan_.task->training_data();
   const BatchSize& full = plan_.batches.full;
-  ReadingPlan reading{plan_.order_key, state_.samples, full.count, steps};
+  ReadingPlan reading{plan_.order_key, state_.position, full.count, steps};
   if (steps == 0 || (full.unit == BatchUnit::sequences && !data.has_gaps())) return reading;
   // Nobody knows where such batches end. Enough for a step or two is read at a time.
   const double length = full.unit == BatchUnit::tokens ? job_.world.from_root([&] { return mean_length(data); }) : 1;
@@ -107,7 +107,7 @@ bool PhaseLoop::take_step(BatchFeed& feed) {
   const Stopwatch data_watch;
   const StepBatch batch = next_batch(feed);
   StepMetrics metrics{.step = state_.step + 1,
-                      .epoch = state_.samples / plan_.task->summary().samples + 1,
+                      .epoch = state_.position / plan_.task->summary().samples + 1,
                       .learning_rate = plan_.schedule.rate(state_.step + 1),
                       .save_seconds = std::exchange(unreported_save_seconds_, 0),
                       .batch_is_growing = state_.step < plan_.batches.warmup_steps};
@@ -124,7 +124,8 @@ bool PhaseLoop::take_step(BatchFeed& feed) {
   if (metrics.loss_scale > 0) state_.loss_scale.count_clean_step(job_.config.loss_scale_growth_steps);
   state_.loss_scale.follow_batch(plan_.batches.at(metrics.step).count, plan_.batches.at(metrics.step + 1).count);
   state_.step = metrics.step;
-  state_.samples = feed.position();
+  state_.samples += std::llround(metrics.sequences);
+  state_.position = feed.position();
   state_.tokens = metrics.phase_tokens;
   state_.ranking_loss.reset();
   return true;

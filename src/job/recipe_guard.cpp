@@ -59,6 +59,11 @@ void require_same_recipe(const Config& config, const StartPoint& start, const Ph
         start.weights->string(), changes, reason);
   }
   log::warn("going on with changed settings ({})", changes);
+  if (!start.resumes || !first.config.tokens || first.schedule.steps == saved.phase_steps) return;
+  log::warn(
+      "phase {} now ends at step {} in place of {}. Its tokens are counted as if the new settings had held from its "
+      "start; to end it elsewhere, give steps",
+      saved.phase, first.schedule.steps, saved.phase_steps);
 }
 
 void warn_of_changes_without_effect(const Config& config, const TrainerState& saved, const ModelDefinition& model) {

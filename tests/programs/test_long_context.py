@@ -68,6 +68,8 @@ def test_other_families_get_whole_documents_only_if_they_ask(tmp_path, short):
     job.run(ranks=2)
     assert_same_run(job, unbroken)
     assert {step["sequences"] for step in job.steps()} == {6} and job.steps()[-1]["epoch"] == 2
+    state = json.loads((job.checkpoint(1, 12) / "trainer_state.json").read_text())
+    assert state["samples"] == 12 * 6 < state["position"]
     assert "holds finished rows" in Job(tmp_path / "c", job.config).error(f"phases.1.train_data={SAMPLE / 'seq32'}")
 
 

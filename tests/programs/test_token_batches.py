@@ -111,6 +111,14 @@ def test_kills_and_other_rank_counts_keep_the_batches(tmp_path, reproducible):
     assert (contents(moved.checkpoint(*last)) == contents(unbroken.checkpoint(*last))) == reproducible
 
 
+def test_another_batch_on_a_resume_is_told_to_move_the_budget_s_end(tmp_path):
+    job = Job(tmp_path, by_tokens(eval_data=None))
+    job.run("--stop-after", 2)
+    assert "phase.global_batch_tokens: 300 -> 900" in job.error("phases.1.global_batch_tokens=900")
+    log = job.run("phases.1.global_batch_tokens=900", "--accept-changes")
+    assert f"now ends at step {len(job.steps())} in place of" in log
+
+
 def test_the_benchmark_counts_the_tokens_of_the_whole_phase(tmp_path):
     job = Job(tmp_path, by_tokens(global_batch_tokens=3200, batch_warmup={"from": 320, "steps": 5000}))
     result = json.loads(job.run("phases.1.tokens=50M", "--benchmark", 1).splitlines()[-1])
