@@ -6,7 +6,8 @@ import pytest
 import torch
 import transformers
 from jobs import Job, warnings
-from peer import Lamb
+from peer import Lamb, StableAdamW
+from test_against_transformers import RATE, assert_same_change, assert_same_steps
 from test_bert_model import BERT_MODEL, result_of
 from test_families import SIZES, from_scratch, masked_lm_job
 from test_other_models import assert_same_training, on_both_back_ends
@@ -39,6 +40,19 @@ def test_five_steps_with_every_option_changed(tmp_path, launch):
     assert load_whole(KIND, job.checkpoint(1, 5))(**inputs).loss.item() == pytest.approx(
         model(**inputs).loss.item(), rel=2e-5
     )
+
+
+@on_both_back_ends
+def test_five_steps_of_stable_adamw(tmp_path, launch):
+    model = save_model(tmp_path / "start", KIND).double()
+    job, inputs = masked_lm_job(tmp_path)
+    job.config["optimizer"] = {"name": "stable_adamw", "beta2": 0.5, "weight_decay": 0.01, "max_grad_norm": 0}
+    job.run("precision=fp32", "self_check=false", **launch)
+    start = {name: weight.detach().clone() for name, weight in model.named_parameters()}
+    optimizer = StableAdamW(model, RATE, betas=(0.9, 0.5), weight_decay=0.01)
+    assert_same_steps(job.steps(), lambda: model(**inputs).loss, optimizer)
+    assert_same_change(job.weights(1, 5), model, start)
+    assert optimizer.largest_rms > 1.05
 
 
 @pytest.mark.parametrize(("card", "precision"), [("sm_90", "bf16"), ("sm_75", "fp16"), ("sm_80", "tf32")])

@@ -97,13 +97,14 @@ def test_every_shipped_config_passes_a_dry_run(tmp_path, path):
     job = Job(tmp_path, yaml.safe_load(path.read_text()))
     job.config["tokenizer"] = str(SAMPLE / "vocab.txt")
     if "init_from" in job.config:
-        save_model(tmp_path / "start", "BertForPreTraining", max_position_embeddings=512)
+        kind = "ModernBertForMaskedLM" if "ModernBERT" in job.config["init_from"] else "BertForPreTraining"
+        save_model(tmp_path / "start", kind, max_position_embeddings=8192)
         job.config["init_from"] = str(tmp_path / "start")
     (tmp_path / "rows.csv").write_text("text,label\nowl,0\nhen,1\n")
     squad = write_squad(tmp_path / "squad.json", [("who", "the owl", 4, "owl")])
     data = {None: SAMPLE / "seq32", "squad": squad, "classification": tmp_path / "rows.csv"}[job.config.get("task")]
     for phase in job.config.get("phases", [job.config]):
-        if phase.get("full_sentences"):
+        if (phase.get("full_sentences") or "mlm_probability" in phase) and data != tmp_path / "shards":
             (tmp_path / "a.txt").write_text("\n\n".join(sentences(30)))
             data = tmp_path / "shards"
             bert_data("encode", tmp_path / "a.txt", "--tokenizer", SAMPLE / "vocab.txt", "--output", data)
