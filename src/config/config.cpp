@@ -52,6 +52,21 @@ void refuse_contradictions(const Section& top, const DeviceRequest& device) {
   }
 }
 
+// StableAdamW's weight_decay is not multiplied by the learning rate, so a value that suits AdamW wipes the weights out.
+void warn_of_strong_decay(Config& config) {
+  if (config.optimizer.kind != OptimizerConfig::Kind::stable_adamw) return;
+  const double decay = config.optimizer.weight_decay;
+  for (const PhaseConfig& phase : config.phases) {
+    const double rate = phase.schedule.peak_rate;
+    if (!phase.trains() || rate == 0 || decay <= rate) continue;
+    config.warnings.push_back(fmt::format(
+        "optimizer.weight_decay is {0}, which under stable_adamw is the share that a matrix loses in each step. At a "
+        "learning_rate of {1} that is AdamW's {2:.3g}. For AdamW's {0}, use {3:.3g}",
+        decay, rate, decay / rate, decay * rate));
+    return;
+  }
+}
+
 // `config` comes with its phases, which were read from `sections`.
 Config read_config(const Section& top, const std::vector<Section>& sections, DataNeed data, Config config) {
   read_keys(top, run_keys(), config);
@@ -64,6 +79,7 @@ Config read_config(const Section& top, const std::vector<Section>& sections, Dat
   if (config.device.reproducible) config.tuning.is_on = false;
   read_model_section(top, data, config);
   for (PhaseConfig& phase : config.phases) fit_phase_to_run(sections[phase.number - 1], config, phase);
+  warn_of_strong_decay(config);
   return config;
 }
 
@@ -103,7 +119,11 @@ bool Config::trains() const { return std::ranges::any_of(phases, &PhaseConfig::t
 AttentionShape Config::attention_shape() const {
   const ModelSpec spec = model.spec();
   const AttentionSpec& attention = spec.layers.front().attention;
-  return {spec.hidden_size, attention.heads, attention.dropout};
+  return {.hidden = spec.hidden_size,
+          .heads = attention.heads,
+          .dropout = attention.dropout,
+          .has_window = spec.local_attention().has_window(),
+          .is_rotated = attention.is_rotated()};
 }
 
 ModelConfig Config::model_in(int phase) const {

@@ -15,9 +15,11 @@ namespace bert {
 class StepForecast {
  public:
   static constexpr int64_t kMostTokensRead = 1 << 24;  // about the blocks that a first step reads in any case
+  static constexpr int64_t kMostEpochsRead = 256;      // each opens the files again, which is slow if they are tiny
 
   // `source` must outlive it.
-  StepForecast(const SampleSource& source, uint64_t order_key, int64_t most_tokens_read = kMostTokensRead);
+  StepForecast(const SampleSource& source, uint64_t order_key, int64_t epoch_positions,
+               int64_t most_tokens_read = kMostTokensRead);
 
   // The fewest steps that have this many real tokens.
   int64_t steps_for_tokens(const BatchSchedule& batches, int64_t tokens);
@@ -52,6 +54,7 @@ class StepForecast {
 
   const SampleSource& source_;
   uint64_t order_key_;
+  int64_t epoch_positions_;
   int64_t most_tokens_read_;
   std::optional<ShareReader> reader_;
   int64_t positions_read_ = 0;

@@ -8,7 +8,6 @@
 #include "core/log.h"
 #include "core/optional_reads.h"
 #include "core/text.h"
-#include "data/step_forecast.h"
 #include "io/file_search.h"
 #include "job/own_folder.h"
 #include "job/preflight.h"
@@ -82,7 +81,7 @@ WorkCounts mean_row(const PhasePlan& plan) {
 std::string describe_passes(const PhasePlan& plan) {
   const Task::Summary& task = plan.task->summary();
   const SampleSource& data = plan.task->training_data();
-  const double positions = StepForecast(data, plan.order_key).position_after(plan.batches, plan.schedule.steps);
+  const double positions = plan.forecast().position_after(plan.batches, plan.schedule.steps);
   return fmt::format("{:.3g} passes over the data ({})", positions / static_cast<double>(task.samples),
                      data.has_gaps() ? task.description : fmt::format("{} sequences", task.samples));
 }

@@ -31,7 +31,7 @@ EncoderLayer::EncoderLayer(Arena& arena, const ParameterStore& parameters, int64
       input_(input) {
   const LayerSpec& layer = spec_.layers[index];
   const LayerNames& names = layer.names;
-  if (layer.attention.rotary_theta > 0 && !rotation.present()) fail("layer {} was given no table of rotations", index);
+  if (layer.attention.is_rotated() && !rotation.present()) fail("layer {} was given no table of rotations", index);
   first_gradient_ = parameters.table().at(names.query + ".weight").gradient_offset();
   qkv_ = parameters.dense(names.query, names.has_one_qkv() ? 1 : 3);
   intermediate_ = parameters.dense(names.intermediate);

@@ -40,7 +40,8 @@ double training_flops(const ModelDefinition& model, const ParameterTable& table,
   }
   for (int64_t stage = 1; stage <= spec.layer_count(); ++stage) {
     const LayerNames& names = spec.layers[stage - 1].names;
-    const double rows = stage < spec.layer_count() ? work.tokens : work.masked_tokens + work.sequences;
+    const bool is_pruned = stage == spec.layer_count() && !model.head->reads_all_rows(spec);
+    const double rows = is_pruned ? work.masked_tokens + work.sequences : work.tokens;
     add(stage, names.query + ".weight", 3 * hidden * hidden * work.tokens);
     multiplies +=
         2 * hidden * work.pairs(spec.layers[stage - 1].attention) * (stage < table.first_trained_stage() ? 1 : 3);

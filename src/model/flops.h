@@ -13,9 +13,7 @@ struct WorkCounts {
   WorkCounts& operator+=(const WorkCounts& more);
   WorkCounts times(double factor) const;
   // The pairs of a query and a key that such a layer scores.
-  double pairs(const AttentionSpec& attention) const {
-    return attention.reach == Attention::kWholeSequence ? squared_lengths : local_pairs;
-  }
+  double pairs(const AttentionSpec& attention) const { return attention.has_window() ? local_pairs : squared_lengths; }
 
   double sequences = 0;
   double tokens = 0;

@@ -62,6 +62,8 @@ struct InitializerSpec {
 };
 
 struct AttentionSpec {
+  bool has_window() const { return reach != Attention::kWholeSequence; }
+  bool is_rotated() const { return rotary_theta > 0; }
   // The pairs of a query and a key that it scores in one sequence.
   int64_t pairs(int64_t length) const {
     const int64_t unseen = std::max<int64_t>(0, length - 1 - reach);  // keys, by the first query

@@ -24,7 +24,7 @@ std::vector<float> rotation_table(int64_t length, int64_t head_size, double thet
 Rotations::Rotations(Arena& arena, const ModelSpec& spec, int64_t length) {
   for (const LayerSpec& layer : spec.layers) {
     const AttentionSpec& attention = layer.attention;
-    if (attention.rotary_theta == 0 || of(attention).present()) continue;
+    if (!attention.is_rotated() || of(attention).present()) continue;
     tables_[{attention.rotary_theta, attention.heads}] =
         arena.take(DType::f32, length, spec.hidden_size / attention.heads);
   }

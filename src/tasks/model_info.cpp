@@ -1,6 +1,7 @@
 #include "tasks/model_info.h"
 
 #include <algorithm>
+#include <map>
 
 #include "checkpoint/checkpoint_folder.h"
 #include "core/text.h"
@@ -19,6 +20,22 @@ std::string describe_state(const Path& folder) {
   return fmt::format("phase {}, step {} of {}, after {} sequences{}; the checksums match", state.phase, state.step,
                      state.phase_steps, state.samples,
                      state.ranking_loss ? fmt::format(", held-out MLM loss {:.3f}", *state.ranking_loss) : "");
+}
+
+// Such as "8 global, with theta 160000; 14 local, to 64 tokens on each side, with theta 10000".
+std::string describe_attention(const ModelSpec& spec) {
+  std::map<std::string, int> counts;
+  for (const LayerSpec& layer : spec.layers) {
+    const AttentionSpec& attention = layer.attention;
+    std::string kind = "global";
+    if (attention.has_window()) kind = fmt::format("local, to {} on each side", counted(attention.reach, "token"));
+    if (attention.is_rotated()) kind += fmt::format(", with theta {}", attention.rotary_theta);
+    ++counts[kind];
+  }
+  std::vector<std::string> kinds;
+  kinds.reserve(counts.size());
+  for (const auto& [kind, count] : counts) kinds.push_back(fmt::format("{} {}", count, kind));
+  return join(kinds, "; ");
 }
 
 }  // namespace
@@ -61,6 +78,9 @@ std::string describe_model(const Path& folder) {
   line("hidden_size", config.hidden_size);
   if (!model.spec.embeddings.projection.empty()) line("embedding_size", model.spec.embeddings.width);
   line("num_attention_heads", config.num_attention_heads);
+  if (const AttentionSpec& attention = model.spec.local_attention(); attention.has_window() || attention.is_rotated()) {
+    line("attention layers", describe_attention(model.spec));
+  }
   line("intermediate_size", config.intermediate_size);
   line("vocab_size", config.vocab_size);
   line("max_position_embeddings", config.max_position_embeddings);

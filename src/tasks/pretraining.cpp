@@ -89,7 +89,7 @@ void warn_of_own_masks(const PhaseConfig& phase, const Dataset& data, const Data
 
 // Unasked, only a model with rotary positions gets whole documents. The others' recipes draw some short sequences.
 bool wants_whole_documents(const PhaseConfig& phase, const ModelSpec& spec, SentenceTask task) {
-  const bool is_rotary = spec.local_attention().rotary_theta > 0;
+  const bool is_rotary = spec.local_attention().is_rotated();
   return phase.whole_documents.value_or(is_rotary && task == SentenceTask::none && !phase.full_sentences);
 }
 

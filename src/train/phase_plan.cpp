@@ -7,7 +7,6 @@
 #include "core/progress.h"
 #include "core/random.h"
 #include "core/text.h"
-#include "data/step_forecast.h"
 #include "train/freezing.h"
 
 namespace bert {
@@ -35,7 +34,7 @@ int64_t steps_of_batch_warmup(const PhaseConfig& phase, StepForecast& forecast) 
 // Each conversion depends only on those before it, so a longer phase has the same warm-ups.
 Schedules convert_to_steps(const PhasePlan& plan) {
   const PhaseConfig& phase = plan.config;
-  StepForecast forecast(plan.task->training_data(), plan.order_key);
+  StepForecast forecast = plan.forecast();
   Schedule rates = plan.schedule;
   BatchSchedule batches = plan.batches;
   if (phase.batch_warmup.tokens) batches.warmup_steps = steps_of_batch_warmup(phase, forecast);

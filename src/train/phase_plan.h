@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "config/config.h"
+#include "data/step_forecast.h"
 #include "kernels/tactics.h"
 #include "train/task.h"
 
@@ -28,6 +29,7 @@ struct PhasePlan {
   static PhasePlan open_without_steps(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
                                       const OpenTask& open_task);
 
+  StepForecast forecast() const { return {task->training_data(), order_key, task->summary().samples}; }
   // Once the micro-batch size is settled.
   StepRules step_rules(bool reproducible) const {
     return {{options.limits.largest(), reproducible}, SequenceCost(model)};

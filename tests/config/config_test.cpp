@@ -195,6 +195,15 @@ TEST_F(ConfigTest, RefusesAPhaseWhoseKeysContradictEachOther) {
               HasSubstr("attention is cudnn"));
 }
 
+TEST_F(ConfigTest, WarnsOfAdamWsDecayUnderStableAdamW) {
+  const std::string stable = "optimizer.name=stable_adamw";
+  const std::string rate = "phases.1.learning_rate=8e-4";
+  EXPECT_THAT(load(kClean, {stable, rate}).warnings,
+              ElementsAre(HasSubstr("AdamW's 12.5. For AdamW's 0.01, use 8e-06")));
+  EXPECT_THAT(load(kClean, {stable, rate, "optimizer.weight_decay=1e-5"}).warnings, ElementsAre());
+  EXPECT_THAT(load(kClean, {"optimizer.name=adamw", rate}).warnings, ElementsAre());
+}
+
 TEST_F(ConfigTest, TheResumeGuardKnowsTheKeysOfTokensMasksAndDecay) {
   const auto changed_by = [&](const std::vector<std::string>& overrides) {
     return changes(recipe_of(load(kClean)), recipe_of(load(kClean, overrides)));

@@ -78,7 +78,7 @@ def test_what_cannot_be_used_is_named(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "albert", "num_hidden_groups": 2}')
     assert "num_hidden_groups" in error("[MASK]")
     (tmp_path / "config.json").write_text('{"model_type": "deberta"}')
-    assert "is 'deberta'. Use one of: bert, albert, distilbert, roberta, xlm-roberta" in error("[MASK]")
+    assert "is 'deberta'. Use one of: bert, albert, distilbert, modernbert, roberta, xlm-roberta" in error("[MASK]")
 
 
 class MakesAFolder:

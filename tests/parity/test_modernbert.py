@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 import transformers
-from jobs import Job, warnings
+from jobs import Job, run_command, warnings
 from peer import Lamb, StableAdamW
 from test_against_transformers import RATE, assert_same_change, assert_same_steps
 from test_bert_model import BERT_MODEL, result_of
@@ -86,6 +86,9 @@ def test_both_spellings_of_the_config_give_one_model(tmp_path):
     wanted = pytest.approx(model(**inputs).loss.item(), rel=2e-5)
     assert "rope_parameters" in json.loads((start / "config.json").read_text())
     assert loss_of(start, job) == wanted
+
+    kinds = "2 global, with theta 700; 2 local, to 5 tokens on each side, with theta 50"
+    assert kinds in run_command([BERT_MODEL, "info", start])
 
     # transformers 4 reads only the older one, so that is written.
     job.run()

@@ -17,16 +17,15 @@ TEXT = SAMPLE / "field_guide.txt"
 
 @pytest.fixture(scope="module")
 def config(tmp_path_factory):
-    """The shipped config, with a narrower model and a quarter of its tokens."""
+    """The shipped config, with a narrower model and a third of its tokens."""
     folder = tmp_path_factory.mktemp("text")
     bert_data("vocab", TEXT, "--type", "bpe", "--size", 600, "--output", folder / "tokenizer")
     bert_data("encode", TEXT, "--tokenizer", folder / "tokenizer", "--output", folder / "shards", "--holdout", 0.05)
     config = yaml.safe_load((ROOT / "configs/modernbert-tiny.yaml").read_text())
     config |= {"device": "cpu", "threads": 1, "tokenizer": str(folder / "tokenizer"), "checkpoint": {"every_steps": 9}}
     config["model"] |= {"hidden_size": 64, "intermediate_size": 64, "attention_output_dropout": 0.1}
-    for phase, tokens in zip(config["phases"], ["250K", "50K", "50K"], strict=True):
+    for phase, tokens in zip(config["phases"], ["400K", "50K", "50K"], strict=True):
         phase |= dict.fromkeys(["train_data", "eval_data"], str(folder / "shards")) | {"tokens": tokens}
-        phase["learning_rate"] *= 3
     return config
 
 

@@ -16,10 +16,12 @@ struct UnevenSource final : BlockSource {
   UnevenSource(int64_t blocks, int32_t shortest, int32_t longest, int32_t gaps_in_a_block = 0)
       : blocks(blocks), shortest(shortest), longest(longest), gaps(gaps_in_a_block) {}
 
+  int64_t epoch_positions() const { return blocks * kBlockSize; }
   std::vector<int64_t> block_sizes() const override {
     std::vector<int64_t> sizes(blocks, kBlockSize);
     return sizes;
   }
+  bool is_drawn_afresh() const override { return draws_afresh; }
   bool has_gaps() const override { return gaps > 0; }
   Samples read_block(int64_t block, uint64_t /*epoch_key*/) const override {
     ++blocks_read;
@@ -35,6 +37,7 @@ struct UnevenSource final : BlockSource {
 
   int64_t blocks;
   int32_t shortest, longest, gaps;
+  bool draws_afresh = false;
   mutable std::atomic<int64_t> blocks_read = 0;
 };
 

@@ -90,7 +90,7 @@ TEST(StepForecast, IsExactWithinWhatItReads) {
   for (const int32_t gaps : {0, 20}) {
     const UnevenSource source(5, 1, 100, gaps);
     for (const BatchSchedule& batches : {BatchSchedule{kTokenBatch, 100, 10}, {{9}, 2, 10}, {{16}}}) {
-      StepForecast forecast(source, kOrderKey);
+      StepForecast forecast(source, kOrderKey, source.epoch_positions());
       int64_t step = 0;
       int64_t tokens = 0;
       for (const Served& batch : serve(source, batches, 60)) {
@@ -107,7 +107,7 @@ TEST(StepForecast, IsExactWithinWhatItReads) {
 
 TEST(StepForecast, IsExactForRowsOfOneLengthAndReadsOnlyTheStart) {
   const UnevenSource source(100'000, 64, 64);
-  StepForecast forecast(source, kOrderKey, 50'000);
+  StepForecast forecast(source, kOrderKey, source.epoch_positions(), 50'000);
   constexpr int64_t kTokens = 1'719'000'000'001;
   EXPECT_EQ(forecast.steps_for_tokens({{4608}}, kTokens), ceil_div(kTokens, 4608 * 64));
   EXPECT_EQ(forecast.steps_for_tokens({{1000, BatchUnit::tokens}}, kTokens), ceil_div(kTokens, 15 * 64));
@@ -115,12 +115,21 @@ TEST(StepForecast, IsExactForRowsOfOneLengthAndReadsOnlyTheStart) {
   EXPECT_EQ(source.blocks_read, 32);
 }
 
+TEST(StepForecast, ReadsATinySetOnlySoOften) {
+  UnevenSource source(1, 8, 8);
+  source.draws_afresh = true;
+  StepForecast forecast(source, kOrderKey, source.epoch_positions());
+  EXPECT_EQ(forecast.steps_for_tokens({{100}}, 800'000'000), 1'000'000);
+  EXPECT_NEAR(source.blocks_read, StepForecast::kMostEpochsRead, 8);
+}
+
 TEST(StepForecast, IsCloseBeyondWhatItReads) {
   const UnevenSource source(400, 1, 100, 5);
   for (const auto& [batches, steps] : {std::pair{BatchSchedule{kTokenBatch}, 20'000}, {{{64}}, 2000}}) {
     int64_t tokens = 0;
     for (const Served& batch : serve(source, batches, steps, 64)) tokens += batch.tokens;
-    EXPECT_NEAR(StepForecast(source, kOrderKey, 200'000).steps_for_tokens(batches, tokens), steps, 0.02 * steps);
+    StepForecast forecast(source, kOrderKey, source.epoch_positions(), 200'000);
+    EXPECT_NEAR(forecast.steps_for_tokens(batches, tokens), steps, 0.02 * steps);
   }
 }
 

@@ -192,7 +192,7 @@ void LayerTrial::run() const {
 
 std::string LayerTrial::place_of(size_t layer) const {
   if (layers_.size() == 1) return "";
-  const bool is_local = parameters_.spec().layers[layer].attention.reach != Attention::kWholeSequence;
+  const bool is_local = parameters_.spec().layers[layer].attention.has_window();
   return fmt::format(" in layer {} ({})", layer, is_local ? "local" : "global");
 }
 

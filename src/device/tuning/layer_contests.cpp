@@ -38,8 +38,8 @@ std::string LayerShape::describe() const {
   std::string features;  // none for BERT, whose shapes stay as earlier records have them
   if (spec.is_gated) features += ", gated";
   if (spec.is_pre_norm()) features += ", pre-norm";
-  if (attention.rotary_theta > 0) features += ", rotary";
-  if (attention.reach != Attention::kWholeSequence) features += fmt::format(", reach {}", attention.reach);
+  if (attention.is_rotated()) features += ", rotary";
+  if (attention.has_window()) features += fmt::format(", reach {}", attention.reach);
   return fmt::format("{} tokens in {} of up to {}, width {}, {}, inner width {}{}", micro_batch.tokens,
                      counted(micro_batch.sequences, "sequence"), full_length, model.hidden_size,
                      counted(model.num_attention_heads, "head"), model.intermediate_size, features);

@@ -30,7 +30,7 @@ class WithoutCudnn {
 // A window or a rotation has its own kernels, and neither the one kernel nor cuDNN serves it.
 bool has_plain_attention(const ModelSpec& spec) {
   return std::ranges::all_of(spec.layers, [](const LayerSpec& layer) {
-    return layer.attention.reach == Attention::kWholeSequence && layer.attention.rotary_theta == 0;
+    return !layer.attention.has_window() && !layer.attention.is_rotated();
   });
 }
 

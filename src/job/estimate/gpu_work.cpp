@@ -178,7 +178,7 @@ class Lister {
     const WorkCounts& counts = shape_.counts;
     const auto hidden = static_cast<double>(spec_.hidden_size);
     const auto heads = static_cast<double>(attention.heads);
-    const bool rotates = attention.rotary_theta > 0;
+    const bool rotates = attention.is_rotated();
     const double table_bytes = rotates ? counts.squared_lengths / counts.tokens * hidden / heads * kFloat : 0;
     // By its products of the scores' size, its tensors of the hidden size, and its numbers for each token and head.
     const auto kernel = [&](int products, int tensors, int numbers) {
@@ -186,7 +186,7 @@ class Lister {
       return Launch{Kind::attention, 2 * products * hidden * scored_pairs(attention),
                     counts.tokens * for_each_token + table_bytes};
     };
-    if (rotates || attention.reach != Attention::kWholeSequence) {
+    if (rotates || attention.has_window()) {
       // Forward writes the turned Q and K back. Backward is one launch. Each first clears a flag for each number.
       work_.forward.push_back(kernel(2, rotates ? 6 : 4, 2));
       work_.backward.push_back(kernel(7, 8, 4));
