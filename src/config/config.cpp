@@ -61,7 +61,7 @@ void warn_of_strong_decay(Config& config) {
     if (!phase.trains() || rate == 0 || decay <= rate) continue;
     config.warnings.push_back(fmt::format(
         "optimizer.weight_decay is {0}, which under stable_adamw is the share that a matrix loses in each step. At a "
-        "learning_rate of {1} that is AdamW's {2:.3g}. For AdamW's {0}, use {3:.3g}",
+        "learning_rate of {1} that is AdamW's {2:.4g}. For AdamW's {0}, use {3:.3g}",
         decay, rate, decay / rate, decay * rate));
     return;
   }

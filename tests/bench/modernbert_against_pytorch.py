@@ -73,7 +73,8 @@ def measure_ours(arguments, length, is_bert=False):
     phase = {"sequence_length": length, "global_batch_size": STEP_TOKENS // length, "steps": 1, "learning_rate": 1e-5}
     config = {"device": "cpu", "threads": arguments.threads, "model": BERT, "phases": [phase]}
     if not is_bert:
-        config |= {"model": {"model_type": "modernbert"} | modernbert(arguments), "optimizer": {"name": "stable_adamw"}}
+        config["model"] = {"model_type": "modernbert"} | modernbert(arguments)
+        config["optimizer"] = {"name": "stable_adamw", "weight_decay": 1e-7}
         phase |= {"mlm_probability": MASKED_SHARE}
     with tempfile.TemporaryDirectory() as folder:
         output, gib = run_measured(Job(Path(folder), config).command("--benchmark", arguments.steps))
