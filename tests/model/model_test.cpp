@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 
 #include "data/packing.h"
 #include "model/family_parts.h"
@@ -135,9 +136,13 @@ struct Subject {
         store(backend, definition),
         model(backend, *store, options) {
     Values weights = Rig(backend).draw(store->table().flat_size(), 0.3);
+    const InitializerSpec& initializer = definition.spec.initializer;
     for (const ParameterEntry& entry : store->table().entries()) {
-      for (int64_t i = 0; entry.role == ParameterEntry::Role::gain && i < entry.size(); ++i)
-        weights[entry.offset + i] += 1;
+      // What a family starts smaller is smaller here too. Otherwise four pre-norm layers are so sensitive that in fp64
+      // one bf16 rounding of the weights moves the gradient by 6%.
+      const double scale = initializer.deviation_of(entry.name) < initializer.deviation ? 0.25 : 1;
+      for (double& weight : std::span(weights).subspan(entry.offset, entry.size()))
+        weight = scale * weight + (entry.role == ParameterEntry::Role::gain ? 1 : 0);
     }
     upload(backend, store->flat().master, weights);
     backend.refresh_weights(store->flat());
