@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "core/progress.h"
 #include "data/packing.h"
@@ -40,11 +41,19 @@ Evaluator::Evaluator(const World& world, const ParameterStore& parameters, Model
 std::optional<LossSums> Evaluator::evaluate(const StepBatch& batch) {
   progress::enter("evaluating");
   const ProfiledRange range(parameters_.backend(), "evaluation");
+  // The loss goes into checkpoints and ranks them, so in a reproducible run it must not depend on who computed what.
+  const bool is_reproducible = batch.fixed_micro_batch_count() > 0;
+  std::vector<LossSum> by_micro_batch;
   model_.reset_loss_sums();
   for (const std::vector<Sample>& micro_batch : batch.micro_batches()) {
     if (votes_to_stop_()) return std::nullopt;
-    if (!micro_batch.empty()) forward(micro_batch, {});
+    if (micro_batch.empty()) continue;
+    forward(micro_batch, {});
+    if (!is_reproducible) continue;
+    std::ranges::copy(model_.loss_sums(), std::back_inserter(by_micro_batch));
+    model_.reset_loss_sums();
   }
+  if (is_reproducible) return sum_in_fixed_order(world_, by_micro_batch, parameters_.model().head->losses().size());
   return sum_over_ranks(world_, model_.loss_sums());
 }
 

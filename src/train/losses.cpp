@@ -1,5 +1,8 @@
 #include "train/losses.h"
 
+#include <algorithm>
+#include <bit>
+
 namespace bert {
 namespace {
 
@@ -35,6 +38,20 @@ LossSums sum_over_ranks(const World& world, const LossSums& mine) {
   world.sum(values);
   LossSums all;
   for (size_t i = 0; i < values.size(); i += 2) all.push_back({values[i], values[i + 1]});
+  return all;
+}
+
+LossSums sum_in_fixed_order(const World& world, const std::vector<LossSum>& mine, size_t loss_count) {
+  std::vector<std::vector<LossSum>> terms(loss_count);
+  for (const std::vector<LossSum>& of_rank : world.gather(mine)) {
+    for (size_t i = 0; i < of_rank.size(); ++i) terms[i % loss_count].push_back(of_rank[i]);
+  }
+  LossSums all(loss_count);
+  for (size_t i = 0; i < loss_count; ++i) {
+    // By their bits, which order a NaN too.
+    std::ranges::sort(terms[i], {}, [](const LossSum& term) { return std::bit_cast<uint64_t>(term.loss); });
+    for (const LossSum& term : terms[i]) all[i] = {all[i].loss + term.loss, all[i].correct + term.correct};
+  }
   return all;
 }
 

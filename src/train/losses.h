@@ -19,6 +19,8 @@ std::vector<float> loss_weights(const std::vector<LossSpec>& losses, const WorkC
 
 // All ranks call it.
 LossSums sum_over_ranks(const World& world, const LossSums& mine);
+// The same bits however the ranks share the micro-batches. `mine` has `loss_count` sums for each of this rank's.
+LossSums sum_in_fixed_order(const World& world, const std::vector<LossSum>& mine, size_t loss_count);
 
 Scores mean_scores(const std::vector<LossSpec>& losses, const LossSums& sums, const WorkCounts& counts,
                    bool has_sentence_rows);

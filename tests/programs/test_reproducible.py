@@ -8,7 +8,7 @@ def config(micro_batch=2):
     config = small_config() | {"reproducible": True}
     config["model"] |= {"hidden_size": 128, "num_hidden_layers": 2, "intermediate_size": 256}
     for phase in config["phases"]:
-        phase |= {"micro_batch_size": micro_batch, "steps": 2, "eval_data": None}
+        phase |= {"micro_batch_size": micro_batch, "steps": 2}
     return config
 
 
