@@ -41,9 +41,9 @@ def make_model(hidden_size=48, heads=4, activation="gelu_new", width=40, inner_s
     return model
 
 
-def make_job(folder, start, width=40, **phase):
+def make_job(folder, start, width=40, rows_seed=0, **phase):
     """Every step takes the whole shard, so the peer need not know our order."""
-    arrays = shards.random_rows(ROWS, width, VOCAB_SIZE)
+    arrays = shards.random_rows(ROWS, width, VOCAB_SIZE, rows_seed)
     shard = str(shards.write_shard(folder / "rows.hdf5", arrays))
     data = {"train_data": shard, "eval_data": shard, "sequence_length": width, "global_batch_size": ROWS}
     schedule = {"steps": 5, "warmup_steps": 2, "learning_rate": RATE, "micro_batch_size": 4}
@@ -99,7 +99,8 @@ def make_tunable_job(folder):
     """cuBLASLt's epilogues need an inner width that 8 divides."""
     model = make_model(inner_size=72)
     model.save_pretrained(folder / "start")
-    job, arrays = make_job(folder, folder / "start", micro_batch_size="auto")
+    job, arrays = make_job(folder, folder / "start", rows_seed=1, micro_batch_size="auto")
+    assert arrays["input_mask"].mean() > 0.5  # so that half the plain size needs two micro-batches
     job.config |= {"precision": "fp32", "tuning": "auto", "self_check": False}
     return job, model, arrays
 
@@ -109,7 +110,7 @@ def tuning_record(tmp_path_factory):
     """With the choices for both sizes of a micro-batch."""
     job, *_ = make_tunable_job(tmp_path_factory.mktemp("tuned"))
     job.run("--stop-after", 1, gpus=planted())
-    job.run("--stop-after", 1, "phases.1.micro_batch_size=6", gpus=planted())
+    job.run("--stop-after", 1, "phases.1.micro_batch_tokens=240", gpus=planted())
     return job.written("tuning.json")
 
 
