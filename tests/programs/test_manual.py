@@ -97,8 +97,9 @@ def test_every_shipped_config_passes_a_dry_run(tmp_path, path):
     job = Job(tmp_path, yaml.safe_load(path.read_text()))
     job.config["tokenizer"] = str(SAMPLE / "vocab.txt")
     if "init_from" in job.config:
-        kind = "ModernBertForMaskedLM" if "ModernBERT" in job.config["init_from"] else "BertForPreTraining"
-        save_model(tmp_path / "start", kind, max_position_embeddings=8192)
+        is_modern = "ModernBERT" in job.config["init_from"]
+        kind, positions = ("ModernBertForMaskedLM", 8192) if is_modern else ("BertForPreTraining", 512)
+        save_model(tmp_path / "start", kind, max_position_embeddings=positions)
         job.config["init_from"] = str(tmp_path / "start")
     (tmp_path / "rows.csv").write_text("text,label\nowl,0\nhen,1\n")
     squad = write_squad(tmp_path / "squad.json", [("who", "the owl", 4, "owl")])
