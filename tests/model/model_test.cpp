@@ -6,9 +6,8 @@
 #include <span>
 
 #include "data/packing.h"
-#include "model/family_parts.h"
-#include "model/heads/heads.h"
 #include "tests/reference/reference_backend.h"
+#include "tests/support/awkward_models.h"
 #include "tests/support/rig.h"
 
 namespace bert::testing {
@@ -16,88 +15,6 @@ namespace {
 
 const ForwardOptions kTraining{.dropout = true, .loss_weights = {0.125, 0.25}};
 constexpr BatchLimits kLimits{.sequences = 4, .length = 19, .predictions = 3};
-
-ModelConfig awkward_config(Activation activation = Activation::gelu_tanh) {
-  return {.vocab_size = 23,
-          .hidden_size = 18,
-          .num_hidden_layers = 4,
-          .num_attention_heads = 3,
-          .intermediate_size = 29,
-          .max_position_embeddings = 20,
-          .hidden_act = activation,
-          .hidden_dropout_prob = 0.15,
-          .attention_probs_dropout_prob = 0.2};
-}
-
-const Family& family_named(const char* model_type) {
-  Setting settings;
-  settings.put_default("model_type", model_type);
-  return family_named_in(Section(settings, ""), default_family());
-}
-
-ModelDefinition for_pretraining(const ModelConfig& config) { return {config, pretraining_head()}; }
-
-// A family that the product has never heard of: it has no biases, its positions start at row 1, and its layers differ
-// in their heads and share their weights in pairs.
-ModelConfig awkward_stranger() {
-  static const Family family{
-      .model_type = "stranger", .keys = usual_keys(), .make_spec = [](const ModelConfig& config) {
-        ModelSpec spec = default_family().make_spec(config);
-        spec.biases = {.attention = false, .feed_forward = false, .norm = false};
-        spec.embeddings.first_position_row = 1;
-        spec.layers[1].names = spec.layers[0].names;
-        spec.layers[3].names = spec.layers[2].names;
-        spec.layers[2].attention.heads = 6;
-        return spec;
-      }};
-  ModelConfig config = awkward_config();
-  config.family = &family;
-  return config;
-}
-
-ModelConfig awkward_albert() {
-  ModelConfig config = awkward_config();
-  config.family = &family_named("albert");
-  config.family_values["embedding_size"] = 7;
-  config.classifier_dropout = 0.3;
-  return config;
-}
-
-// These two differ from BERT only at their ends, and deep stacks of such large weights magnify 16-bit rounding.
-// RoBERTa's padding token is among the samples' tokens.
-ModelConfig awkward_roberta() {
-  ModelConfig config = awkward_config(Activation::gelu_erf);
-  config.family = &family_named("roberta");
-  config.num_hidden_layers = 2;
-  config.pad_token_id = 5;
-  config.max_position_embeddings = 25;
-  return config;
-}
-
-ModelConfig awkward_distilbert() {
-  ModelConfig config = awkward_config(Activation::gelu_erf);
-  config.family = &family_named("distilbert");
-  config.num_hidden_layers = 2;
-  config.classifier_dropout = 0.3;
-  config.family_values = {{"qa_dropout", 0.25}, {"sinusoidal_pos_embds", false}};
-  return config;
-}
-
-// Its window is shorter than most of the samples. With `has_extras` it has every bias, the gate's dropout and mean
-// pooling.
-ModelConfig awkward_modernbert(bool has_extras = false, int64_t layers = 4) {
-  ModelConfig config = awkward_config(Activation::gelu_erf);
-  config.family = &family_named("modernbert");
-  config.num_hidden_layers = layers;
-  config.classifier_dropout = 0.3;
-  config.family_values = ModelConfig::defaults_of(*config.family).family_values;
-  config.family_values.update({{"local_attention", 6}, {"local_rope_theta", 20}});
-  if (!has_extras) return config;
-  for (const char* key : {"norm_bias", "attention_bias", "mlp_bias", "classifier_bias"})
-    config.family_values[key] = true;
-  config.family_values.update({{"decoder_bias", false}, {"mlp_dropout", 0.1}, {"classifier_pooling", "mean"}});
-  return config;
-}
 
 Samples make_samples(bool has_masks) {
   Samples unslotted;
@@ -406,39 +323,6 @@ TEST(Model, AGradientReportedCompleteNoLongerChanges) {
   }
 }
 
-TEST(ParameterTable, HasThePublishedCounts) {
-  const ParameterTable large(for_pretraining(
-      {.hidden_size = 1024, .num_hidden_layers = 24, .num_attention_heads = 16, .intermediate_size = 4096}));
-  EXPECT_EQ(large.parameter_count(), 336'226'108);
-  EXPECT_EQ(large.entries().size(), 398U);
-  EXPECT_EQ(std::ranges::count_if(large.entries(), &ParameterEntry::decays), 150);
-  EXPECT_EQ(ParameterTable(for_pretraining({})).parameter_count(), 110'106'428);
-  const ModelConfig albert{
-      .vocab_size = 30000, .family = &family_named("albert"), .family_values = {{"embedding_size", 128}}};
-  EXPECT_EQ(ParameterTable(for_pretraining(albert)).parameter_count(), 11'813'810);
-  const auto published = [](const char* type) { return ModelConfig::as_published(family_named(type)); };
-  EXPECT_EQ(ParameterTable(for_pretraining(published("distilbert"))).parameter_count(), 66'985'530);
-  ModelConfig roberta = published("roberta");
-  roberta.max_position_embeddings = 514;
-  EXPECT_EQ(ParameterTable(for_pretraining(roberta)).parameter_count(), 124'697'433);
-  ModelConfig modernbert = published("modernbert");
-  EXPECT_EQ(ParameterTable(for_pretraining(modernbert)).parameter_count(), 149'655'232);
-  modernbert.num_hidden_layers = 28;
-  modernbert.hidden_size = 1024;
-  modernbert.intermediate_size = 2624;
-  EXPECT_EQ(ParameterTable(for_pretraining(modernbert)).parameter_count(), 395'881'664);
-}
-
-TEST(ParameterTable, HasOnlyTheTensorsThatTheSpecNames) {
-  const ParameterTable table(for_pretraining(awkward_stranger()));
-  std::vector<std::string> of_encoder;
-  for (const ParameterEntry& entry : table.entries()) {
-    if (entry.part == ModelPart::encoder) of_encoder.push_back(entry.name);
-  }
-  EXPECT_EQ(of_encoder.size(), 4U + 2 * 8);
-  EXPECT_TRUE(std::ranges::all_of(of_encoder, [](const std::string& name) { return name.ends_with(".weight"); }));
-}
-
 TEST(Model, PositionsStartAtTheRowThatTheSpecNames) {
   const std::unique_ptr<Backend> backend = open_cpu();
   Subject subject(*backend, awkward_stranger());
@@ -451,46 +335,6 @@ TEST(Model, PositionsStartAtTheRowThatTheSpecNames) {
   EXPECT_EQ(row(0), Values(table.cols, 0));
   EXPECT_NE(row(1), Values(table.cols, 0));
   EXPECT_NE(row(kLimits.length), Values(table.cols, 0));
-}
-
-TEST(ParameterStore, InitialisesAsHuggingFaceDoes) {
-  const std::unique_ptr<Backend> backend = open_cpu();
-  const ModelDefinition model =
-      for_pretraining({.vocab_size = 999, .hidden_size = 101, .num_hidden_layers = 1, .num_attention_heads = 1});
-  Planned<ParameterStore> store(*backend, model);
-  store->initialize_all(1);
-  const auto values_of = [&](const std::string& name) { return download(*backend, store->get(name).master); };
-  const Values words = values_of(model.spec.embeddings.word_table);
-  EXPECT_EQ(Values(words.begin(), words.begin() + 101), Values(101, 0));
-  EXPECT_NEAR(std::accumulate(words.begin(), words.end(), 0.0) / words.size(), 0, 3e-4);
-  EXPECT_NEAR(std::sqrt(std::inner_product(words.begin(), words.end(), words.begin(), 0.0) / words.size()), 0.02, 2e-4);
-  EXPECT_GT(std::ranges::max(words), 0.07);  // not truncated
-  EXPECT_EQ(values_of("bert.embeddings.LayerNorm.weight"), Values(101, 1));
-  EXPECT_EQ(values_of("bert.pooler.dense.bias"), Values(101, 0));
-  EXPECT_NE(values_of("bert.pooler.dense.weight"), values_of("cls.predictions.transform.dense.weight"));
-}
-
-TEST(ParameterStore, CutsOffAndScalesAsTheSpecSays) {
-  const std::unique_ptr<Backend> backend = open_cpu();
-  ModelConfig config = awkward_modernbert(false, 8);
-  config.hidden_size = config.intermediate_size = 144;
-  const ModelDefinition model(config, classification_head(std::vector<std::string>(100, "a")));
-  Planned<ParameterStore> store(*backend, model);
-  store->initialize_all(1);
-  constexpr double kDeviationWithinTwo = 0.8796;  // of a standard normal distribution that is cut there
-  for (const auto& [name, deviation] : {std::pair{"model.layers.3.attn.Wqkv.weight", 0.02},
-                                        {"model.layers.3.mlp.Wi.weight", 0.02},
-                                        {"model.layers.0.attn.Wo.weight", 0.005},
-                                        {"model.layers.7.mlp.Wo.weight", 0.005},
-                                        {"head.dense.weight", 0.005},
-                                        {"classifier.weight", 1.0 / 12}}) {
-    const Values values = download(*backend, store->get(name).master);
-    const double squares = std::inner_product(values.begin(), values.end(), values.begin(), 0.0);
-    EXPECT_NEAR(std::sqrt(squares / values.size()) / deviation, kDeviationWithinTwo, 0.015) << name;
-    const auto [least, most] = std::ranges::minmax(values);
-    EXPECT_NEAR(most / deviation, 1.99, 0.0101) << name;
-    EXPECT_NEAR(least / deviation, -1.99, 0.0101) << name;
-  }
 }
 
 TEST(AttentionSpec, CountsThePairsWithinItsWindow) {
