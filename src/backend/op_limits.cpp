@@ -64,8 +64,7 @@ class OpLimits {
     if (tiles > kMaxAttentionTiles) {
       reject(
           "a micro-batch has {} tokens in {} sequences, which with {} heads make {} tiles, and the GPU's attention "
-          "takes "
-          "up to {}. {}",
+          "takes up to {}. {}",
           op.output.value.rows, sequences, op.heads, tiles, kMaxAttentionTiles, kShrinkMicroBatch);
     }
   }

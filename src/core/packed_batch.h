@@ -10,6 +10,14 @@ namespace bert {
 
 // What one micro-batch holds in all.
 struct MicroBatchCounts {
+  MicroBatchCounts with_sequence(int64_t length, int64_t masked) const {
+    return {sequences + 1, tokens + length, masked_tokens + masked};
+  }
+  bool is_within(const MicroBatchCounts& most) const {
+    return sequences <= most.sequences && tokens <= most.tokens && masked_tokens <= most.masked_tokens;
+  }
+  double mean_length() const { return static_cast<double>(tokens) / static_cast<double>(sequences); }
+
   int64_t sequences = 0;
   int64_t tokens = 0;
   int64_t masked_tokens = 0;

@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "core/packed_batch.h"
+
 namespace bert {
 
 // A view of one sequence's record. Records are 32-bit words with no padding, so ranks exchange them as they are:
@@ -53,6 +55,11 @@ class Samples {
   void add(std::span<const int32_t> tokens, std::span<const int32_t> types, std::span<const int32_t> masked_positions,
            std::span<const int32_t> masked_ids, int32_t sentence_label);
   void add(Sample sample, int32_t slot);
+  MicroBatchCounts counts() const {
+    MicroBatchCounts all;
+    for (int64_t i = 0; i < size(); ++i) all = all.with_sequence((*this)[i].length(), (*this)[i].masked_count());
+    return all;
+  }
   void set_slot(int64_t index, int32_t slot) { words_[starts_[index] + Sample::kSlot] = slot; }
 
  private:

@@ -24,7 +24,7 @@ Slots longest_first(const Sizes& sizes) {
 }
 
 MicroBatchCounts with_sample(const MicroBatchCounts& counts, const SampleSize& size) {
-  return {counts.sequences + 1, counts.tokens + size.length, counts.masked_tokens + size.masked};
+  return counts.with_sequence(size.length, size.masked);
 }
 
 // No cut of these samples has fewer micro-batches.

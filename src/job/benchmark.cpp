@@ -109,8 +109,7 @@ void run_benchmark(const World& world, const Config& config, const BenchmarkOpti
   std::vector<PhasePlan> plans;
   for (const PhaseConfig& phase : config.phases) {
     if (options.only_phase.value_or(phase.number) != phase.number) continue;
-    plans.push_back(phase.epochs ? PhasePlan::open_without_steps(config, phase, workload.model, workload.open_generated)
-                                 : PhasePlan::open(world, config, phase, workload.model, workload.open_generated));
+    plans.push_back(PhasePlan::open_generated(world, config, phase, workload));
   }
   world.together([&] { plan_memory(backend, config, world.size(), plans, std::nullopt); });
   show_rank_map(world, device);

@@ -41,7 +41,6 @@ PhasePlan plan_with_data(const World& world, const Config& config, const PhaseCo
   return PhasePlan::open(world, config, phase, workload.model, workload.open_task);
 }
 
-// Without data, a phase that is measured in epochs has no length: its steps stay 0.
 PhasePlan plan_without_data(const World& world, const Config& config, const PhaseConfig& phase,
                             const Workload& workload) {
   const std::vector<Path>& paths = phase.train_data.paths;
@@ -49,8 +48,7 @@ PhasePlan plan_without_data(const World& world, const Config& config, const Phas
             paths.empty() ? "has no train_data"
                           : fmt::format("finds nothing at {}", std::filesystem::absolute(paths.front()).string()),
             phase.sequence_length);
-  return phase.epochs ? PhasePlan::open_without_steps(config, phase, workload.model, workload.open_generated)
-                      : PhasePlan::open(world, config, phase, workload.model, workload.open_generated);
+  return PhasePlan::open_generated(world, config, phase, workload);
 }
 
 // Those that a run would load. Before its first checkpoint, a later phase can still be planned without any.

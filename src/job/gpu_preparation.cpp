@@ -21,26 +21,19 @@ MicroBatchCounts typical_counts(const PhasePlan& plan) {
   constexpr int64_t kPlacesRead = 4;
   const Samples samples = plan.config.trains() ? plan.task->training_data().typical_samples(kPlacesRead) : Samples();
   if (samples.size() == 0) return {1, plan.options.limits.length, plan.options.limits.predictions};
-  MicroBatchCounts counts{.sequences = samples.size()};
-  for (int64_t i = 0; i < samples.size(); ++i) {
-    counts.tokens += samples[i].length();
-    counts.masked_tokens += samples[i].masked_count();
-  }
-  return counts;
+  return samples.counts();
 }
 
 // One rank's share of a step.
 MicroBatchCounts usual_share(const World& world, const PhasePlan& plan) {
   const MicroBatchCounts typical = world.from_root([&] { return typical_counts(plan); });
-  const double length = static_cast<double>(typical.tokens) / static_cast<double>(typical.sequences);
-  const int64_t share = ceil_div(plan.batches.full.sequences(length), world.size());
+  const int64_t share = ceil_div(plan.batches.full.sequences(typical.mean_length()), world.size());
   return {share, share * typical.tokens / typical.sequences, share * typical.masked_tokens / typical.sequences};
 }
 
 // A share is cut into micro-batches of equal size, which may be below the limits.
 MicroBatchCounts micro_batch_of(const MicroBatchCounts& share, const BatchLimits& limits) {
-  const double length = static_cast<double>(share.tokens) / static_cast<double>(share.sequences);
-  const int64_t count = std::max(ceil_div(share.sequences, limits.sequences_of(length)),
+  const int64_t count = std::max(ceil_div(share.sequences, limits.sequences_of(share.mean_length())),
                                  ceil_div(share.masked_tokens, std::max<int64_t>(1, limits.largest().masked_tokens)));
   return {ceil_div(share.sequences, count), ceil_div(share.tokens, count), ceil_div(share.masked_tokens, count)};
 }

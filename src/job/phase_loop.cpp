@@ -15,13 +15,6 @@ namespace {
 constexpr double kStatusSeconds = 3;
 constexpr int64_t kMostPositionsAtOnce = 1 << 22;
 
-double mean_length(const SampleSource& data) {
-  const Samples samples = data.typical_samples(1);
-  double tokens = 0;
-  for (int64_t i = 0; i < samples.size(); ++i) tokens += samples[i].length();
-  return tokens / static_cast<double>(samples.size());
-}
-
 bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
 void require_finite(const StepMetrics& metrics, int phase) {
@@ -86,7 +79,8 @@ ReadingPlan PhaseLoop::reading_plan(int64_t steps) const {
   ReadingPlan reading{plan_.order_key, state_.position, full.count, steps};
   if (steps == 0 || (full.unit == BatchUnit::sequences && !data.has_gaps())) return reading;
   // Nobody knows where such batches end. Enough for a step or two is read at a time.
-  const double length = full.unit == BatchUnit::tokens ? job_.world.from_root([&] { return mean_length(data); }) : 1;
+  const auto mean_length = [&] { return data.typical_samples(1).counts().mean_length(); };
+  const double length = full.unit == BatchUnit::tokens ? job_.world.from_root(mean_length) : 1;
   reading.batch_size = std::min(kMostPositionsAtOnce, 2 * full.sequences(length));
   reading.batches = ReadingPlan::kEndless / 2 / reading.batch_size;
   return reading;

@@ -32,6 +32,12 @@ struct LossSpec {
 
 // What the device adds up for one loss.
 struct LossSum {
+  LossSum& operator+=(const LossSum& more) {
+    loss += more.loss;
+    correct += more.correct;
+    return *this;
+  }
+
   double loss = 0;
   double correct = 0;  // rows whose label had the highest score
 };

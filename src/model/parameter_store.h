@@ -29,8 +29,6 @@ class ParameterStore {
   // With `fused` above 1, these two give that many neighbouring tensors as one, as the product for Q, K and V needs.
   Parameter get(const std::string& name, int64_t fused = 1) const;
   Dense dense(const std::string& prefix, int64_t fused = 1) const;
-  // The bias of a dense layer or a norm, or an absent one.
-  Parameter bias_of(const std::string& prefix, int64_t fused = 1) const;
   // The word table with the rows of zeros that follow it. Tensor cores need the vocabulary's product to have a round
   // size.
   Parameter padded_word_table() const;
@@ -42,6 +40,7 @@ class ParameterStore {
   void initialize_all(uint64_t seed) const;
 
  private:
+  Parameter bias_of(const std::string& prefix, int64_t fused = 1) const;
   Parameter view_of(const ParameterEntry& entry) const;
 
   Backend& backend_;

@@ -1,9 +1,13 @@
 #include "model/rotations.h"
 
 #include <cmath>
+#include <vector>
 
 namespace bert {
+namespace {
 
+// [length, head_size]. Angle j of a position is position * theta^(-2j / head_size).
+//
 // The frequencies and the angles are rounded to fp32, as they were when the public models were trained. At position
 // 8,000 that moves an angle by up to 0.0005.
 std::vector<float> rotation_table(int64_t length, int64_t head_size, double theta) {
@@ -20,6 +24,8 @@ std::vector<float> rotation_table(int64_t length, int64_t head_size, double thet
   }
   return table;
 }
+
+}  // namespace
 
 Rotations::Rotations(Arena& arena, const ModelSpec& spec, int64_t length) {
   for (const LayerSpec& layer : spec.layers) {

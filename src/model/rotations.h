@@ -4,15 +4,11 @@
 
 #include <map>
 #include <utility>
-#include <vector>
 
 #include "backend/arena.h"
 #include "model/model_spec.h"
 
 namespace bert {
-
-// [length, head_size]. Angle j of a position is position * theta^(-2j / head_size).
-std::vector<float> rotation_table(int64_t length, int64_t head_size, double theta);
 
 class Rotations {
  public:

@@ -158,7 +158,7 @@ NamedValues evaluate_model(const World& world, const Config& config) {
     const StepBatch batch(world, std::move(next), rules);
     const LossSums more = model.evaluator().evaluate(batch).value();
     sums.resize(more.size());
-    for (size_t i = 0; i < more.size(); ++i) sums[i] = {sums[i].loss + more[i].loss, sums[i].correct + more[i].correct};
+    for (size_t i = 0; i < more.size(); ++i) sums[i] += more[i];
     counts += batch.counts();
   }
   NamedValues scores = model.evaluator().mean_of(sums, counts).named();

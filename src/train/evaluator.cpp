@@ -16,13 +16,12 @@ std::vector<int64_t> cut_in_order(const Samples& samples, const MicroBatchCounts
   std::vector<int64_t> firsts;
   MicroBatchCounts held;
   for (int64_t i = 0; i < samples.size(); ++i) {
-    const MicroBatchCounts one{1, samples[i].length(), samples[i].masked_count()};
-    held = {held.sequences + 1, held.tokens + one.tokens, held.masked_tokens + one.masked_tokens};
-    if (i > 0 && held.sequences <= most.sequences && held.tokens <= most.tokens &&
-        held.masked_tokens <= most.masked_tokens)
-      continue;
-    firsts.push_back(i);
-    held = one;
+    const Sample sample = samples[i];
+    if (i == 0 || !held.with_sequence(sample.length(), sample.masked_count()).is_within(most)) {
+      firsts.push_back(i);
+      held = {};
+    }
+    held = held.with_sequence(sample.length(), sample.masked_count());
   }
   firsts.push_back(samples.size());
   return firsts;

@@ -50,7 +50,7 @@ LossSums sum_in_fixed_order(const World& world, const std::vector<LossSum>& mine
   for (size_t i = 0; i < loss_count; ++i) {
     // By their bits, which order a NaN too.
     std::ranges::sort(terms[i], {}, [](const LossSum& term) { return std::bit_cast<uint64_t>(term.loss); });
-    for (const LossSum& term : terms[i]) all[i] = {all[i].loss + term.loss, all[i].correct + term.correct};
+    for (const LossSum& term : terms[i]) all[i] += term;
   }
   return all;
 }

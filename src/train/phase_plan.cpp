@@ -76,14 +76,8 @@ void tell_of_lengths(const PhasePlan& plan) {
   }
 }
 
-}  // namespace
-
-ModelDefinition model_in_phase(const Config& config, int phase, const ModelDefinition& model) {
-  return {config.model_in(phase), model.head, model.freeze};
-}
-
-PhasePlan PhasePlan::open_without_steps(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
-                                        const OpenTask& open_task) {
+PhasePlan open_without_steps(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
+                             const OpenTask& open_task) {
   PhasePlan plan{
       .config = phase,
       .model = model_in_phase(config, phase.number, model),
@@ -94,6 +88,12 @@ PhasePlan PhasePlan::open_without_steps(const Config& config, const PhaseConfig&
   plan.options = {plan.task->summary().limits, config.gradient_checkpointing};
   check_freeze(model, plan.options.limits, phase.number);
   return plan;
+}
+
+}  // namespace
+
+ModelDefinition model_in_phase(const Config& config, int phase, const ModelDefinition& model) {
+  return {config.model_in(phase), model.head, model.freeze};
 }
 
 PhasePlan PhasePlan::open(const World& world, const Config& config, const PhaseConfig& phase,
@@ -110,6 +110,12 @@ PhasePlan PhasePlan::open(const World& world, const Config& config, const PhaseC
   plan.batches = converted.batches;
   tell_of_lengths(plan);
   return plan;
+}
+
+PhasePlan PhasePlan::open_generated(const World& world, const Config& config, const PhaseConfig& phase,
+                                    const Workload& workload) {
+  return phase.epochs ? open_without_steps(config, phase, workload.model, workload.open_generated)
+                      : open(world, config, phase, workload.model, workload.open_generated);
 }
 
 }  // namespace bert

@@ -25,9 +25,9 @@ struct PhasePlan {
   // All ranks call it. The config must outlive the plan.
   static PhasePlan open(const World& world, const Config& config, const PhaseConfig& phase,
                         const ModelDefinition& model, const OpenTask& open_task);
-  // The same, but that nothing is converted to steps.
-  static PhasePlan open_without_steps(const Config& config, const PhaseConfig& phase, const ModelDefinition& model,
-                                      const OpenTask& open_task);
+  // The same on generated rows. They have no epochs, so a phase that is measured in those keeps 0 steps.
+  static PhasePlan open_generated(const World& world, const Config& config, const PhaseConfig& phase,
+                                  const Workload& workload);
 
   StepForecast forecast() const { return {task->training_data(), order_key, task->summary().samples}; }
   // Once the micro-batch size is settled.
