@@ -6,11 +6,15 @@ dependencies:
   - cmake
   - ninja
   - pkg-config
+  - bzip2
   - cli11
   - fmt
   - hdf5=*=nompi*
   - icu
+  - libarrow>=21
   - libhwy
+  - liblzma-devel
+  - libparquet
   - libsentencepiece
   - libutf8proc
   - nlohmann_json

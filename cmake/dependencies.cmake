@@ -13,6 +13,8 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(BZip2 REQUIRED)
+find_package(LibLZMA REQUIRED)
 find_package(ICU 60 REQUIRED COMPONENTS i18n uc)
 
 if(NOT TARGET yaml-cpp::yaml-cpp)

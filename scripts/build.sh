@@ -9,7 +9,14 @@ help_if_asked "$@"
 
 install_packages g++ cmake ninja-build ccache pkg-config openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev libhwy-dev \
   libyaml-cpp-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev libutf8proc-dev libxxhash-dev \
-  libicu-dev libpcre2-dev libsimdjson-dev zlib1g-dev libzstd-dev libsentencepiece-dev
+  libicu-dev libpcre2-dev libsimdjson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev libsentencepiece-dev
+
+# Debian and Ubuntu have no Apache Arrow. The Arrow project's own wheel has the C++ headers and libraries.
+if [[ -z ${BERT_NO_INSTALL:-}${ARROW_ROOT:-} && $* != *ARROW_ROOT* && $* != *BERT_ARROW=OFF* ]]; then
+  wheel=$(fetch_wheel pyarrow==27.0.0) ||
+    die "Apache Arrow could not be installed. Install it and set ARROW_ROOT, or pass -DBERT_ARROW=OFF"
+  export ARROW_ROOT=$wheel/pyarrow
+fi
 
 # NCCL and cuDNN are no part of the CUDA toolkit, and few distributions package them. NVIDIA's own wheels have the
 # headers and libraries.

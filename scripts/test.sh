@@ -23,7 +23,9 @@ install_python
 use_test_python & # pip takes minutes on one core, which the build need not wait for
 pip_job=$!
 trap wait EXIT
-options=(-DBERT_BUILD_TESTS=ON)
+# Only its MDS writer is used. It asks for older versions of NumPy and transformers than the tests have.
+fetch_wheel mosaicml-streaming==0.13.0 >/dev/null
+options=(-DBERT_BUILD_TESTS=ON -DBERT_ARROW=ON)
 if [[ -n $(find_nvcc) ]]; then
   # CuTe is the independent authority on the simulator's tensor-core layouts.
   cutlass=$(fetch_wheel nvidia-cutlass==4.2.0.0)

@@ -19,7 +19,8 @@ if(BERT_HAS_CUDA)
   target_link_libraries(bert_backend PUBLIC bert_kernels_cuda PRIVATE ${CMAKE_DL_LIBS})  # dl is for NVTX and cuDNN
 endif()
 
-bert_library(bert_io FOLDER io PUBLIC bert_core PRIVATE simdjson::simdjson ZLIB::ZLIB Zstd)
+bert_library(bert_io FOLDER io PUBLIC bert_core
+  PRIVATE BZip2::BZip2 LibLZMA::LibLZMA simdjson::simdjson xxHash yaml-cpp::yaml-cpp ZLIB::ZLIB Zstd ${CMAKE_DL_LIBS})
 
 bert_library(bert_tokenizer FOLDER tokenizer PUBLIC bert_io PRIVATE hwy::hwy ICU::uc Pcre2 simdjson::simdjson Utf8proc yaml-cpp::yaml-cpp)
 target_compile_definitions(bert_tokenizer PRIVATE $<TARGET_PROPERTY:bert_kernels_cpu,INTERFACE_COMPILE_DEFINITIONS>)
@@ -60,7 +61,7 @@ bert_library(bert_checkpoint FOLDER checkpoint PUBLIC bert_train)
 bert_library(bert_progress_bar SOURCES report/progress_bar.cpp PUBLIC bert_cluster)
 bert_library(bert_report FOLDER report EXCEPT report/progress_bar.cpp PUBLIC bert_checkpoint bert_progress_bar)
 bert_library(bert_job FOLDER job PUBLIC bert_report)
-bert_library(bert_corpus FOLDER corpus PUBLIC bert_dataset bert_progress_bar PRIVATE SentencePieceTrainer)
+bert_library(bert_corpus FOLDER corpus PUBLIC bert_dataset bert_progress_bar PRIVATE SentencePieceTrainer xxHash)
 bert_library(bert_tasks FOLDER tasks PUBLIC bert_job PRIVATE Utf8proc)
 
 bert_library(bert_apps
@@ -76,6 +77,10 @@ endforeach()
 # It never uses a GPU, and loading NVIDIA's libraries takes as long as encoding 20 MB.
 add_executable(bert_data apps/bert_data.cpp)
 target_link_libraries(bert_data PRIVATE bert_apps bert_corpus bert_without_gpus)
+if(TARGET bert_arrow)
+  add_dependencies(bert_data bert_arrow)
+  add_dependencies(bert_finetune bert_arrow)
+endif()
 
 # No step's time is spent in these, and their JSON and option parsing compiles in half the time.
 foreach(target ${BERT_PROGRAMS} bert_apps bert_checkpoint bert_cluster bert_config bert_core bert_device bert_job

@@ -69,15 +69,20 @@ CLI::Option* declare_tokenizer(CLI::App& command, TokenizerChoice& choice) {
 }
 
 void declare_conversion(CLI::App& command, Conversion& conversion) {
-  command.add_option("INPUT", conversion.paths, "Files, folders or globs of text: plain, gzip or zstd");
+  command.add_option("INPUT", conversion.paths,
+                     "Files, folders, globs, or - for standard input: text, JSON, CSV, TSV, Parquet, Arrow or "
+                     "MDS,\nplain or packed with gzip, zstd, xz or bzip2");
   add_path(command, "--output", conversion.output, "The folder to write")->required();
   command.add_flag("--overwrite", conversion.overwrite, "Replace an earlier run's files, once the new ones are whole");
   std::string layouts = "Without it, each file is judged by its start";
   for (size_t i = 0; i < kLayoutNames.size(); ++i)
     layouts += fmt::format("\n{}: {}", kLayoutNames.at(i), kLayoutMeanings.at(i));
   add_choice<TextLayout>(command, "--layout", conversion.input.layout, kLayoutNames, layouts);
-  command.add_option("--text-field", conversion.input.text_field, "The key of the text in JSON Lines")
+  command.add_option("--text-field", conversion.input.text_field, "A table's column of text, by name or by number")
       ->default_str(kUsualTextField);
+  command.add_flag_callback(
+      "--no-header", [&] { conversion.input.has_header = false; }, "The first row of a CSV or TSV is data");
+  command.add_option("--split", conversion.input.split, "Which files of a data set's folder")->default_str("train");
   command.add_option("--threads", conversion.threads, "For each rank; by default its share of the cores")
       ->check(CLI::Range(1, 1024));
 }
@@ -115,7 +120,7 @@ void check_vocab_options(const CLI::App& vocab) {
   }
   if (has("INPUT")) return;
   if (!has("--add-file")) reject("INPUT is required, unless --add-file names the words. Give the text to read");
-  for (const char* option : {"--layout", "--text-field"}) {
+  for (const char* option : {"--layout", "--text-field", "--no-header", "--split"}) {
     if (has(option)) reject("{} says how to read INPUT, and there is no INPUT. Leave it out", option);
   }
 }
@@ -138,6 +143,13 @@ void declare(CLI::App& app, Arguments& arguments) {
       ->check(CLI::Range(1, 10'000));
   encode.add_option("--holdout", arguments.encode.holdout_share, "The share of the documents to keep for evaluation")
       ->check(CLI::Range(0.0, 0.9));
+  encode
+      .add_option("--ids-field", arguments.conversion.input.ids_field,
+                  "A table's column of token ids, in place of text")
+      ->excludes("--text-field")
+      ->excludes("--layout");
+  encode.add_flag("--deduplicate", arguments.encode.deduplicates,
+                  "Drop a document that has the same tokens as an earlier one");
 
   CLI::App& tokenize = add_command("tokenize", "Print a line of ids for each line of text, without [CLS] or [SEP]",
                                    "echo 'Hello, world' | bert_data tokenize --tokenizer vocab.txt");
@@ -203,6 +215,11 @@ int main(int argc, char** argv) {
     if (app.get_subcommands().empty()) bert::reject("no command was given. Use vocab, encode, tokenize or inspect");
     command = app.get_subcommands()[0]->get_name();
     if (command == "vocab") bert::check_vocab_options(*app.get_subcommands()[0]);
+    for (const char* option : {"--split", "--ids-field"}) {
+      const CLI::Option* given = app.get_subcommands()[0]->get_option_no_throw(option);
+      if (given != nullptr && given->count() > 0 && given->as<std::string>().empty())
+        bert::reject("{} is empty. Give a name", option);
+    }
     if (std::isnan(arguments.encode.holdout_share))
       bert::reject("--holdout is not a number. Give a share, such as 0.01");
     bert::JobSetup setup{.needs_mpi_alone = false, .prints_result = command == "tokenize" || command == "inspect"};

@@ -8,6 +8,7 @@
 
 #include "backend/arena.h"
 #include "core/errors.h"
+#include "core/folders.h"
 
 namespace bert {
 namespace {
@@ -22,12 +23,10 @@ std::string one_line(std::string text) {
   return text.substr(0, text.find_last_not_of(" .") + 1);
 }
 
-std::filesystem::path module_path() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/libbert_cudnn.so";
-}
+constexpr const char* kCudnnModule = "libbert_cudnn.so";
 
 std::unique_ptr<cudnn::Library> open_library(cudaStream_t stream) {
-  const std::filesystem::path path = module_path();
+  const std::filesystem::path path = module_path(kCudnnModule);
   if (!std::filesystem::exists(path)) {
     reject(
         "attention is cudnn, which this build does not have: {} is missing. Build with scripts/build.sh "
@@ -109,7 +108,7 @@ cudnn::Pointers pointers_of(const Attention& op, const cuda::CudnnStaging& stagi
 CudnnAttention::CudnnAttention(const cuda::Context& context)
     : context_(context), library_(open_library(context.stream)) {}
 
-bool CudnnAttention::is_built() { return std::filesystem::exists(module_path()); }
+bool CudnnAttention::is_built() { return std::filesystem::exists(module_path(kCudnnModule)); }
 
 std::string CudnnAttention::name() const {
   const int64_t version = library_->version();

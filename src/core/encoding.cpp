@@ -1,7 +1,9 @@
 #include "core/encoding.h"
 
+#include <unicode/uchar.h>
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
+#include <unicode/unistr.h>
 #include <unicode/ustring.h>
 
 #include <array>
@@ -29,22 +31,6 @@ std::string decode_all(TextDecoder& decoder, std::string_view bytes) {
   for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
     decoder.decode(bytes.substr(at, kPieceBytes), at + kPieceBytes >= bytes.size(), text);
   }
-  return text;
-}
-
-// CRLF becomes LF. So does a bare CR, in a file that has no other line ends.
-std::string with_line_feeds(std::string_view rest) {
-  if (rest.find('\r') == std::string_view::npos) return std::string(rest);
-  // A line feed at the very end does not count: an editor may have added it to a file of bare returns.
-  const bool has_line_feeds = rest.substr(0, rest.size() - 1).find('\n') != std::string_view::npos;
-  if (!has_line_feeds && rest.ends_with("\r\n")) rest.remove_suffix(1);
-  std::string text;
-  text.reserve(rest.size());
-  for (const char byte : rest) {
-    while (byte == '\n' && text.ends_with('\r')) text.pop_back();
-    text += byte == '\r' && !has_line_feeds ? '\n' : byte;
-  }
-  if (text.ends_with('\r')) text.back() = '\n';
   return text;
 }
 
@@ -84,23 +70,59 @@ void TextDecoder::decode(std::string_view bytes, bool is_last, std::string& text
   text.resize(target - text.data());
 }
 
+std::string TextDecoder::decode_alone(std::string_view bytes) const {
+  std::string text;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed too
+  return icu::UnicodeString(bytes.data(), narrow<int32_t>(bytes.size()), encoding.c_str()).toUTF8String(text);
+}
+
+std::string with_line_feeds(std::string_view rest) {
+  if (rest.find('\r') == std::string_view::npos) return std::string(rest);
+  // A line feed at the very end does not count: an editor may have added it to a file of bare returns.
+  const bool has_line_feeds = rest.substr(0, rest.size() - 1).find('\n') != std::string_view::npos;
+  if (!has_line_feeds && rest.ends_with("\r\n")) rest.remove_suffix(1);
+  std::string text;
+  text.reserve(rest.size());
+  for (const char byte : rest) {
+    while (byte == '\n' && text.ends_with('\r')) text.pop_back();
+    text += byte == '\r' && !has_line_feeds ? '\n' : byte;
+  }
+  if (text.ends_with('\r')) text.back() = '\n';
+  return text;
+}
+
+void refuse_zero_bytes(const Path& path) {
+  reject("{} is not a text file: it holds zero bytes. Check the path, unpack it, or save it as UTF-8", path.string());
+}
+
+void refuse_encoding(const Path& path, int64_t line, const std::string& encoding) {
+  reject("{} line {} is not {}. Save the file as UTF-8, which a spreadsheet calls 'CSV UTF-8'", path.string(), line,
+         encoding);
+}
+
 std::string read_text(const Path& path, int64_t max_bytes) {
   const std::string bytes = read_file(path, max_bytes);
   TextDecoder decoder(bytes);
   const std::string text = decode_all(decoder, bytes);
-  if (text.find('\0') != std::string::npos) {
-    reject("{} is not a text file: it holds zero bytes. Check the path, unpack it, or save it as UTF-8", path.string());
-  }
+  if (text.find('\0') != std::string::npos) refuse_zero_bytes(path);
   if (decoder.invalid.count > 0) {
     TextDecoder again(bytes);
     const std::string before = decode_all(again, {bytes.data(), decoder.invalid.end_of_first});
-    reject("{} line {} is not {}. Save the file as UTF-8, which a spreadsheet calls 'CSV UTF-8'", path.string(),
-           split_lines(with_line_feeds(before + "?")).size(), decoder.encoding);
+    refuse_encoding(path, std::ssize(split_lines(with_line_feeds(before + "?"))), decoder.encoding);
   }
   std::string_view rest = text;
   while (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
-  if (rest.ends_with('\x1A')) rest.remove_suffix(1);  // the end mark that `copy` leaves on Windows
+  if (rest.ends_with(kWindowsEndMark)) rest.remove_suffix(1);
   return with_line_feeds(rest);
+}
+
+bool is_invisible(std::string_view text) {
+  const auto wide = icu::UnicodeString::fromUTF8(text);
+  for (int32_t at = 0; at < wide.length(); at = wide.moveIndex32(at, 1)) {
+    const UChar32 code = wide.char32At(at);
+    if (u_isUWhiteSpace(code) == 0 && u_hasBinaryProperty(code, UCHAR_DEFAULT_IGNORABLE_CODE_POINT) == 0) return false;
+  }
+  return true;
 }
 
 bool is_utf8(std::string_view bytes) {

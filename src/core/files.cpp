@@ -42,11 +42,15 @@ std::string read_to_end(const Path& path, int64_t max_bytes) {
     if (std::ssize(content) + got > max_bytes) break;  // a pipe has no size to go by
     if (got > 0) content.append(buffer.data(), got);
   }
-  reject("{} is over {} MiB, the limit for this kind of file. Check that it is the right one", path.string(),
-         max_bytes >> 20);
+  refuse_size(path, max_bytes);
 }
 
 }  // namespace
+
+void refuse_size(const Path& path, int64_t max_bytes) {
+  reject("{} is over {} MiB, the limit for this kind of file. Check that it is the right one", path.string(),
+         max_bytes >> 20);
+}
 
 Checksum::Checksum()
     : state_(XXH3_createState(), [](void* state) { XXH3_freeState(static_cast<XXH3_state_t*>(state)); }) {

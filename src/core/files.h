@@ -86,6 +86,7 @@ class OutputFile {
 
 // The whole file, which may be a pipe. One over `max_bytes` is refused.
 std::string read_file(const Path& path, int64_t max_bytes);
+[[noreturn]] void refuse_size(const Path& path, int64_t max_bytes);
 // Written aside, synced and renamed: a reader sees the old content or the new.
 void replace_file(const Path& path, std::string_view content);
 void replace_file(const Path& path, const std::function<void(OutputFile&)>& write);

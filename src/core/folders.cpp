@@ -68,6 +68,10 @@ bool is_litter(const Path& path) {
   return name.starts_with(".nfs") || name.starts_with(".fuse_hidden") || name == ".DS_Store";
 }
 
+Path module_path(const char* file_name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / file_name;
+}
+
 void move_path(const Path& from, const Path& to) {
   with_retries([&] {
     if (std::rename(from.c_str(), to.c_str()) == 0) return;

@@ -24,6 +24,9 @@ std::vector<Path> relative_files_in(const Path& folder);
 // long as some process has it open.
 bool is_litter(const Path& path);
 
+// Where a module that this program loads at run time lies, in a build or an installation.
+Path module_path(const char* file_name);
+
 // rename(), which also succeeds where a network file system did the work and lost the reply.
 void move_path(const Path& from, const Path& to);
 

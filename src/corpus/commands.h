@@ -51,6 +51,7 @@ struct ExtendOptions {
 struct EncodeOptions {
   std::optional<int64_t> most_shards;
   double holdout_share = 0;
+  bool deduplicates = false;
 };
 
 struct InspectOptions {

@@ -8,6 +8,7 @@
 #include "core/folders.h"
 #include "core/json.h"
 #include "corpus/output_folder.h"
+#include "data/pair_shard.h"
 #include "data/token_shard.h"
 #include "tokenizer/tokenizer_settings.h"
 
@@ -56,7 +57,7 @@ std::optional<TokenizerStamp> stamp_of_shard(const Path& path) {
   if (!is_plain_file(path)) return std::nullopt;
   return unless_rejected([&] {
     const Hdf5File file(path);
-    if (!is_token_shard(file)) reject("it has another layout");
+    if (!is_token_shard(file) && !is_pair_shard(file)) reject("it has another layout");
     return stamp_of(file);
   });
 }

@@ -3,10 +3,14 @@
 #include "core/log.h"
 #include "core/stopwatch.h"
 #include "corpus/commands.h"
+#include "corpus/deduplication.h"
 #include "corpus/earlier_output.h"
+#include "corpus/id_check.h"
+#include "corpus/lddl.h"
 #include "corpus/output_folder.h"
 #include "corpus/shard_plan.h"
 #include "corpus/spooling.h"
+#include "corpus/standard_input.h"
 #include "corpus/team.h"
 #include "corpus/text/file_choice.h"
 #include "corpus/text_quality.h"
@@ -114,6 +118,30 @@ void log_summary(const std::vector<PlannedShard>& plan) {
       all.one_sentence_documents, all.rows);
 }
 
+void encode_documents(const World& world, int threads, TextInput input, const Tokenizer& tokenizer,
+                      const EncodeOptions& options, const Path& folder) {
+  if (input.ids_field) world.on_root([&] { check_ids_against_tokenizer(input, tokenizer); });
+  SpooledText text = spool_text(world, threads, std::move(input), tokenizer, folder);
+  if (options.deduplicates) text.spool.entries = world.from_root([&] { return without_repeats(text.spool).entries; });
+  const std::vector<PlannedShard> plan =
+      world.from_root([&] { return plan_shards(text.spool, options.holdout_share, options.most_shards); });
+  const TextQuality quality = write_shards(world, threads, plan, text.spool, tokenizer);
+  log_summary(plan);
+  quality.warn("sentences", text.long_words);
+}
+
+// A user who names a column wants its text, whatever the other columns are.
+bool is_from_lddl(const TextInput& input, const EncodeOptions& options) {
+  if (input.text_field || input.ids_field || !is_lddl_file(input.files[0])) return false;
+  if (options.holdout_share > 0 || options.deduplicates || options.most_shards || input.layout) {
+    reject(
+        "{} holds LDDL's finished pairs, which are copied file by file, so --holdout, --deduplicate, --shards and "
+        "--layout cannot apply. Leave them out. To evaluate, encode pairs of other documents into another folder",
+        input.files[0].string());
+  }
+  return true;
+}
+
 }  // namespace
 
 void run_encode(const World& world, const Conversion& conversion, const TokenizerChoice& choice,
@@ -123,11 +151,12 @@ void run_encode(const World& world, const Conversion& conversion, const Tokenize
   world.together([&] { tokenizer = std::make_unique<Tokenizer>(choice.load()); });
   TextInput input = conversion.input;
   input.is_white_space_read = tokenizer->reads_white_space();
+  input.vocabulary_size = tokenizer->size();
   std::unique_ptr<const OutputFolder> folder;
   bool keeps_tokenizer = false;
   world.on_root([&] {
     const TokenizerFiles& files = tokenizer->files();
-    input.files = choose_text_files(conversion.paths, conversion.output, input.is_verbatim(),
+    input.files = choose_text_files(conversion.paths, conversion.output, input,
                                     [&](const Path& file) { return files.owns(file); });
     keeps_tokenizer = holds_tokenizer(conversion.output, files);
     folder = open_output(conversion, input.files, files, keeps_tokenizer);
@@ -136,18 +165,17 @@ void run_encode(const World& world, const Conversion& conversion, const Tokenize
             tokenizer->vocabulary().rules.describe());
 
   const int threads = conversion.count_threads(world);
-  const SpooledText text =
-      spool_text(world, threads, std::move(input), *tokenizer, OutputFolder::work_folder_of(conversion.output));
-  const Spool& spool = text.spool;
-  const std::vector<PlannedShard> plan =
-      world.from_root([&] { return plan_shards(spool, options.holdout_share, options.most_shards); });
-  const TextQuality quality = write_shards(world, threads, plan, spool, *tokenizer);
+  const SavedStandardInput saved(world, conversion.paths, conversion.output, input.files);
+  const Path work_folder = OutputFolder::work_folder_of(conversion.output);
+  if (world.from_root([&] { return is_from_lddl(input, options); })) {
+    write_lddl_shards(world, threads, input.files, *tokenizer, work_folder);
+  } else {
+    encode_documents(world, threads, std::move(input), *tokenizer, options, work_folder);
+  }
   world.on_root([&] {
     note_tokenizers_owner(conversion.output, keeps_tokenizer);
     folder->publish();
   });
-  log_summary(plan);
-  quality.warn("sentences", text.long_words);
   log::info("wrote {} in {:.1f} s. Train with tokenizer={} and train_data={}", conversion.output.string(),
             watch.seconds(), (conversion.output / kTokenizerFolder).string(), conversion.output.string());
 }

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "corpus/commands.h"
+#include "corpus/standard_input.h"
 #include "corpus/text/file_choice.h"
 #include "corpus/vocabulary/reading.h"
 #include "corpus/vocabulary/text_sample.h"
@@ -70,9 +71,9 @@ void run_extend(const World& world, const Conversion& conversion, const Tokenize
   const WordAdder adder(old);
   TextInput input = conversion.input;
   input.is_white_space_read = old.reads_white_space();
-  if (!conversion.paths.empty())
-    input.files = choose_text_files(conversion.paths, conversion.output, input.is_verbatim());
+  if (!conversion.paths.empty()) input.files = choose_text_files(conversion.paths, conversion.output, input);
   const VocabularyFolder folder(conversion.output, conversion.overwrite, files_read(input.files, old.files(), options));
+  const SavedStandardInput saved(world, conversion.paths, conversion.output, input.files);
   std::vector<NewWord> words;
   if (!options.count) words = listed_words(adder, read_word_list(options.list));
 

@@ -10,6 +10,7 @@
 #include "corpus/team.h"
 #include "corpus/text_quality.h"
 #include "data/pairing.h"
+#include "data/row_datasets.h"
 #include "data/row_shard.h"
 #include "data/shard_paths.h"
 #include "data/token_shard.h"
@@ -125,10 +126,10 @@ class Survey {
       print_text(fmt::format("sequences: {} an epoch at sequence_length {}\n", samples, options_.drawing.length));
     }
     if (mask_rules_ || !is_text) {
-      const bool has_labels =
-          is_text ? options_.drawing.task != SentenceTask::none : is_premasked(layout_) && limits_.sentence_task;
+      const bool is_labelled =
+          is_text ? options_.drawing.task != SentenceTask::none : has_labels(layout_) && limits_.sentence_task;
       print_text(
-          statistics_.render(tokenizer_ != nullptr ? std::optional(tokenizer_->mask_id()) : std::nullopt, has_labels));
+          statistics_.render(tokenizer_ != nullptr ? std::optional(tokenizer_->mask_id()) : std::nullopt, is_labelled));
     }
     for (const std::string& sample : shown_) print_text(fmt::format("sample: {}\n", printable(sample)));
     quality_.warn(units);
@@ -224,12 +225,12 @@ void run_inspect(const World& world, TokenizerChoice choice, const InspectOption
   std::string fingerprint = tokenizer ? tokenizer->files().fingerprint : "";
   for (const Path& path : paths) {
     note_fault(faults, [&] {
-      const bool has_labels = Hdf5File(path).has("next_sentence_labels");
-      Shard shard{path, read_shard_header(path, {.sentence_task = has_labels})};
-      if (is_premasked(shard.header.layout) && !has_labels) limits.sentence_task = false;
-      if (shard.header.layout == ShardLayout::tokens && fingerprint.empty())
-        fingerprint = shard.header.stamp.fingerprint;
-      if (shard.header.layout == ShardLayout::tokens && shard.header.stamp.fingerprint != fingerprint) {
+      const bool is_labelled = Hdf5File(path).has(kLabels);
+      Shard shard{path, read_shard_header(path, {.sentence_task = is_labelled})};
+      if (has_labels(shard.header.layout) && !is_labelled) limits.sentence_task = false;
+      const std::string& stamped = shard.header.stamp.fingerprint;
+      if (fingerprint.empty()) fingerprint = stamped;
+      if ((shard.header.layout == ShardLayout::tokens || !stamped.empty()) && stamped != fingerprint) {
         reject("{} was made with another vocabulary than {}. Run bert_data encode again", path.string(),
                tokenizer ? choice.path.string() : "the shards before it");
       }

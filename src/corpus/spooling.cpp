@@ -6,13 +6,15 @@
 #include <utility>
 
 #include "cluster/world.h"
+#include "corpus/id_rows.h"
 #include "corpus/team.h"
 #include "corpus/text/text_reader.h"
 
 namespace bert {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FilePart, path, begin, end)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputReport, files_by_form, invalid_bytes_by_file, file_by_warning, has_json)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputReport, files_by_form, invalid_bytes_by_file, file_by_warning, rows, null_rows,
+                                   empty_rows, first_with_null, has_table, has_csv)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LetterCounts, letters, long_words, letters_in_long_words, unusual)
 
 namespace {
@@ -118,6 +120,8 @@ SpooledText spool_text(const World& world, int threads, TextInput input, const T
   run_team(world, threads, "encoding", bytes, [&](Worker& worker) {
     SpoolWriter writer(spool, int64_t{worker.index} * world.size() + world.rank());
     BulkEncoder encoder(tokenizer);
+    std::optional<IdRowSplitter> id_rows;
+    if (input.ids_field) id_rows.emplace(tokenizer);
     CorpusChunk chunk;
     LetterCounts seen;
     for (std::shared_ptr<OpenPart> part; !worker.must_stop() && (part = dealer.after(part));) {
@@ -125,8 +129,9 @@ SpooledText spool_text(const World& world, int threads, TextInput input, const T
         InputReport met;
         part->reader().split(chunk, met);
         meter.count(chunk.text, seen);
-        const BulkEncoder::Lines lines =
-            input.is_verbatim() ? encoder.encode(chunk.text, chunk.passages) : encoder.encode(chunk.text);
+        const BulkEncoder::Lines lines = id_rows               ? id_rows->split(chunk)
+                                         : input.is_verbatim() ? encoder.encode(chunk.text, chunk.passages)
+                                                               : encoder.encode(chunk.text);
         const SpoolEntry entry = writer.add(part->number, number, lines);
         const std::lock_guard lock(mutex);
         entries.push_back(entry);

@@ -4,9 +4,9 @@
 #include "core/standard_streams.h"
 #include "corpus/commands.h"
 #include "corpus/text/input_report.h"
-#include "corpus/text/stand_ins.h"
 #include "corpus/text/text_form.h"
 #include "io/line_reader.h"
+#include "io/stand_ins.h"
 #include "tokenizer/bulk_encoder.h"
 
 namespace bert {

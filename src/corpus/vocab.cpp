@@ -2,6 +2,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "corpus/commands.h"
+#include "corpus/standard_input.h"
 #include "corpus/text/file_choice.h"
 #include "corpus/vocabulary/bpe_trainer.h"
 #include "corpus/vocabulary/character_trainer.h"
@@ -107,8 +108,9 @@ void run_vocab(const World& world, const Conversion& conversion, const CaseOptio
   const Vocabulary planned = plan_steps(options.type, casing);
   TextInput input = conversion.input;
   input.is_white_space_read = options.type == VocabularyType::bpe;
-  input.files = choose_text_files(conversion.paths, conversion.output, input.is_verbatim());
+  input.files = choose_text_files(conversion.paths, conversion.output, input);
   const VocabularyFolder folder(conversion.output, conversion.overwrite, input.files);
+  const SavedStandardInput saved(world, conversion.paths, conversion.output, input.files);
   const Reading reading{world, input, conversion.count_threads(world), planned};
   const TextRules& rules = planned.rules;
   const TokenizerFiles files = folder.stage(make_vocabulary(reading, options), {rules.lower_case, rules.strip_accents});

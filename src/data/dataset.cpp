@@ -9,24 +9,37 @@
 
 namespace bert {
 
-void Dataset::require_drawable(const Shard& shard, const Sampling& sampling) const {
-  const std::string path = shard.path.string();
+namespace {
+
+std::string tokenizer_remedy(const Shard& shard) {
   const Path own = shard.path.parent_path() / kTokenizerFolder;
-  const std::string remedy = fmt::format("Set tokenizer to {}", is_folder(own) ? own.string() : "the one that made it");
-  if (sampling.tokenizer == nullptr) reject("{} is masked as it is read, which takes a tokenizer. {}", path, remedy);
-  if (shard.header.layout != ShardLayout::tokens) {
-    if (drawing_.task == SentenceTask::none) return;
-    reject("{} holds single segments with no labels. Set the phase's sentence_task to none", path);
-  }
-  const TokenizerStamp stamp = stamp_of(*sampling.tokenizer);
-  const std::string tokenizer = sampling.tokenizer->path.string();
+  return fmt::format("Set tokenizer to {}", is_folder(own) ? own.string() : "the one that made it");
+}
+
+void require_same_tokenizer(const Shard& shard, const TokenizerFiles& tokenizer) {
+  const TokenizerStamp stamp = stamp_of(tokenizer);
   if (shard.header.stamp.fingerprint != stamp.fingerprint) {
-    reject("{} was made with another vocabulary than {}. {}, or run bert_data encode again", path, tokenizer, remedy);
+    reject("{} was made with another vocabulary than {}. {}, or run bert_data encode again", shard.path.string(),
+           tokenizer.path.string(), tokenizer_remedy(shard));
   }
   if (shard.header.stamp.rules != stamp.rules) {
-    reject("{} was made from text that was {}, but {} says {}. {}, or run bert_data encode again", path,
-           shard.header.stamp.rules, tokenizer, stamp.rules, remedy);
+    reject("{} was made from text that was {}, but {} says {}. {}, or run bert_data encode again", shard.path.string(),
+           shard.header.stamp.rules, tokenizer.path.string(), stamp.rules, tokenizer_remedy(shard));
   }
+}
+
+}  // namespace
+
+void Dataset::require_drawable(const Shard& shard, const Sampling& sampling) const {
+  const std::string path = shard.path.string();
+  if (sampling.tokenizer == nullptr) {
+    reject("{} is masked as it is read, which takes a tokenizer. {}", path, tokenizer_remedy(shard));
+  }
+  if (shard.header.layout == ShardLayout::unmasked && drawing_.task != SentenceTask::none) {
+    reject("{} holds single segments with no labels. Set the phase's sentence_task to none", path);
+  }
+  if (shard.header.layout != ShardLayout::tokens) return;
+  const std::string tokenizer = sampling.tokenizer->path.string();
   const SequenceTemplate& sequence_template = sampling.tokenizer->vocabulary.sequence_template;
   if (const int64_t least = shortest_sequence(drawing_.task, sequence_template); limits_.length < least) {
     reject("sequence_length is {}, which leaves no room for the text of {}. Raise it to at least {}", limits_.length,
@@ -58,6 +71,9 @@ Dataset::Dataset(std::vector<Shard> shards, const RowLimits& limits, const Sampl
           "{} holds finished rows, and full_sentences fills rows from documents. Set the phase's full_sentences to "
           "false, or use shards from bert_data encode",
           shards_[shard].path.string());
+    }
+    if (sampling.tokenizer != nullptr && (is_text || !header.stamp.fingerprint.empty())) {
+      require_same_tokenizer(shards_[shard], *sampling.tokenizer);
     }
     if (!is_premasked(header.layout)) {
       require_drawable(shards_[shard], sampling);

@@ -1,5 +1,6 @@
 #include "data/hdf5_writer.h"
 
+#include <array>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -11,6 +12,15 @@ namespace bert {
 
 using hdf5::Handle;
 using hdf5::LibraryLock;
+
+namespace {
+
+hid_t native_type(Hdf5Writer::Type type) {
+  return std::array{H5T_NATIVE_UINT8, H5T_NATIVE_UINT16, H5T_NATIVE_INT32, H5T_NATIVE_INT64}.at(
+      static_cast<size_t>(type));
+}
+
+}  // namespace
 
 int64_t Hdf5Writer::checked(int64_t result) const {
   if (result >= 0) return result;
@@ -55,18 +65,17 @@ void Hdf5Writer::create(const char* dataset, Type type, const std::vector<int64_
   const Handle space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
   const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
   H5Pset_obj_track_times(creation, false);
-  const hid_t stored = type == Type::uint16  ? H5T_NATIVE_UINT16
-                       : type == Type::int32 ? H5T_NATIVE_INT32
-                                             : H5T_NATIVE_INT64;
-  const Handle data(checked(H5Dcreate2(file_, dataset, stored, space, H5P_DEFAULT, creation, H5P_DEFAULT)));
+  const Handle data(checked(H5Dcreate2(file_, dataset, native_type(type), space, H5P_DEFAULT, creation, H5P_DEFAULT)));
 }
 
-void Hdf5Writer::write_rows(const char* dataset, int64_t first, int64_t count, const void* values) {
+void Hdf5Writer::write_rows(const char* dataset, int64_t first, int64_t count, const void* values,
+                            std::optional<Type> type) {
   const LibraryLock lock;
   const Handle data(checked(H5Dopen2(file_, dataset, H5P_DEFAULT)));
   const Handle file_space(H5Dget_space(data));
   const Handle memory_space(hdf5::select_rows(file_space, first, count));
-  checked(H5Dwrite(data, Handle(H5Dget_type(data)), memory_space, file_space, H5P_DEFAULT, values));
+  const Handle memory_type(type ? H5Tcopy(native_type(*type)) : H5Dget_type(data));
+  checked(H5Dwrite(data, memory_type, memory_space, file_space, H5P_DEFAULT, values));
   checked(H5Dflush(data));  // or else closing it would write, and a failure there would go unseen
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@ namespace bert {
 // A new HDF5 file of integer datasets, whose bytes depend only on what is written. Any thread may use one.
 class Hdf5Writer {
  public:
-  enum class Type { uint16, int32, int64 };
+  enum class Type { uint8, uint16, int32, int64 };
 
   explicit Hdf5Writer(const Path& path);
   Hdf5Writer(const Hdf5Writer&) = delete;
@@ -22,8 +23,9 @@ class Hdf5Writer {
   void set_attribute(const char* name, const std::string& text);
   void set_attribute(const char* name, int64_t number);
   void create(const char* dataset, Type type, const std::vector<int64_t>& shape);
-  // `values` has the dataset's own type.
-  void write_rows(const char* dataset, int64_t first, int64_t count, const void* values);
+  // Without a `type`, the values have the dataset's own.
+  void write_rows(const char* dataset, int64_t first, int64_t count, const void* values,
+                  std::optional<Type> type = std::nullopt);
   const Path& path() const { return path_; }
   // Closes and syncs the file.
   void finish();

@@ -3,21 +3,14 @@
 #include <fmt/ranges.h>
 
 #include "core/tensor.h"
+#include "data/pair_shard.h"
 #include "data/row_checker.h"
+#include "data/row_datasets.h"
+#include "data/token_shard.h"
 
 namespace bert {
 namespace {
 
-constexpr const char* kTokens = "input_ids";
-constexpr const char* kMask = "input_mask";
-constexpr const char* kTypes = "segment_ids";
-constexpr const char* kMaskedPositions = "masked_lm_positions";
-constexpr const char* kMaskedIds = "masked_lm_ids";
-constexpr const char* kLabels = "next_sentence_labels";
-constexpr const char* kPackedLengths = "packed_input_len";
-constexpr const char* kPackedMasked = "packed_masked_lm_len";
-constexpr const char* kAttentionMask = "attention_masks";
-constexpr const char* kSpecialMask = "special_tokens_masks";
 constexpr int64_t kMaxWidth = 1 << 20;
 constexpr int64_t kMaxRows = int64_t{1} << 32;
 constexpr int64_t kRaggedWidth = 512;  // MLPerf's, for the size of a block
@@ -25,6 +18,7 @@ constexpr int64_t kRaggedWidth = 512;  // MLPerf's, for the size of a block
 using Shape = std::vector<int64_t>;
 
 ShardLayout layout_of(const Hdf5File& file) {
+  if (is_pair_shard(file) && !file.has(kMaskedPositions)) return ShardLayout::pairs;
   if (file.has(kPackedLengths)) return ShardLayout::packed;
   if (file.has(kAttentionMask) && !file.has(kMaskedPositions)) return ShardLayout::unmasked;
   return file.has(kTokens) && file.is_ragged(kTokens) ? ShardLayout::ragged : ShardLayout::padded;
@@ -57,6 +51,12 @@ class ShapeChecker {
 
 bool is_matrix(const Shape& shape) {
   return shape.size() == 2 && shape[0] >= 0 && shape[0] <= kMaxRows && shape[1] > 0 && shape[1] <= kMaxWidth;
+}
+
+// A dataset that is not needed gives empty rows.
+Table read_if(bool is_needed, const RowRange& rows, const char* name) {
+  return is_needed ? rows.file.read_table(name, rows.first, rows.count)
+                   : Table{{}, std::vector<size_t>(rows.count + 1)};
 }
 
 // The parts of a pre-masked row that have not been used yet.
@@ -115,6 +115,7 @@ int64_t rows_per_block(int64_t rows, int64_t width) {
 
 ShardHeader read_row_header(const Hdf5File& file, const RowLimits& limits) {
   ShardHeader header{.layout = layout_of(file)};
+  if (is_pair_shard(file)) header.stamp = stamp_of(file);
   const bool is_packed = header.layout == ShardLayout::packed;
   const bool is_ragged = is_packed || header.layout == ShardLayout::ragged;
   const ShapeChecker check(file);
@@ -129,6 +130,8 @@ ShardHeader read_row_header(const Hdf5File& file, const RowLimits& limits) {
   if (!is_ragged) header.width = tokens[1];
   if (header.layout == ShardLayout::unmasked) {
     for (const char* name : {kAttentionMask, kSpecialMask}) check.require(name, false, tokens);
+  } else if (header.layout == ShardLayout::pairs) {
+    for (const char* name : {kMask, kTypes}) check.require(name, false, tokens);
   } else if (is_ragged) {
     for (const char* name : {kTypes, kMaskedPositions, kMaskedIds}) check.require(name, true, tokens);
     if (is_packed)
@@ -140,7 +143,7 @@ ShardHeader read_row_header(const Hdf5File& file, const RowLimits& limits) {
     check.require(kMaskedIds, false, masked);
     header.predictions = masked[1];
   }
-  if (limits.sentence_task && is_premasked(header.layout)) {
+  if (limits.sentence_task && has_labels(header.layout)) {
     check.require(kLabels, is_packed, fmt::format("[{}]", rows), [&](const Shape& shape) {
       return shape == Shape{rows} || (!is_packed && shape == Shape{rows, 1});
     });
@@ -157,10 +160,7 @@ ShardHeader read_row_header(const Hdf5File& file, const RowLimits& limits) {
 }
 
 Samples read_premasked_rows(const RowRange& rows, const RowLimits& limits) {
-  const auto read = [&](const char* name, bool is_needed = true) {
-    return is_needed ? rows.file.read_table(name, rows.first, rows.count)
-                     : Table{{}, std::vector<size_t>(rows.count + 1)};
-  };
+  const auto read = [&](const char* name, bool is_needed = true) { return read_if(is_needed, rows, name); };
   const Table tokens = read(kTokens);
   const Table mask = read(kMask, rows.layout == ShardLayout::padded);
   const Table types = read(kTypes);
@@ -191,20 +191,26 @@ Samples read_premasked_rows(const RowRange& rows, const RowLimits& limits) {
 }
 
 Samples read_unmasked_rows(const RowRange& rows, const RowLimits& limits, Masker* masker) {
-  const Table tokens = rows.file.read_table(kTokens, rows.first, rows.count);
-  const Table mask = rows.file.read_table(kAttentionMask, rows.first, rows.count);
-  const Table special = rows.file.read_table(kSpecialMask, rows.first, rows.count);
+  const bool has_pairs = rows.layout == ShardLayout::pairs;
+  const char* mask_name = has_pairs ? kMask : kAttentionMask;
+  const Table tokens = read_if(true, rows, kTokens);
+  const Table mask = read_if(true, rows, mask_name);
+  const Table special = read_if(!has_pairs, rows, kSpecialMask);
+  const Table types = read_if(has_pairs, rows, kTypes);
+  const Table labels = read_if(has_pairs && limits.sentence_task, rows, kLabels);
   Samples samples;
   TokenSequence sequence;
   for (int64_t i = 0; i < rows.count; ++i) {
     const RowChecker check(rows.file.path(), rows.first + i, limits);
-    const Values real = check.ids(tokens[i].first(check.length(mask[i], kAttentionMask)), kTokens);
+    const Values real = check.ids(tokens[i].first(check.length(mask[i], mask_name)), kTokens);
     sequence.tokens.assign(real.begin(), real.end());
     sequence.types.assign(real.size(), 0);
+    if (has_pairs) std::ranges::copy(check.types(types[i].first(real.size())), sequence.types.begin());
+    const int32_t label = labels[i].empty() ? 0 : check.label(labels[i][0]);
     if (masker == nullptr) {
-      samples.add(sequence.tokens, sequence.types, {}, {}, 0);
+      samples.add(sequence.tokens, sequence.types, {}, {}, label);
     } else {
-      masker->add(sequence, 0, samples, special[i]);
+      masker->add(sequence, label, samples, special[i]);
     }
   }
   return samples;

@@ -1,4 +1,4 @@
-// Reads shards whose rows are finished sequences: NVIDIA's, MLPerf's three kinds, and llm-pytorch's.
+// Reads shards whose rows are finished sequences: NVIDIA's, MLPerf's three kinds, llm-pytorch's, and LDDL's pairs.
 #pragma once
 
 #include <cstdint>

@@ -11,8 +11,12 @@
 namespace bert {
 
 const char* name_of(ShardLayout layout) {
-  constexpr std::array kNames = {"pre-masked and padded (NVIDIA, MLPerf)", "pre-masked, variable-length (MLPerf)",
-                                 "pre-masked and packed (MLPerf)", "unmasked (llm-pytorch)", "tokens (bert_data)"};
+  constexpr std::array kNames = {"pre-masked and padded (NVIDIA, MLPerf)",
+                                 "pre-masked, variable-length (MLPerf)",
+                                 "pre-masked and packed (MLPerf)",
+                                 "unmasked (llm-pytorch)",
+                                 "tokens (bert_data)",
+                                 "unmasked pairs (bert_data, from LDDL)"};
   return kNames.at(static_cast<size_t>(layout));
 }
 

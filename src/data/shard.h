@@ -15,10 +15,13 @@ enum class ShardLayout {
   packed,    // MLPerf's, with several sequences to a row
   unmasked,  // llm-pytorch's
   tokens,    // ours
+  pairs,     // LDDL's that are not masked, as bert_data stores them
 };
 
 const char* name_of(ShardLayout layout);
 constexpr bool is_premasked(ShardLayout layout) { return layout < ShardLayout::unmasked; }
+// Whether its rows come with the labels of a sentence task.
+constexpr bool has_labels(ShardLayout layout) { return is_premasked(layout) || layout == ShardLayout::pairs; }
 
 // A part of a shard that is read as a whole.
 struct BlockCounts {
@@ -31,7 +34,7 @@ struct BlockCounts {
   bool operator==(const BlockCounts&) const = default;
 };
 
-// The tokenizer that a token shard was made with.
+// The tokenizer that bert_data made a shard with. Other programs' shards have an empty one.
 struct TokenizerStamp {
   // Whether nothing says that the two differ.
   bool agrees_with(const TokenizerStamp& other) const {

@@ -44,20 +44,33 @@ TokenizerStamp stamp_of(const TokenizerFiles& tokenizer) {
 
 bool is_token_shard(const Hdf5File& file) { return file.attribute("format") == kFormat; }
 
-TokenizerStamp stamp_of(const Hdf5File& token_shard) {
-  return {token_shard.attribute("tokenizer_fingerprint"), token_shard.attribute("tokenizer_rules"),
-          token_shard.attribute("tokenizer_steps")};
+TokenizerStamp stamp_of(const Hdf5File& shard) {
+  return {shard.attribute("tokenizer_fingerprint"), shard.attribute("tokenizer_rules"),
+          shard.attribute("tokenizer_steps")};
 }
 
-ShardHeader read_token_header(const Hdf5File& file) {
+void write_stamp(Hdf5Writer& file, const char* format, int64_t version, const TokenizerFiles& tokenizer) {
+  const TokenizerStamp stamp = stamp_of(tokenizer);
+  file.set_attribute("format", format);
+  file.set_attribute("format_version", version);
+  file.set_attribute("tokenizer_fingerprint", stamp.fingerprint);
+  file.set_attribute("tokenizer_rules", stamp.rules);
+  file.set_attribute("tokenizer_steps", stamp.steps);
+}
+
+void require_readable_version(const Hdf5File& file, int64_t readable) {
   const Path& path = file.path();
   if (is_folder(path.parent_path() / kUnfinishedMark)) {
     reject("{} is from a bert_data encode that was interrupted. Run it again", path.string());
   }
-  if (const std::string version = file.attribute("format_version"); version != std::to_string(kTokenShardVersion)) {
+  if (const std::string version = file.attribute("format_version"); version != std::to_string(readable)) {
     reject("{} has format version {}, and this program reads {}. Update the program, or run bert_data encode again",
-           path.string(), version, kTokenShardVersion);
+           path.string(), version, readable);
   }
+}
+
+ShardHeader read_token_header(const Hdf5File& file) {
+  require_readable_version(file, kTokenShardVersion);
   ShardHeader header{.layout = ShardLayout::tokens, .stamp = stamp_of(file)};
   const std::vector<int64_t> shape = file.shape(kBlocks);
   if (shape.size() != 2 || shape[0] < 1 || shape[0] > kMaxBlocks || shape[1] != kBlockFields) {
@@ -95,12 +108,7 @@ TokenBlock read_token_block(const Hdf5File& file, const BlockCounts& before, con
 
 TokenShardWriter::TokenShardWriter(const Path& path, const TokenizerFiles& tokenizer, const BlockCounts& total)
     : file_(path), is_narrow_(tokenizer.vocab_size <= 1 << 16) {
-  const TokenizerStamp stamp = stamp_of(tokenizer);
-  file_.set_attribute("format", kFormat);
-  file_.set_attribute("format_version", kTokenShardVersion);
-  file_.set_attribute("tokenizer_fingerprint", stamp.fingerprint);
-  file_.set_attribute("tokenizer_rules", stamp.rules);
-  file_.set_attribute("tokenizer_steps", stamp.steps);
+  write_stamp(file_, kFormat, kTokenShardVersion, tokenizer);
   file_.create(kTokenIds, is_narrow_ ? Hdf5Writer::Type::uint16 : Hdf5Writer::Type::int32, {total.tokens});
   file_.create(kSentences, Hdf5Writer::Type::int64, {total.sequences + 1});
   file_.create(kDocuments, Hdf5Writer::Type::int64, {total.rows + 1});

@@ -16,8 +16,12 @@ constexpr const char* kTokenizerFolder = "tokenizer";
 
 TokenizerStamp stamp_of(const TokenizerFiles& tokenizer);
 
+// These three serve every shard that bert_data writes. The last also refuses one of an interrupted run.
+TokenizerStamp stamp_of(const Hdf5File& shard);
+void write_stamp(Hdf5Writer& file, const char* format, int64_t version, const TokenizerFiles& tokenizer);
+void require_readable_version(const Hdf5File& file, int64_t readable);
+
 bool is_token_shard(const Hdf5File& file);
-TokenizerStamp stamp_of(const Hdf5File& token_shard);
 ShardHeader read_token_header(const Hdf5File& file);
 // Reads a block and checks its offsets and ids. `counts` are its own, and `before` the sums of all earlier blocks.
 TokenBlock read_token_block(const Hdf5File& file, const BlockCounts& before, const BlockCounts& counts,

@@ -1,7 +1,6 @@
 #include "io/json_lines.h"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include <algorithm>
 #include <charconv>
@@ -43,22 +42,6 @@ std::string respell_bare_values(std::string_view json, const Respell& respell) {
     at = end;
   }
   return result;
-}
-
-// Nearly every line is strict JSON with a string in its place, and simdjson reads those several times as fast.
-bool read_plain_field(std::string_view line, const std::string& field, std::string& text) {
-  thread_local simdjson::dom::parser parser;
-  if (parser.max_depth() != kMaxJsonDepth && parser.allocate(line.size(), kMaxJsonDepth) != simdjson::SUCCESS)
-    return false;
-  simdjson::dom::object object;
-  if (parser.parse(line.data(), line.size()).get(object) != simdjson::SUCCESS) return false;
-  bool is_read = false;
-  for (const auto [key, value] : object) {
-    if (key != field) continue;
-    is_read = value.is_string();  // of two equal keys, the later holds
-    if (is_read) text = value.get_string().value_unsafe();
-  }
-  return is_read;
 }
 
 }  // namespace
@@ -116,25 +99,6 @@ std::string json_line_fault(std::string_view line) {
   } catch (const nlohmann::json::out_of_range&) {
     return "it holds a number too large for JSON. Correct it";
   }
-}
-
-std::string read_json_field(std::string_view line, const std::string& field, std::string& text) {
-  if (read_plain_field(line, field, text)) return "";
-  nlohmann::json object = parse_json_line(line);
-  if (!object.is_object()) return json_line_fault(line);
-  const auto value = object.find(field);
-  if (value == object.end()) {
-    std::vector<std::string> keys;
-    for (const auto& item : object.items()) keys.push_back(item.key());
-    return fmt::format("it has no field '{}'. Name the right one with --text-field; it has: {}", field,
-                       join(keys, ", ").substr(0, 200));
-  }
-  if (!value->is_string() && !value->is_null()) {
-    return fmt::format("its field '{}' holds a JSON {}. Name one that holds a string with --text-field", field,
-                       value->type_name());
-  }
-  text = value->is_null() ? "" : std::move(value->get_ref<std::string&>());
-  return "";
 }
 
 }  // namespace bert

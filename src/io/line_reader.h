@@ -2,17 +2,17 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/encoding.h"
-#include "io/byte_stream.h"
+#include "io/text_stream.h"
 
 namespace bert {
 
 constexpr size_t kMaxLineBytes = 16 << 20;
 constexpr size_t kChunkBytes = 256 << 10;  // with its ids, it stays in the second-level cache
+
+[[noreturn]] void refuse_long_line(const std::string& place);
 
 // Whole lines, each ended by a line feed.
 struct TextChunk {
@@ -34,7 +34,7 @@ class LineReader {
 
   int64_t bytes_read() const { return stream_.bytes_read(); }
   // Such as "gzip, UTF-16LE", or empty for plain UTF-8. It is known once a chunk has been read.
-  std::string storage() const;
+  std::string storage() const { return stream_.storage(); }
 
   // Cuts a file at line ends into parts of about this size. Only plain UTF-8 can be cut: any other file is one part.
   static std::vector<FilePart> divide(const Path& path, int64_t part_bytes);
@@ -42,16 +42,11 @@ class LineReader {
   static std::string place_of(const FilePart& part, int64_t lines_before);
 
  private:
-  bool read_more(std::string& text);
-
   FilePart part_;
-  UnpackedStream stream_;
-  std::string bytes_;                   // as read, before decoding
-  std::optional<TextDecoder> decoder_;  // made when the first bytes are known
-  std::string rest_;                    // the start of the next line
+  TextStream stream_;
+  std::string rest_;  // the start of the next line
   int64_t lines_ = 0;
   bool is_done_ = false;
-  bool has_bare_returns_ = false;  // lines end with CR alone, as on old Macs
 };
 
 }  // namespace bert

@@ -153,6 +153,7 @@ KeyTable<LabelOptions> label_keys() {
        "The labels that mark a row as having none. Without it, the usual markers count where they are rare."},
   };
   add_keys(keys, "", &LabelOptions::columns, column_keys());
+  add_keys(keys, "", &LabelOptions::splits, SplitChoice::keys());
   return keys;
 }
 

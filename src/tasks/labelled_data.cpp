@@ -6,6 +6,7 @@
 #include "core/json.h"
 #include "core/log.h"
 #include "model/heads/heads.h"
+#include "tasks/declared_classes.h"
 #include "tasks/earlier_run.h"
 #include "tasks/label_markers.h"
 
@@ -56,17 +57,24 @@ LabelledData prepare_training(const Config& config, const LabelOptions& options,
     return {.labels = stored, .has_stored_labels = true};
   }
   LabelledTexts rows = check_rows(std::move(files), IncompleteRows::few);
+  const std::string& place = config.phases[0].train_data.place;
+  if (options.type == LabelType::scores) respell_declared_classes(rows, {"score"}, place);
+  Labels declared = options.type == LabelType::scores ? Labels() : choose_declared_labels(rows, stored);
   if (options.no_label) {
+    std::erase_if(declared, [&](const std::string& name) { return std::ranges::count(*options.no_label, name) > 0; });
     const std::string found = clear_markers(rows, markers_of(options));
+    if (!found.empty()) log::info("{}. They were left out", found);
+  } else if (!declared.empty()) {
+    const std::string found = clear_markers(rows, usual_markers_except(*rows[0].class_names));
     if (!found.empty()) log::info("{}. They were left out", found);
   } else if (options.type != LabelType::classes) {
     const std::string found = clear_markers(rows, usual_markers(rows, stored));
     if (!found.empty()) log::warn("{}. They were left out. If that is a real label, set no_label: []", found);
   }
   std::erase_if(rows, [](const LabelledText& row) { return !row.is_complete(); });
-  const std::string& place = config.phases[0].train_data.place;
   if (rows.empty()) reject("{} has no row with a label. Give the training split, or check label_column", place);
-  const Labels labels = choose_labels(rows, stored, options.type, place);
+  if (!declared.empty()) respell_declared_classes(rows, declared, place);
+  const Labels labels = declared.size() > 1 ? declared : choose_labels(rows, stored, options.type, place);
   return {.labels = labels, .has_stored_labels = labels == stored, .training = std::move(rows)};
 }
 
@@ -82,14 +90,16 @@ Spellings held_out_markers(const LabelledData& data) {
 
 LabelledData LabelledData::read(const Config& config, const LabelOptions& options) {
   const PhaseConfig& phase = config.phases[0];
-  std::vector<LabelledTexts> files = read_labelled_files(phase.train_data.paths, options.columns);
+  std::vector<LabelledTexts> files = read_labelled_files(task_files(phase.train_data, options.splits), options.columns);
   std::optional<LabelledData> begun = continue_as_begun(config, options, files);
   const bool has_begun = begun.has_value();
   LabelledData data = begun ? std::move(*begun) : prepare_training(config, options, std::move(files));
 
   IncompleteRows allowed = has_begun ? IncompleteRows::any : IncompleteRows::few;
   if (options.columns.label == ColumnChoice::kNoLabels) allowed = IncompleteRows::unlabelled;
-  data.held_out = check_rows(read_labelled_files(phase.eval_data.paths, options.columns), allowed);
+  data.held_out =
+      check_rows(read_labelled_files(task_files(phase.eval_data, options.splits), options.columns), allowed);
+  respell_declared_classes(data.held_out, data.labels, phase.eval_data.place);
   const std::string found =
       clear_markers(data.held_out, options.no_label ? markers_of(options) : held_out_markers(data));
   if (!found.empty()) {

@@ -4,10 +4,12 @@
 #include "config/config.h"
 #include "tasks/label_choice.h"
 #include "tasks/labelled_texts.h"
+#include "tasks/task_files.h"
 
 namespace bert {
 
 struct LabelOptions {
+  SplitChoice splits;
   ColumnChoice columns;
   LabelType type = LabelType::automatic;
   std::optional<std::vector<std::string>> no_label;  // in place of the usual markers

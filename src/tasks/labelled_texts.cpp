@@ -1,6 +1,7 @@
 #include "tasks/labelled_texts.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <iterator>
 #include <span>
@@ -9,13 +10,15 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
-#include "io/table_reader.h"
+#include "io/tables/table_reader.h"
 #include "tasks/label_spelling.h"
 
 namespace bert {
 namespace {
 
 using Names = std::vector<std::string>;
+
+constexpr int64_t kMaxTableBytes = int64_t{2} << 30;
 
 const std::vector<Names> kUsualTexts = {{"sentence1", "sentence2"},
                                         {"question1", "question2"},
@@ -29,8 +32,8 @@ const std::vector<Names> kUsualTexts = {{"sentence1", "sentence2"},
 const std::vector<Names> kUsualLabels = {{"gold_label"}, {"label"}, {"is_duplicate"}, {"Quality"}, {"score"}};
 
 // The one GLUE task with no header: a source, the label, the author's mark and the sentence.
-bool looks_like_cola(const Names& first_row) {
-  return first_row.size() == 4 && (first_row[1] == "0" || first_row[1] == "1") && first_row[2].size() <= 2;
+bool looks_like_cola(const std::vector<Column>& first_row) {
+  return first_row.size() == 4 && is_any_of(first_row[1].name, {"0", "1"}) && first_row[2].name.size() <= 2;
 }
 
 std::vector<size_t> find_columns(const TableReader& table, const Names& chosen, const std::vector<Names>& usual,
@@ -43,12 +46,12 @@ std::vector<size_t> find_columns(const TableReader& table, const Names& chosen, 
     if (found.size() == names.size()) return found;
   }
   const auto missing = std::ranges::find_if(chosen, [&](const std::string& name) { return !table.find_column(name); });
-  reject(
-      "{} has no column {}. Its columns are: {}. Set {} by name or by number. Remove any title above the header, or if "
-      "there is no header, set header: false",
-      table.path().string(),
-      chosen.empty() ? fmt::format("that looks like the {}", key) : fmt::format("'{}'", *missing),
-      join(table.columns(), ", ").substr(0, 300), key);
+  reject("{} has no column {}. Its columns are: {}. Set {} by name or by number{}", table.path().string(),
+         chosen.empty() ? fmt::format("that looks like the {}", key) : fmt::format("'{}'", *missing),
+         table.list_columns(), key,
+         table.format() == TableFormat::delimited
+             ? ". Remove any title above the header, or if there is no header, set header: false"
+             : "");
 }
 
 bool is_total_word(std::string_view field) {
@@ -57,29 +60,77 @@ bool is_total_word(std::string_view field) {
   return field.size() < 12 && std::ranges::count(words, to_lower(field)) > 0;
 }
 
-LabelledTexts read_labelled_file(const Path& path, ColumnChoice choice) {
-  TableReader table(path);
-  if (choice.has_header != true && choice.texts.empty() && looks_like_cola(table.columns())) {
+std::unique_ptr<TableReader> open_labelled_table(const Path& path, ColumnChoice& choice) {
+  const FilePart file = whole_file(path, kMaxTableBytes);
+  const TableFormat format = table_format_of(file);
+  std::unique_ptr<TableReader> table = TableReader::open(file, format);
+  if (table->columns().empty()) reject("{} has no rows. Give a table of texts and labels", path.string());
+  if (choice.has_header != true && choice.texts.empty() && looks_like_cola(table->columns())) {
     choice = {{"4"}, choice.label.value_or("2"), false};
   }
-  if (choice.has_header == false) table.use_no_header();
-  const std::vector<size_t> texts = find_columns(table, choice.texts, kUsualTexts, "text_columns");
-  std::optional<size_t> label;
-  if (choice.label != ColumnChoice::kNoLabels) {
-    label = find_columns(table, choice.label ? Names{*choice.label} : Names{}, kUsualLabels, "label_column")[0];
+  return choice.has_header == false ? TableReader::open(file, format, {.has_header = false}) : std::move(table);
+}
+
+// A spreadsheet makes a number of a text such as 1984. Anywhere else, a column's type is meant.
+std::string text_in(const TableReader& table, const Cell& cell, size_t column) {
+  if (is_binary(table.format()) && cell.has_value() && cell.kind != Cell::Kind::text) {
+    reject("{}: the column '{}' holds no text. Set text_columns to one that does. Its columns are: {}", table.place(),
+           table.columns()[column].name, table.list_columns());
   }
+  return spelling_of(cell).value_or("");
+}
+
+ClassNames class_names_of(const Column& column) {
+  Names names;
+  for (const std::string& name : column.class_names) names.emplace_back(trim(name));
+  return names.size() < 2 ? nullptr : std::make_shared<const Names>(std::move(names));
+}
+
+// A negative number marks a row that has no label, and keeps a spelling that no class has.
+void name_class(LabelledText& row) {
+  int64_t number = 0;
+  const char* end = row.label.data() + row.label.size();
+  if (row.label.empty() || std::from_chars(row.label.data(), end, number).ptr != end) return;
+  if (number >= std::ssize(*row.class_names)) {
+    reject("{} has the label {}, and its metadata names only {} classes. Correct one of them", row.place, number,
+           row.class_names->size());
+  }
+  if (number >= 0) row.class_number = number;
+  row.label = number >= 0 ? (*row.class_names)[number] : std::ranges::count(*row.class_names, "-1") > 0 ? "-100" : "-1";
+}
+
+LabelledTexts read_labelled_file(const Path& path, ColumnChoice choice) {
+  const std::unique_ptr<TableReader> table = open_labelled_table(path, choice);
+  std::vector<size_t> columns = find_columns(*table, choice.texts, kUsualTexts, "text_columns");
+  const size_t texts = columns.size();
+  const bool has_label = choice.label != ColumnChoice::kNoLabels;
+  if (has_label) {
+    columns.push_back(
+        find_columns(*table, choice.label ? Names{*choice.label} : Names{}, kUsualLabels, "label_column")[0]);
+  }
+  const ClassNames class_names = has_label ? class_names_of(table->columns()[columns.back()]) : nullptr;
+  // People add totals and gaps to a text file, and any of its columns may show them.
+  const bool may_be_edited = !is_binary(table->format());
+  for (size_t column = 0; may_be_edited && column < table->columns().size(); ++column) columns.push_back(column);
+  table->select(columns);
 
   LabelledTexts rows;
-  const auto is_empty = [](const auto& field) { return !field || trim(*field).empty(); };
-  for (TableReader::Row row; table.next(row); progress::tick()) {
+  int64_t bytes = 0;
+  const auto is_empty = [](const Cell& cell) { return trim(cell.text).empty(); };
+  for (TableRow row; table->next(row); progress::tick()) {
     // Among labelled rows, one with nothing in it is only a gap. Without labels it is how an empty text looks.
-    if (label && !table.is_json_lines() && std::ranges::all_of(row, is_empty)) continue;
-    LabelledText& example =
-        rows.emplace_back(LabelledText{.first = row[texts[0]].value_or(""), .place = table.place()});
-    if (texts.size() == 2) example.second = row[texts[1]].value_or("");
-    if (label) example.label = trim(row[*label].value_or(""));
-    example.has_text_fields = row[texts.front()] && row[texts.back()];
-    example.has_total_word = std::ranges::any_of(row, [](const auto& field) { return field && is_total_word(*field); });
+    if (has_label && table->format() == TableFormat::delimited && std::ranges::all_of(row, is_empty)) continue;
+    LabelledText& example = rows.emplace_back(LabelledText{
+        .first = text_in(*table, row[0], columns[0]), .place = table->place(), .class_names = class_names});
+    if (texts == 2) example.second = text_in(*table, row[1], columns[1]);
+    if (has_label) example.label = trim(spelling_of(row[texts]).value_or(""));
+    if (class_names) name_class(example);
+    example.has_text_fields = row[0].has_value() && row[texts - 1].has_value();
+    example.has_total_word =
+        may_be_edited && std::ranges::any_of(row, [](const Cell& cell) { return is_total_word(cell.text); });
+    // A compressed file may hold any amount.
+    bytes += std::ssize(row[0].text) + (texts == 2 ? std::ssize(row[1].text) : 0) + std::ssize(example.label) + 1;
+    if (bytes > kMaxTableBytes) refuse_size(path, kMaxTableBytes);
   }
   if (rows.empty()) reject("{} has a header and no rows. Add some", path.string());
   return rows;
@@ -108,7 +159,7 @@ bool ends_with_totals(const LabelledTexts& rows) {
 }
 
 void leave_out_totals(LabelledTexts& rows) {
-  if (!ends_with_totals(rows)) return;
+  if (rows.back().class_names || !ends_with_totals(rows)) return;
   const LabelledText& last = rows.back();
   log::warn("{} {}looks like a row of totals. It was left out. If it is an example, move it up", last.place,
             last.label.empty() ? "" : fmt::format("is the only row with the label '{}', and ", last.label));

@@ -1,6 +1,7 @@
 // The examples of a classification or regression task.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +19,8 @@ struct ColumnChoice {
   std::optional<bool> has_header;
 };
 
+using ClassNames = std::shared_ptr<const std::vector<std::string>>;
+
 struct LabelledText {
   bool has_text() const;  // both texts of a pair
   bool is_complete() const { return has_text() && !label.empty(); }
@@ -28,6 +31,9 @@ struct LabelledText {
   std::string place;
   bool has_text_fields = true;  // which may yet be empty
   bool has_total_word = false;  // a field says Total, or the like
+  // Where the file's metadata names the classes, the label is the name of the row's number.
+  ClassNames class_names;
+  std::optional<size_t> class_number;
 };
 
 using LabelledTexts = std::vector<LabelledText>;

@@ -12,6 +12,7 @@
 #include "tasks/squad_language.h"
 #include "tasks/squad_scores.h"
 #include "tasks/squad_windows.h"
+#include "tasks/task_files.h"
 #include "tasks/text_losses.h"
 
 namespace bert {
@@ -50,14 +51,14 @@ void require_answers(const SquadData& data, const std::string& place) {
 
 class Squad final : public FinetuningTask {
  public:
-  Squad(const Config& config, const SquadOptions& options)
+  Squad(const Config& config, const SquadOptions& options, const SplitChoice& splits)
       : FinetuningTask(config, span_head()),
         model_(config.model),
         phase_(config.phases[0]),
         options_(options),
         has_finished_(has_finished(config)),
         tokenizer_(*config.tokenizer),
-        held_out_(SquadData::read(phase_.eval_data.paths)),
+        held_out_(SquadData::read(task_files(phase_.eval_data, splits))),
         contexts_(encode_contexts(held_out_)) {
     Samples samples;
     std::set<std::string_view> ids;
@@ -69,7 +70,7 @@ class Squad final : public FinetuningTask {
       }
       layouts_.push_back(add_windows(samples, queries[i], contexts_[question.context], {}));
     }
-    const SquadData training = SquadData::read(phase_.train_data.paths);
+    const SquadData training = SquadData::read(task_files(phase_.train_data, splits));
     require_answers(training, phase_.train_data.place);
     set_samples(training_samples(training), std::move(samples));
     if (held_out_.questions.empty()) return;
@@ -290,10 +291,14 @@ KeyTable<SquadOptions> squad_keys() {
 }  // namespace
 
 FinetuningKind squad_kind() {
-  return {"squad", 384, values_of(squad_keys(), SquadOptions()), [](const Section& top, const Config& /*config*/) {
+  KeyValues keys = values_of(squad_keys(), SquadOptions());
+  std::ranges::copy(values_of(SplitChoice::keys(), SplitChoice()), std::back_inserter(keys));
+  return {"squad", 384, keys, [](const Section& top, const Config& /*config*/) {
             SquadOptions options;
+            SplitChoice splits;
             read_keys(top, squad_keys(), options);
-            return [options](const Config& config) { return std::make_shared<Squad>(config, options); };
+            read_keys(top, SplitChoice::keys(), splits);
+            return [=](const Config& config) { return std::make_shared<Squad>(config, options, splits); };
           }};
 }
 

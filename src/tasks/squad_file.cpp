@@ -8,6 +8,7 @@
 #include "core/progress.h"
 #include "core/text.h"
 #include "io/json_lines.h"
+#include "io/tables/table_reader.h"
 
 namespace bert {
 namespace {
@@ -84,14 +85,12 @@ std::vector<Answer> read_answers(const Node& question) {
 class SquadReader {
  public:
   void read_file(const Path& path) {
-    const std::string text = with_null_for_nan(read_text(path, kMaxFileBytes));
+    const FilePart file = whole_file(path, kMaxFileBytes);
     const size_t before = data_.questions.size();
-    if (starts_with_record(text)) {
-      read_lines(text, path);
-    } else if (trim(text).starts_with('[')) {
-      read_document(parse_json_object(fmt::format("{{\"data\": {}\n}}", text), path), path);
+    if (const std::optional<TableFormat> format = evident_table_format(file); format && is_binary(*format)) {
+      read_table(*TableReader::open(file, *format));
     } else {
-      read_document(parse_json_object(text, path), path);
+      read_json(with_null_for_nan(with_line_feeds(read_unpacked_text(file, kMaxFileBytes))), path);
     }
     if (data_.questions.size() == before) reject("{} has no questions. Add some under qas", path.string());
   }
@@ -118,6 +117,40 @@ class SquadReader {
     if (line.size() > kLongestRecord) return false;
     const nlohmann::json first = parse_json_line(line);
     return first.is_object() && !first.contains("data");
+  }
+
+  void read_json(const std::string& text, const Path& path) {
+    if (starts_with_record(text)) {
+      read_lines(text, path);
+    } else if (trim(text).starts_with('[')) {
+      read_document(parse_json_object(fmt::format("{{\"data\": {}\n}}", text), path), path);
+    } else {
+      read_document(parse_json_object(text, path), path);
+    }
+  }
+
+  // A row is what a line of JSON would be.
+  void read_table(TableReader& table) {
+    std::vector<size_t> columns;
+    for (size_t i = 0; i < table.columns().size(); ++i) {
+      const std::string& name = table.columns()[i].name;
+      if (is_any_of(name, {"id", "context", "question", "answers", "is_impossible", "qas", "paragraphs"}))
+        columns.push_back(i);
+    }
+    if (columns.empty()) {
+      reject("{} has none of SQuAD's columns: id, context, question and answers. It has: {}", table.path().string(),
+             table.list_columns());
+    }
+    table.select(columns);
+    for (TableRow row; table.next(row);) {
+      nlohmann::json record = nlohmann::json::object();
+      for (size_t i = 0; i < row.size(); ++i) {
+        const std::string value = spelling_of(row[i]).value_or("null");
+        record[table.columns()[columns[i]].name] =
+            row[i].kind == Cell::Kind::text ? nlohmann::json(value) : parse_json_line(value);
+      }
+      read_record({record, table.place()});
+    }
   }
 
   void read_lines(std::string_view text, const Path& path) {

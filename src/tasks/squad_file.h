@@ -1,4 +1,5 @@
-// SQuAD's JSON, versions 1.1 and 2.0: nested as it was published, or flat as the Hugging Face Hub has it.
+// SQuAD's JSON, versions 1.1 and 2.0: nested as it was published, or flat as the Hugging Face Hub has it,
+// which may also be Parquet, Arrow or MDS.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,7 @@
 # With BERT_FUZZ, which tests/fuzz/run sets, each target is a program. Other builds only compile them, so that they
 # cannot rot unseen.
 option(BERT_FUZZ "Link the fuzz targets with libFuzzer" OFF)
-foreach(name safetensors shard text vocabulary)
+foreach(name mds safetensors shard table text vocabulary)
   if(BERT_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

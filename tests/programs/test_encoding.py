@@ -190,7 +190,7 @@ BAD = {
     "latin-1": (TEXT.encode("latin-1"), [], "text.txt is not a text file in UTF-8, UTF-16 or UTF-32"),
     "gbk": ("今天天气很好。\n".encode("gbk") * 9, [], "such as GBK"),
     "binary": (bytes(range(256)) * 9, [], "not a text file"),
-    "xz": (b"\xfd7zXZ\0", [], "packed with xz"),
+    "cut xz": (b"\xfd7zXZ\0", [], "damaged xz file: it ends too early"),
     "cut gzip": (gzip.compress(TEXT.encode())[:-9], [], "damaged gzip file: it ends too early"),
     "cut zstd": (zstd(TEXT.encode())[:-9], [], "damaged zstd file: it ends too early"),
     "long line": ("One.\n\nTwo.\n" + "ab " * (6 << 20), [], "text.txt line 4 is over 16 MiB"),

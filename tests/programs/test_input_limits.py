@@ -1,10 +1,10 @@
 """JSON that is too deep and files that are too large are refused, by every reader."""
 
-import gzip
 import json
 import shutil
 
 import pytest
+import zstd
 from jobs import PROGRAM, SAMPLE, Job, run_command
 from texts import bert_data
 
@@ -73,6 +73,8 @@ def test_a_huge_file_is_refused_before_it_is_read(tmp_path, task):
 
 
 @pytest.mark.parametrize("task", ["classification", "squad"])
-def test_a_compressed_file_is_not_unpacked_into_memory(tmp_path, task):
-    (tmp_path / "data.gz").write_bytes(gzip.compress(b"text,label\n" + b"owl,1\n" * 1000))
-    assert "unpack it" in finetuning(tmp_path, task, tmp_path / "data.gz").error()
+def test_a_compressed_file_has_the_same_limit(tmp_path, task):
+    with (tmp_path / "data.zst").open("wb") as file:
+        file.write(zstd.compress(b"text,label\n"))
+        file.write(zstd.compress(b"owl " * (1 << 20) + b",1\n") * 520)
+    assert "the limit for this kind of file" in finetuning(tmp_path, task, tmp_path / "data.zst").error()

@@ -56,7 +56,6 @@ ANNEX_KEY = f"/annex/objects/SHA256E-s734004311--{'4b' * 32}.txt"
 RECORDS = [{"id": index, "text": " ".join(document)} for index, document in enumerate(FEW)]
 NOT_PROSE = {
     "a.csv": (table(), "is a table"),
-    "one column.TSV.gz": (gzip.compress(("text\n" + TEXT).encode()), "is a table"),
     "csv.txt": (table(), "is a table"),
     "packed csv": (gzip.compress(table().encode("utf-16")), "is a table"),
     "headless.txt": (table(header=False), "is a table"),
@@ -71,7 +70,6 @@ NOT_PROSE = {
     "denied.txt": ("<Error><Code>AccessDenied</Code></Error>", "is HTML or XML"),
     "dump.txt": (f"<mediawiki version='0.11'>\n<page>\n<text>{TEXT}", "WikiExtractor"),
     "tagged.txt": (f'<doc id="1">\n<p>\n{TEXT}</p>\n</doc>\n', "is HTML or XML"),
-    "array.txt": (json.dumps(RECORDS), "jq -c"),
     "indented.txt": (json.dumps({"data": RECORDS}, indent=2), "jq -c"),
     "strings.txt": (json.dumps(FEW[0], indent=2), "jq -c"),
     "printed.txt": ("\n".join(map(str, RECORDS)), "json.dumps"),

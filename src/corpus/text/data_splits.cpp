@@ -1,19 +1,15 @@
 #include "corpus/text/data_splits.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <string>
-#include <string_view>
 
 #include "core/text.h"
+#include "io/data_sets/split_names.h"
 
 namespace bert {
 namespace {
 
-constexpr std::array<std::string_view, 2> kTrainingWords = {"train", "training"};
-constexpr std::array<std::string_view, 8> kHeldOutWords = {"test",       "testing", "eval", "evaluation",
-                                                           "validation", "valid",   "val",  "dev"};
 constexpr const char* kDigits = "0123456789";
 
 // A folder's or file's name that has a split's word.
@@ -33,10 +29,9 @@ std::optional<SplitName> parse_split_name(const Path& part) {
     end = std::min(name.find_first_of("-._ ", start), name.size());
     const std::string word = name.substr(start, end - start);
     const std::string letters = word.substr(0, word.find_last_not_of(kDigits) + 1);
-    const bool is_held_out = std::ranges::count(kHeldOutWords, letters) > 0;
     // The last word decides, since a corpus may itself be called test_corpus.
-    if (is_held_out || std::ranges::count(kTrainingWords, letters) > 0) {
-      split = SplitName{is_held_out};
+    if (const std::optional<std::string> usual = usual_split(letters)) {
+      split = SplitName{usual != kTrainingSplit};
       words += "* ";
     } else if (!word.empty() && word != "of" && word.find_first_of(kDigits) == std::string::npos) {
       words += word + " ";

@@ -7,10 +7,14 @@
 #include "core/errors.h"
 #include "core/log.h"
 #include "core/text.h"
+#include "corpus/standard_input.h"
 #include "corpus/text/data_splits.h"
-#include "corpus/text/file_names.h"
-#include "corpus/text/stand_ins.h"
+#include "corpus/text/own_files.h"
+#include "io/data_sets/data_set_folder.h"
+#include "io/data_sets/split_names.h"
+#include "io/file_kinds.h"
 #include "io/file_search.h"
+#include "io/stand_ins.h"
 
 namespace bert {
 namespace {
@@ -23,23 +27,14 @@ std::string full_name(const Path& path) {
   return (fs::weakly_canonical(fs::absolute(path, ignored), ignored) / "").string();
 }
 
-// Files by what they are, in words that follow "2 files".
-using FilesByKind = std::map<std::string, std::vector<Path>>;
-
-std::string describe_files(const std::string& kind, const std::vector<Path>& files) {
-  constexpr size_t kMostNames = 5;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(files.size(), kMostNames); ++i) names.push_back(files[i].string());
-  return fmt::format("{} {} ({}{})", counted(std::ssize(files), "file"), kind, join(names, ", "),
-                     files.size() > kMostNames ? " and more" : "");
-}
-
 class FileChooser {
  public:
-  FileChooser(const Path& output, const std::function<bool(const Path&)>& is_tokenizers)
-      : output_(full_name(output)), is_tokenizers_(is_tokenizers) {}
+  FileChooser(const Path& output, const std::optional<std::string>& split,
+              const std::function<bool(const Path&)>& is_tokenizers)
+      : output_(full_name(output)), split_{split, {kTrainingSplit}, "--split"}, is_tokenizers_(is_tokenizers) {}
 
   void add(const std::string& path) {
+    if (path == kStandardInput) return take(path, path);
     bool has_file = false;
     for (const Path& match : matches_of(path, "INPUT")) {
       if (is_folder(match)) {
@@ -53,6 +48,9 @@ class FileChooser {
   }
 
   std::vector<Path> finish(bool expects_code) {
+    if (split_.stated && !has_folder_) {
+      reject("--split chooses among a folder's files, and INPUT names no folder. Give the folder, or leave it out");
+    }
     remove_repeats(files_);
     settle_splits();
     note_doubts(expects_code);
@@ -65,7 +63,9 @@ class FileChooser {
     if (files_.empty()) {
       reject("INPUT holds no text, but only {}. Name a file itself to have it read", join(omissions, " and "));
     }
-    for (const Path& file : files_) require_real_file(file);
+    for (const Path& file : files_) {
+      if (file != kStandardInput) require_real_file(file);
+    }
     for (const std::string& omission : omissions) log::info("left out {}. Name a file to have it read", omission);
     for (const auto& [kind, files] : doubted_) {
       log::warn("the text includes {}. If that is not meant, give only the corpus's files",
@@ -75,7 +75,6 @@ class FileChooser {
   }
 
  private:
-  static constexpr const char* kDescriptions = "of notes, licences or metadata";
   static constexpr const char* kHeldOut = "of a test or validation split";
   static constexpr const char* kWritten = "of a tokenizer, a model, shards or a run";
 
@@ -93,18 +92,40 @@ class FileChooser {
     const std::vector<Path> files = files_below(folder, "INPUT");
     const RunFolders runs(files);
     const bool lies_in_output = is_in_output(folder);
+    std::vector<Path> users_files;
     for (const Path& file : files) {
       if (runs.own(file) || is_named_as_product(file) || (is_tokenizers_ && is_tokenizers_(file))) {
         left_out_[kWritten].push_back(file);
       } else if (!lies_in_output && is_in_output(file)) {
         left_out_["in --output"].push_back(file);
-      } else if (is_named_as_description(file) || is_fetched_dvc_pointer(file)) {
-        left_out_[kDescriptions].push_back(file);
       } else {
-        take(file, folder);
+        users_files.push_back(file);
       }
     }
+    has_folder_ = true;
+    const DataSetFolder data_set(folder, users_files);
+    if (data_set.is_evident() || split_.stated) {
+      add_split(data_set, folder);
+    } else {
+      for (const Path& file : data_set.all_files(left_out_)) take(file, folder);
+    }
     return !files.empty();
+  }
+
+  void add_split(const DataSetFolder& data_set, const Path& folder) {
+    const std::vector<Path> files = data_set.files_of(split_, left_out_);
+    const bool has_tables = std::ranges::any_of(files, is_named_as_binary_table);
+    for (const Path& file : files) {
+      take(file, file);
+      of_chosen_splits_.insert(file);
+      if (has_tables && !is_named_as_binary_table(file) && !is_named_as_json(file) && !is_named_as_table(file)) {
+        doubted_["of plain text beside tables"].push_back(file);
+      }
+    }
+    if (data_set.subsets().size() < 2) return;
+    log::warn(
+        "all {} subsets of {} are read: {}. They may repeat each other, so give the folders of those that are meant",
+        data_set.subsets().size(), folder.string(), join(data_set.subsets(), ", ").substr(0, 300));
   }
 
   // A split is kept if the user's own path goes as deep as the name that marks it.
@@ -119,7 +140,7 @@ class FileChooser {
         left_out_[kHeldOut].push_back(files_[i]);
         continue;
       }
-      if (mark) doubted_[kHeldOut].push_back(files_[i]);
+      if (mark && !of_chosen_splits_.contains(files_[i])) doubted_[kHeldOut].push_back(files_[i]);
       kept.push_back(files_[i]);
     }
     files_ = std::move(kept);
@@ -130,7 +151,7 @@ class FileChooser {
     if (files_.size() == 1) return;
     for (const Path& file : files_) {
       if (is_named_as_description(file)) {
-        doubted_[kDescriptions].push_back(file);
+        doubted_[kDescriptionFiles].push_back(file);
       } else if (is_named_as_product(file)) {
         doubted_[kWritten].push_back(file);
       } else if (!expects_code && is_named_as_code(file)) {
@@ -145,20 +166,23 @@ class FileChooser {
   }
 
   std::string output_;
+  SplitRequest split_;
   const std::function<bool(const Path&)>& is_tokenizers_;
   std::vector<Path> files_;
   std::map<Path, size_t> given_depths_;  // how many of the names in a file's absolute path the user gave
+  bool has_folder_ = false;
+  std::set<Path> of_chosen_splits_;
   FilesByKind left_out_;
   FilesByKind doubted_;
 };
 
 }  // namespace
 
-std::vector<Path> choose_text_files(const std::vector<std::string>& paths, const Path& output, bool is_verbatim,
+std::vector<Path> choose_text_files(const std::vector<std::string>& paths, const Path& output, const TextInput& input,
                                     const std::function<bool(const Path&)>& is_tokenizers) {
-  FileChooser chooser(output, is_tokenizers);
+  FileChooser chooser(output, input.split, is_tokenizers);
   for (const std::string& path : paths) chooser.add(path);
-  return chooser.finish(is_verbatim);
+  return chooser.finish(input.is_verbatim());
 }
 
 }  // namespace bert

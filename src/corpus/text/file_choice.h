@@ -5,15 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "core/files.h"
+#include "corpus/text/text_input.h"
 
 namespace bert {
 
-// Each of `paths` is a file, folder or glob. A file that is named or matched is always taken. Of those in a folder,
-// it leaves out a data set's descriptions and held-out splits, what our programs wrote, those in `output`, and those
-// for which `is_tokenizers` holds. It logs what it leaves out, and warns of what it takes in doubt.
-// Source code is in no doubt if the text `is_verbatim`.
-std::vector<Path> choose_text_files(const std::vector<std::string>& paths, const Path& output, bool is_verbatim,
+// Each of `paths` is a file, folder, glob or `-`. A file that is named or matched is always taken. Of those in a
+// folder, it leaves out a data set's descriptions and other splits, what our programs wrote, those in `output`, and
+// those for which `is_tokenizers` holds. It logs what it leaves out, and warns of what it takes in doubt. Source code
+// is in no doubt if the input is verbatim.
+std::vector<Path> choose_text_files(const std::vector<std::string>& paths, const Path& output, const TextInput& input,
                                     const std::function<bool(const Path&)>& is_tokenizers = {});
 
 }  // namespace bert

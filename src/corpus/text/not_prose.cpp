@@ -14,25 +14,13 @@ namespace {
 constexpr NotProse kMarkup = {"HTML or XML",
                               "If a download saved an error page, download it again. Otherwise extract its text first, "
                               "as with trafilatura, or with WikiExtractor for a Wikipedia dump"};
-constexpr NotProse kJsonDump = {"JSON that is not one object a line",
-                                "Convert it to JSON Lines, as with jq -c '.[]' for an array"};
+constexpr NotProse kJsonDump = {
+    "JSON that is not one object a line",
+    "Without --layout, an array of objects is read too. Convert any other to JSON Lines, as with jq -c '.data[]'"};
 constexpr NotProse kPythonDump = {"printed Python dictionaries", "Write each with json.dumps, one a line"};
 constexpr NotProse kRichText = {"rich text (RTF)", "Save it as plain text"};
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
-// Prose may start with a token such as <unk>, and Markdown with an anchor or a comment. So tags must be many.
-bool is_markup(std::string_view text) {
-  if (!text.starts_with('<')) return false;
-  const std::string opening = to_lower(text.substr(0, 16));
-  for (const char* sure : {"<?xml", "<!doctype", "<html", "<mediawiki", "<doc ", "<doc>"}) {
-    if (opening.starts_with(sure)) return true;
-  }
-  const std::vector<std::string_view> lines = split_lines(text);
-  const auto tagged = std::ranges::count_if(lines, [](std::string_view line) { return trim(line).starts_with('<'); });
-  const auto filled = std::ranges::count_if(lines, [](std::string_view line) { return !trim(line).empty(); });
-  return contains(text, "</") && 2 * tagged > filled;
-}
 
 std::optional<NotProse> recognise_dump(std::string_view text) {
   std::string opening(text.substr(0, 4096));
@@ -116,6 +104,20 @@ bool is_table(std::vector<Fields> rows, char separator) {
 }
 
 }  // namespace
+
+// Prose may start with a token such as <unk>, and Markdown with an anchor or a comment. So tags must be many.
+bool is_markup(std::string_view start) {
+  const std::string_view text = trim(start);
+  if (!text.starts_with('<')) return false;
+  const std::string opening = to_lower(text.substr(0, 16));
+  for (const char* sure : {"<?xml", "<!doctype", "<html", "<mediawiki", "<doc ", "<doc>"}) {
+    if (opening.starts_with(sure)) return true;
+  }
+  const std::vector<std::string_view> lines = split_lines(text);
+  const auto tagged = std::ranges::count_if(lines, [](std::string_view line) { return trim(line).starts_with('<'); });
+  const auto filled = std::ranges::count_if(lines, [](std::string_view line) { return !trim(line).empty(); });
+  return contains(text, "</") && 2 * tagged > filled;
+}
 
 bool starts_as_json_lines(std::string_view start) {
   start = trim(start);

@@ -7,19 +7,18 @@
 namespace bert {
 
 struct NotProse {
-  const char* what;  // such as "a table"
-  const char* remedy;
+  std::string_view what;  // such as "a table"
+  std::string_view remedy;
 };
 
-constexpr NotProse kTable = {"a table (CSV or TSV)",
-                             "Tables are not read as a corpus: export the text's column as JSON Lines, as with pandas' "
-                             "to_json(orient='records', lines=True), and name it with --text-field"};
+constexpr NotProse kTable = {"a table (CSV or TSV)", "Drop --layout, and name the text's column with --text-field"};
 constexpr NotProse kJsonLines = {"JSON Lines", "Drop --layout, and name the text's key with --text-field"};
 
 // Whether the first line starts a JSON object.
 bool starts_as_json_lines(std::string_view start);
 
-// Judges by a file's first lines.
+// These two judge by a file's first lines.
+bool is_markup(std::string_view start);
 std::optional<NotProse> recognise_not_prose(std::string_view start);
 
 }  // namespace bert

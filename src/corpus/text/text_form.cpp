@@ -4,7 +4,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "corpus/text/file_names.h"
+#include "io/file_kinds.h"
 #include "io/json_lines.h"
 
 namespace bert {
@@ -14,9 +14,19 @@ namespace {
 bool holds_texts_in_json(const TextInput& input, const Path& path, std::string_view start) {
   if (!starts_as_json_lines(start)) return false;
   if (input.layout != TextLayout::verbatim || content_extension(path) != ".json") return true;
-  std::string text;
-  const std::string_view first = trim(start).substr(0, trim(start).find('\n'));
-  return read_json_field(first, input.text_field.value_or(kUsualTextField), text).empty();
+  const nlohmann::json first = parse_json_line(trim(start).substr(0, trim(start).find('\n')));
+  const auto text = first.find(input.text_field.value_or(kUsualTextField));
+  return text != first.end() && (text->is_string() || text->is_null());
+}
+
+// --layout has a CSV or a JSON array read as text. Only verbatim goes with a column, if the user names one.
+bool may_be_text_table(const TextInput& input) {
+  return !input.layout || (input.layout == TextLayout::verbatim && input.text_field);
+}
+
+TextForm table_form(const TextInput& input, TableFormat format) {
+  const TextLayout layout = input.layout.value_or(TextLayout::jsonl);
+  return {.layout = layout == TextLayout::verbatim ? TextLayout::jsonl : layout, .table = format};
 }
 
 // In source code, blank lines part no documents, and tabs make no table.
@@ -26,11 +36,17 @@ bool is_one_document(const TextInput& input, const Path& path) {
 }
 
 TextForm judge_layout(const TextInput& input, const Path& path) {
+  if (input.ids_field) return table_form(input, table_format_of({path}));
+  const std::optional<TableFormat> evident = evident_table_format({path});
+  if (evident && (is_binary(*evident) || may_be_text_table(input))) return table_form(input, *evident);
   const TextChunk first = require_unicode_text(path);
   const std::string& start = first.text;
   const bool may_be_json = input.layout.value_or(TextLayout::verbatim) == TextLayout::verbatim;
   if (input.layout == TextLayout::jsonl || (may_be_json && holds_texts_in_json(input, path, start))) {
-    return {TextLayout::jsonl, detect_wrapping_in_json(start)};
+    return {.layout = TextLayout::jsonl, .wrapping = detect_wrapping_in_json(start), .table = TableFormat::json_lines};
+  }
+  if (is_named_as_table(path) && may_be_text_table(input) && !is_markup(start)) {
+    return table_form(input, TableFormat::delimited);
   }
   TextForm form{input.layout, detect_wrapping(start)};
   if (is_one_document(input, path))
@@ -38,19 +54,21 @@ TextForm judge_layout(const TextInput& input, const Path& path) {
   if (form.wrapping != Wrapping::doc_tags) form.doubt = recognise_not_prose(start);
   if (!form.doubt && is_named_as_table(path)) form.doubt = kTable;
   if (input.layout) return form;
+  if (form.doubt && form.doubt->what == kTable.what) return table_form(input, TableFormat::delimited);
   if (form.doubt) {
     reject("{} is {}, not prose. {}. {}", path.string(), form.doubt->what, form.doubt->remedy,
            input.is_white_space_read ? "If the model is to learn it as it is written, pass --layout verbatim"
                                      : "If it is prose after all, pass --layout");
   }
   if (!form.wrapping) form.layout = detect_layout(path, input.files.size() > 1, first);
+  if (form.layout == TextLayout::jsonl) form.table = TableFormat::json_lines;
   return form;
 }
 
 }  // namespace
 
 bool TextForm::is_divisible() const {
-  if (has_wrapped_lines()) return false;
+  if (wrapping) return false;  // its lines must be read in order from the top
   return !is_verbatim || verbatim_rules().edges == DocumentEdges::line_ends;
 }
 
@@ -68,13 +86,18 @@ std::string TextForm::describe() const {
   const char* manner = is_verbatim && layout != TextLayout::verbatim ? ", each document verbatim" : "";
   if (!layout) return marks + ", without their marks" + manner;
   const auto index = static_cast<size_t>(*layout);
+  if (table && table != TableFormat::json_lines) {
+    return fmt::format("{}, a document a row{}{}", name_of(*table),
+                       layout == TextLayout::jsonl ? "" : fmt::format(" with --layout {}", kLayoutNames.at(index)),
+                       manner);
+  }
   return fmt::format("{}{}--layout {} ({}){}", marks, wrapping ? " in " : "", kLayoutNames.at(index),
                      kLayoutMeanings.at(index), manner);
 }
 
 TextForm judge_text(const TextInput& input, const Path& path) {
   TextForm form = judge_layout(input, path);
-  form.is_verbatim = input.is_verbatim();
+  form.is_verbatim = input.is_verbatim() && !input.ids_field;
   return form;
 }
 

@@ -9,23 +9,24 @@
 #include "corpus/text/verbatim.h"
 #include "corpus/text/wrapping.h"
 #include "io/line_reader.h"
+#include "io/tables/table_reader.h"
 
 namespace bert {
 
 struct TextForm {
-  // Whether the file's own lines are wrapped, and not texts inside JSON. Then they must be read in order from the top.
-  bool has_wrapped_lines() const { return wrapping && layout != TextLayout::jsonl; }
-  // Whether the file can be cut into parts at any line's end.
+  // Whether a file that is no table can be cut into parts at any line's end.
   bool is_divisible() const;
   VerbatimRules verbatim_rules() const;
   // For the log.
   std::string describe() const;
 
+  // Of a table, it says how the lines within a row's document are read.
   // Absent only for a wrapped file with no --layout, in whose documents each line is a paragraph.
   std::optional<TextLayout> layout;
   std::optional<Wrapping> wrapping;
   std::optional<NotProse> doubt;  // what the file seems to be, where --layout has it read as text all the same
-  bool is_verbatim = false;       // the layout only finds documents and sentences, and rewrites nothing
+  std::optional<TableFormat> table;
+  bool is_verbatim = false;  // the layout only finds documents and sentences, and rewrites nothing
 };
 
 // Refuses a file that is not Unicode text, and without --layout one that is not prose.

@@ -4,9 +4,9 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "corpus/text/file_names.h"
 #include "corpus/text/not_prose.h"
 #include "corpus/text/sentences.h"
+#include "io/file_kinds.h"
 
 namespace bert {
 namespace {

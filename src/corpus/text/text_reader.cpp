@@ -3,19 +3,9 @@
 #include "core/errors.h"
 #include "core/text.h"
 #include "corpus/text/sentences.h"
-#include "io/json_lines.h"
 
 namespace bert {
 namespace {
-
-bool has_endless_word(std::string_view text) {
-  for (size_t start = 0; text.size() - start > kMaxWordBytes;) {
-    const size_t space = text.substr(start, kMaxWordBytes + 1).find_last_of(" \t\r\n");
-    if (space == std::string_view::npos) return true;
-    start += space + 1;
-  }
-  return false;
-}
 
 void append_running_text(std::string_view line, std::string& text) {
   if (is_blank(line)) {
@@ -28,13 +18,6 @@ void append_running_text(std::string_view line, std::string& text) {
 
 void append_paragraph(std::string_view line, std::string& text) {
   if (!is_blank(line)) append_sentences(line, text);
-  text += '\n';
-}
-
-void append_paragraphs(std::string_view document, std::string& text) {
-  for (const std::string_view paragraph : split_lines(document)) {
-    if (!is_blank(paragraph)) append_paragraph(paragraph, text);
-  }
   text += '\n';
 }
 
@@ -51,28 +34,31 @@ constexpr size_t kMarkSearchBytes = 4 << 10;
 }  // namespace
 
 TextReader::TextReader(const TextInput& input, const FilePart& part, size_t chunk_bytes)
-    : part_(part),
-      text_field_(input.text_field.value_or(kUsualTextField)),
-      is_white_space_read_(input.is_white_space_read),
-      form_(judge_text(input, part.path)),
-      lines_(part, chunk_bytes) {
+    : part_(part), is_white_space_read_(input.is_white_space_read), form_(judge_text(input, part.path)) {
+  if (form_.table) {
+    rows_.emplace(input, part, *form_.table, chunk_bytes);
+    return;
+  }
+  lines_.emplace(part, chunk_bytes);
   const DocumentEdges edges = form_.verbatim_rules().edges;
   // Unwrapping would drop a document's blank lines, and these marks can be found without it.
   const bool keeps_marks = form_.is_verbatim && edges == DocumentEdges::end_marks;
-  if (form_.has_wrapped_lines() && !keeps_marks) unwrapper_.emplace(*form_.wrapping);
+  if (form_.wrapping && !keeps_marks) unwrapper_.emplace(*form_.wrapping);
   if (form_.is_verbatim && edges != DocumentEdges::line_ends) gatherer_.emplace(edges);
 }
 
 std::vector<FilePart> TextReader::divide(const TextInput& input, const Path& path, int64_t part_bytes) {
-  std::vector<FilePart> parts = LineReader::divide(path, part_bytes);
-  if (parts.size() > 1 && !judge_text(input, path).is_divisible()) return {{path}};
-  return parts;
+  if (InputFile(path).size() <= part_bytes) return {{path}};
+  const TextForm form = judge_text(input, path);
+  if (form.table) return TableReader::divide(path, *form.table, part_bytes);
+  return form.is_divisible() ? LineReader::divide(path, part_bytes) : std::vector<FilePart>{{path}};
 }
 
 bool TextReader::next(CorpusChunk& chunk) {
-  if (!lines_.next(chunk)) return false;
-  if (unwrapper_) unwrap(chunk);
   chunk.starts_inside_document = chunk.passages.is_last_open = false;
+  if (rows_) return rows_->next(chunk);
+  if (!lines_->next(chunk)) return false;
+  if (unwrapper_) unwrap(chunk);
   if (gatherer_) {
     require_short_words(chunk);  // while the chunk still starts with its own first line
     gatherer_->gather(chunk);
@@ -93,21 +79,7 @@ void TextReader::unwrap(CorpusChunk& chunk) {
   chunk.text.swap(chunk.spare);
 }
 
-std::string TextReader::json_document(std::string_view line, int64_t lines_before, InputReport& report) const {
-  std::string document;
-  if (line.ends_with('\x1A')) line.remove_suffix(1);  // the end mark that `copy` leaves on Windows
-  std::string fault = read_json_field(line, text_field_, document);
-  if (!fault.empty()) {
-    std::string mended(line);
-    report.note_invalid(part_.path, remove_half_pairs(mended));
-    fault = read_json_field(mended, text_field_, document);
-  }
-  if (!fault.empty()) reject("{}: {}", LineReader::place_of(part_, lines_before), fault);
-  return form_.wrapping ? unwrap_document(document, *form_.wrapping) : std::move(document);
-}
-
-void TextReader::append_line(std::string_view line, int64_t lines_before, std::string& text,
-                             InputReport& report) const {
+void TextReader::append_line(std::string_view line, std::string& text) const {
   if (!form_.layout) return append_paragraph(line, text);
   switch (*form_.layout) {
     case TextLayout::sentences:
@@ -121,50 +93,57 @@ void TextReader::append_line(std::string_view line, int64_t lines_before, std::s
       text += "\n\n";
       return;
     case TextLayout::jsonl:
-      if (!is_blank(line)) append_paragraphs(json_document(line, lines_before, report), text);
-      return;
+      return append_paragraph(line, text);
     case TextLayout::verbatim:
       fail("verbatim text must not be rewritten");
   }
 }
 
-void TextReader::rewrite(CorpusChunk& chunk, InputReport& report) const {
+void TextReader::rewrite_lines(CorpusChunk& chunk) const {
   std::string& text = chunk.spare;
   text.clear();
-  int64_t lines_before = chunk.lines_before;
-  for (std::string_view rest = chunk.text; !rest.empty(); ++lines_before) {
+  for (std::string_view rest = chunk.text; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(line.size() + 1);
-    append_line(line, lines_before, text, report);
+    append_line(line, text);
   }
   chunk.text.swap(text);
 }
 
-void TextReader::unpack_json(CorpusChunk& chunk, InputReport& report) const {
-  std::string& text = chunk.spare;
-  text.clear();
-  chunk.passages = {};
-  int64_t lines_before = chunk.lines_before;
-  for (const std::string_view line : split_lines(chunk.text)) {
-    const size_t begin = text.size();
-    if (!is_blank(line)) text += json_document(line, lines_before, report);
-    if (form_.wrapping && text.size() > begin) text.pop_back();  // unwrapping ends the last line
-    add_passage(form_.verbatim_rules(), text, {begin, text.size()}, chunk.passages);
+void TextReader::append_row(std::string_view document, std::string& text, Passages& passages) const {
+  const std::optional<Wrapping> wrapping = form_.wrapping ? form_.wrapping : detect_wrapping_in_row(document);
+  const std::string unwrapped = wrapping ? unwrap_document(document, *wrapping) : "";
+  if (wrapping) document = std::string_view(unwrapped).substr(0, unwrapped.size() - 1);  // it ends the last line
+  const auto add_verbatim = [&](std::string_view written) {
+    text += written;
+    add_passage(form_.verbatim_rules(), text, {text.size() - written.size(), text.size()}, passages);
     text += '\n';
-    ++lines_before;
+  };
+  if (form_.is_verbatim && form_.layout != TextLayout::lines) return add_verbatim(document);
+  for (const std::string_view line : split_lines(document)) {
+    if (!is_blank(line)) form_.is_verbatim ? add_verbatim(line) : append_line(line, text);
   }
-  chunk.text.swap(text);
+  if (text.ends_with(' ')) text += '\n';  // a wrapped line leaves its sentence open
+  text += '\n';
+}
+
+void TextReader::rewrite_rows(CorpusChunk& chunk) const {
+  chunk.spare.clear();
+  chunk.passages = {};
+  size_t begin = 0;
+  for (const size_t end : chunk.row_ends) {
+    append_row(std::string_view(chunk.text).substr(begin, end - begin), chunk.spare, chunk.passages);
+    begin = end;
+  }
+  chunk.text.swap(chunk.spare);
 }
 
 // Only a chunk's first line can be so long.
 void TextReader::require_short_words(const CorpusChunk& chunk) const {
-  if (!has_endless_word(chunk.text)) return;
-  reject("{} has over {} MiB with no space, the limit for a word. Remove it: that is data, not text",
-         LineReader::place_of(part_, chunk.lines_before), kMaxWordBytes >> 20);
+  if (has_endless_word(chunk.text)) refuse_endless_word(LineReader::place_of(part_, chunk.lines_before));
 }
 
-void TextReader::split(CorpusChunk& chunk, InputReport& report) const {
-  report.note_invalid(part_.path, chunk.invalid_bytes);
+void TextReader::split_lines_of(CorpusChunk& chunk, InputReport& report) const {
   const std::string_view start = std::string_view(chunk.text).substr(0, kMarkSearchBytes);
   if (const char* mark = form_.wrapping ? nullptr : find_stray_mark(start)) {
     report.note_warning(part_.path, fmt::format("has lines with {}, which are read as text since the file does not "
@@ -177,20 +156,32 @@ void TextReader::split(CorpusChunk& chunk, InputReport& report) const {
                         "model should not learn those, convert such files with dos2unix");
   }
   if (form_.is_verbatim) {
-    form_.layout == TextLayout::jsonl ? unpack_json(chunk, report) : find_passages(form_.verbatim_rules(), chunk);
+    find_passages(form_.verbatim_rules(), chunk);
   } else if (form_.layout != TextLayout::sentences) {  // that one is already as wanted, so it is not copied
-    rewrite(chunk, report);
+    rewrite_lines(chunk);
   }
   if (!gatherer_) require_short_words(chunk);
+}
+
+void TextReader::split(CorpusChunk& chunk, InputReport& report) const {
+  report.note_invalid(part_.path, chunk.invalid_bytes);
+  if (rows_) {
+    report.note_rows(part_.path, std::ssize(chunk.row_ends), chunk.null_rows, chunk.empty_rows);
+    if (chunk.ids.empty()) rewrite_rows(chunk);
+  } else {
+    split_lines_of(chunk, report);
+  }
   if (!chunk.ends_file) return;
   chunk.text += "\n\n";
   report_form(report);
 }
 
 void TextReader::report_form(InputReport& report) const {
-  const std::string storage = lines_.storage();
+  const std::string storage = rows_ ? rows_->table().storage() : lines_->storage();
   ++report.files_by_form[form_.describe() + (storage.empty() ? "" : ", stored as " + storage)];
-  report.has_json |= form_.layout == TextLayout::jsonl;
+  report.has_table |= form_.table.has_value();
+  report.has_csv |= form_.table == TableFormat::delimited;
+  if (rows_ && !rows_->warning().empty()) report.note_warning(part_.path, rows_->warning());
   if (!form_.doubt) return;
   report.note_warning(part_.path, fmt::format("seems to be {}, but --layout has all of it read as prose. {}",
                                               form_.doubt->what, form_.doubt->remedy));

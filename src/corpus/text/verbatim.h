@@ -19,10 +19,15 @@ struct VerbatimRules {
   bool joins_wrapped_lines = false;  // whether a sentence may go on in the next line
 };
 
-// A chunk of a corpus. Only verbatim text has the two added members.
 struct CorpusChunk : TextChunk {
+  // Of verbatim text.
   bool starts_inside_document = false;
   Passages passages;
+  // Of a table, whose rows lie end to end in the text, or in the ids.
+  std::vector<int32_t> ids;
+  std::vector<size_t> row_ends;
+  int64_t null_rows = 0;
+  int64_t empty_rows = 0;
 };
 
 // Turns one file's chunks of whole lines into chunks of whole documents, so that each can be encoded alone.

@@ -108,6 +108,10 @@ std::optional<Wrapping> detect_wrapping_in_json(std::string_view start) {
   return std::nullopt;
 }
 
+std::optional<Wrapping> detect_wrapping_in_row(std::string_view document) {
+  return trim(document).starts_with(kArticleStart) ? std::optional(Wrapping::wiki40b) : std::nullopt;
+}
+
 const char* find_stray_mark(std::string_view text) {
   for (const char* mark : {"</doc>", "WARC-Target-URI:", "_START_ARTICLE_", "<|endoftext|>"}) {
     // The first search is the faster, since line feeds are common.

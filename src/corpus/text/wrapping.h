@@ -21,6 +21,8 @@ constexpr std::array<const char*, 5> kWrappingNames = {"WikiExtractor's document
 std::optional<Wrapping> detect_wrapping(std::string_view start);
 // The same for the texts inside JSON Lines.
 std::optional<Wrapping> detect_wrapping_in_json(std::string_view start);
+// The same for one document in a table of any format.
+std::optional<Wrapping> detect_wrapping_in_row(std::string_view document);
 // A mark that is on a line of the text, or null. Such a text was joined to a file that starts without any.
 const char* find_stray_mark(std::string_view text);
 

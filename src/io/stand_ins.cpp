@@ -1,4 +1,4 @@
-#include "corpus/text/stand_ins.h"
+#include "io/stand_ins.h"
 
 #include <string>
 
@@ -43,7 +43,8 @@ void require_real_file(const Path& file) {
     refuse_pointer(file, "git-annex", "git annex get");
   }
   // Opening a pipe could wait for ever, and its start would be gone once the layout had been judged.
-  reject("INPUT: {} is a pipe, a device or a broken link. Save the text in a file", file.string());
+  reject("INPUT: {} is a pipe, a device or a broken link. Save the text in a file, or pipe it in and give - as INPUT",
+         file.string());
 }
 
 bool is_fetched_dvc_pointer(const Path& file) {

@@ -1,0 +1,62 @@
+#include "tasks/task_files.h"
+
+#include "core/errors.h"
+#include "core/folders.h"
+#include "core/log.h"
+#include "core/text.h"
+#include "io/data_sets/data_set_folder.h"
+#include "io/data_sets/split_names.h"
+#include "io/file_search.h"
+#include "io/stand_ins.h"
+
+namespace bert {
+namespace {
+
+std::vector<Path> files_of_split(const Path& folder, const SplitRequest& request, const std::string& place) {
+  const DataSetFolder data_set(folder, files_below(folder, place));
+  if (data_set.subsets().size() > 1) {
+    reject("{}: {} has several subsets: {}. Give the folder of one", place, folder.string(),
+           join(data_set.subsets(), ", ").substr(0, 300));
+  }
+  FilesByKind left_out;
+  std::vector<Path> files = data_set.files_of(request, left_out);
+  if (files.empty()) reject("{}: {} holds no data. Give a data set's folder, or its files", place, folder.string());
+  log::info("{} is {}", place, describe_files("of " + folder.string(), files));
+  return files;
+}
+
+}  // namespace
+
+KeyTable<SplitChoice> SplitChoice::keys() {
+  return {
+      {"train_split", &SplitChoice::training, key_type::text(), KeyRole::local,
+       "Which files of a folder in train_data. Without it, those of train."},
+      {"eval_split", &SplitChoice::held_out, key_type::text(), KeyRole::local,
+       "Which files of a folder in eval_data. Without it, those of validation, or else of test."},
+  };
+}
+
+std::vector<Path> task_files(const DataSource& source, const SplitChoice& splits) {
+  const SplitRequest request = source.use == DataSource::Use::training
+                                   ? SplitRequest{splits.training, {kTrainingSplit}, "train_split"}
+                                   : SplitRequest{splits.held_out, {kValidationSplit, kTestSplit}, "eval_split"};
+  std::vector<Path> files;
+  bool has_folder = false;
+  for (const Path& path : source.paths) {
+    for (const Path& match : is_present(path) ? std::set{path} : matches_of(path, source.place)) {
+      has_folder |= is_folder(match);
+      std::ranges::copy(is_folder(match) ? files_of_split(match, request, source.place) : std::vector{match},
+                        std::back_inserter(files));
+    }
+  }
+  if (request.stated && !has_folder && !files.empty()) {
+    reject("{} chooses among a folder's files, and {} names no folder. Give the folder, or remove that key",
+           request.option, source.place);
+  }
+  for (const Path& file : files) {
+    if (is_file(file)) refuse_stand_in(file);
+  }
+  return files;
+}
+
+}  // namespace bert

@@ -1,0 +1,23 @@
+// Finds the files that a fine-tuning task's train_data and eval_data stand for.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "core/key_table.h"
+
+namespace bert {
+
+struct SplitChoice {
+  static KeyTable<SplitChoice> keys();
+
+  std::optional<std::string> training;
+  std::optional<std::string> held_out;
+};
+
+// A file is taken as it is named, and a folder gives the files of one split, which the log names.
+std::vector<Path> task_files(const DataSource& source, const SplitChoice& splits);
+
+}  // namespace bert
