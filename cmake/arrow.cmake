@@ -1,4 +1,4 @@
-# Builds lib/libbert_arrow.so, which the programs load for Parquet and Arrow files. See src/arrow_module/arrow_module.h.
+# Builds lib/libbert_arrow.so, which the programs load for Parquet and Arrow files. See src/io/arrow/arrow_module.h.
 set(BERT_ARROW AUTO CACHE STRING "Read Parquet and Arrow files: AUTO (if Apache Arrow is found), ON or OFF")
 if(NOT BERT_ARROW)
   return()
@@ -26,7 +26,7 @@ if(NOT ARROW_LIBRARY OR NOT PARQUET_LIBRARY OR arrow_version LESS 2100)
   return()
 endif()
 
-file(GLOB arrow_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/arrow_module/*.cpp)
+file(GLOB arrow_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/io/arrow/*.cpp)
 add_library(bert_arrow MODULE ${arrow_sources})
 target_include_directories(bert_arrow PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(bert_arrow SYSTEM PRIVATE ${ARROW_INCLUDE_DIR})

@@ -19,6 +19,9 @@ list_text() {
 }
 
 help_if_asked "$@"
+for argument in "$@"; do
+  [[ $argument != - ]] || die "the text is read twice, so it cannot come from standard input. Save it in a file"
+done
 if (($# == 0)); then
   set -- "$ROOT/data/sample/field_guide.txt"
   vocab_size=429 example="The owl lives in the [MASK]." # that size keeps each of its words whole

@@ -19,7 +19,8 @@ if(BERT_HAS_CUDA)
   target_link_libraries(bert_backend PUBLIC bert_kernels_cuda PRIVATE ${CMAKE_DL_LIBS})  # dl is for NVTX and cuDNN
 endif()
 
-bert_library(bert_io FOLDER io PUBLIC bert_core
+file(GLOB arrow_module RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} io/arrow/*.cpp)  # cmake/arrow.cmake builds these
+bert_library(bert_io FOLDER io EXCEPT ${arrow_module} PUBLIC bert_core
   PRIVATE BZip2::BZip2 LibLZMA::LibLZMA simdjson::simdjson xxHash yaml-cpp::yaml-cpp ZLIB::ZLIB Zstd ${CMAKE_DL_LIBS})
 
 bert_library(bert_tokenizer FOLDER tokenizer PUBLIC bert_io PRIVATE hwy::hwy ICU::uc Pcre2 simdjson::simdjson Utf8proc yaml-cpp::yaml-cpp)

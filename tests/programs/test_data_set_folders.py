@@ -74,6 +74,10 @@ def test_what_is_not_data_is_left_out(tmp_path, encoder):
     for name in others:
         write_bytes(folder / name, '{"rows": 6}')
     assert encoder.count(folder) == 6 and all(name in encoder.printed for name in others)
+    assert "is read as a data set" not in encoder.printed
+    for number in range(20):
+        write_bytes(folder / f"{number}.py", "pass")
+    assert encoder.count(folder) == 6 and re.search("WARNING.*is read as a data set", encoder.printed)
 
 
 def test_a_missing_split_is_an_error_that_lists_them(tmp_path, encoder):

@@ -16,6 +16,7 @@ namespace bert {
 namespace {
 
 constexpr const char* kOtherFiles = "other than the data set's own data";
+constexpr int64_t kManyOtherFiles = 10;
 
 // Spark's _SUCCESS and _metadata, and what datasets' map() caches.
 bool is_bookkeeping(const Path& file) {
@@ -59,6 +60,15 @@ DataSetFolder::DataSetFolder(Path folder, const std::vector<Path>& files) : fold
     } else {
       data_.push_back(file);
     }
+  }
+  // Source code, say, that has a table among its tests.
+  const auto is_no_table = [](const Path& file) { return !is_named_as_binary_table(file); };
+  if (listed.empty() &&
+      std::ranges::count_if(others_[kOtherFiles], is_no_table) > kManyOtherFiles + std::ssize(data_)) {
+    log::warn(
+        "{} is read as a data set, since it has Parquet, Arrow or MDS files. If its many other files are the text, "
+        "move those away",
+        folder_.string());
   }
   card_ = DataCard::read(folder_, data_);
   is_evident_ = has_tables || !card_.subsets.empty();

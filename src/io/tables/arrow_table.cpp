@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "arrow_module/arrow_module.h"
 #include "core/errors.h"
 #include "core/folders.h"
 #include "core/text.h"
+#include "io/arrow/arrow_module.h"
 
 namespace bert {
 namespace {

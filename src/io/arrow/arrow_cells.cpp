@@ -1,4 +1,4 @@
-#include "arrow_module/arrow_cells.h"
+#include "io/arrow/arrow_cells.h"
 
 #include <arrow/extension_type.h>
 #include <arrow/scalar.h>

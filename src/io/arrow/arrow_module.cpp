@@ -1,4 +1,4 @@
-#include "arrow_module/arrow_module.h"
+#include "io/arrow/arrow_module.h"
 
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
@@ -14,7 +14,7 @@
 #include <exception>
 #include <set>
 
-#include "arrow_module/arrow_cells.h"
+#include "io/arrow/arrow_cells.h"
 
 namespace bert::arrow_module {
 namespace {
