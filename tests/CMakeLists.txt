@@ -86,5 +86,6 @@ foreach(program encoder_bench loader_bench)
   add_executable(${program} bench/${program}.cpp)
   target_link_libraries(${program} PRIVATE bert_corpus benchmark::benchmark)
 endforeach()
+target_link_libraries(loader_bench PRIVATE bert_train)
 set_target_properties(unit_tests text_tests encoder_bench fma_peak loader_bench
   PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -26,6 +26,37 @@ std::string checksum_of_fields(nlohmann::json fields) {
   return checksum_of(fields.dump());
 }
 
+// A state that has no `sources` is of plain paths, and its own counts are theirs.
+SourcePlaces places_in(const nlohmann::json& state) {
+  if (!state.contains("sources")) {
+    const nlohmann::json tokens = state.value("tokens", nlohmann::json());
+    return {{.position = state.value("position", state.at("samples")),
+             .sequences = state.at("samples"),
+             .tokens = tokens.is_null() ? 0 : tokens.get<int64_t>()}};
+  }
+  SourcePlaces places;
+  for (const nlohmann::json& source : state.at("sources")) {
+    places.push_back({.name = source.at("name"),
+                      .order_salt = std::stoull(source.at("order_salt").get<std::string>(), nullptr, 16),
+                      .window_blocks = source.at("window_blocks"),
+                      .position = source.at("position"),
+                      .sequences = source.at("sequences"),
+                      .tokens = source.at("tokens"),
+                      .owed = source.at("owed")});
+  }
+  return places;
+}
+
+Json place_as_json(const SourcePlace& place) {
+  return {{"name", place.name},
+          {"order_salt", fmt::format("{:016x}", place.order_salt)},  // many JSON readers round 64 bits
+          {"window_blocks", place.window_blocks},
+          {"position", place.position},
+          {"sequences", place.sequences},
+          {"tokens", place.tokens},
+          {"owed", place.owed}};
+}
+
 }  // namespace
 
 TrainerState TrainerState::from_json(const std::string& text, const Path& source) {
@@ -43,7 +74,7 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
             .step = json.at("step"),
             .phase_steps = json.at("phase_steps"),
             .samples = json.at("samples"),
-            .position = json.value("position", json.at("samples")),
+            .places = places_in(json),
             .tokens = tokens.is_null() ? std::nullopt : std::optional(tokens.get<int64_t>()),
             .micro_batch_size = json.at("micro_batch_size"),
             .micro_batch_tokens = json.value("micro_batch_tokens", int64_t{0}),
@@ -58,10 +89,12 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
 }
 
 TrainerState TrainerState::read(const Path& checkpoint) {
-  return from_json(read_text(checkpoint / kFileName, 1 << 20), checkpoint / kFileName);
+  return from_json(read_text(checkpoint / kFileName, 1 << 22), checkpoint / kFileName);
 }
 
 std::string TrainerState::to_json() const {
+  int64_t position = 0;
+  for (const SourcePlace& place : places) position += place.position;
   Json json = {{"format_version", kFormatVersion},
                {"phase", phase},
                {"step", step},
@@ -77,6 +110,9 @@ std::string TrainerState::to_json() const {
                {"steps_at_loss_scale", loss_scale.steps_since_change},
                {"recipe", recipe},
                {"checksums", checksums}};
+  if (!std::ranges::all_of(places, &SourcePlace::is_plain)) {
+    for (const SourcePlace& place : places) json["sources"].push_back(place_as_json(place));
+  }
   json["checksum"] = checksum_of_fields(nlohmann::json::parse(json_line(json)));
   return json_document(json);
 }

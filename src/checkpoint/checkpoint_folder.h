@@ -9,6 +9,7 @@
 
 #include "config/recipe.h"
 #include "config/run_folder.h"
+#include "data/mixture.h"
 #include "optim/loss_scale.h"
 
 namespace bert {
@@ -25,7 +26,7 @@ struct TrainerState {
   int64_t step = 0;
   int64_t phase_steps = 0;
   int64_t samples = 0;                 // served in this phase
-  int64_t position = 0;                // in its stream, which is further if that has gaps
+  SourcePlaces places;                 // in its data, by source
   std::optional<int64_t> tokens = 0;   // the samples' real ones. Absent if the phase began before they were counted
   int64_t micro_batch_size = 0;        // in full rows
   int64_t micro_batch_tokens = 0;      // 0 if only sequences bound it

@@ -22,7 +22,9 @@ PhaseConfig read_phase(const Section& section, int number, DataNeed data) {
   if (data == DataNeed::required) {
     const char* needed = phase.trains() ? "train_data" : "eval_data";
     section.require({needed});
-    if (section.paths(needed).empty()) section.refuse(needed, "is empty. Give a file, folder, glob or list");
+    if ((phase.trains() ? phase.train_data : phase.eval_data).paths.empty()) {
+      section.refuse(needed, "is empty. Give a file, folder, glob or list");
+    }
   }
   return phase;
 }

@@ -103,12 +103,23 @@ Setting parse_value(std::string_view text, const std::string& origin) {
   }
 }
 
+Setting& named_item(Setting& list, std::string_view name, const std::string& origin) {
+  std::vector<std::string> names;
+  for (Setting& item : list.children) {
+    const Setting* own = item.find("name");
+    if (own == nullptr) continue;
+    if (own->text == name) return item;
+    names.push_back(own->text);
+  }
+  reject("{}: {} has no item '{}'. Items count from 1, and there are {}{}", origin, list.key, name,
+         list.children.size(), names.empty() ? "" : ". Their names are " + join(names, ", "));
+}
+
 Setting& list_item(Setting& list, std::string_view name, const std::string& origin) {
   size_t number = 0;
   const auto parsed = std::from_chars(name.data(), name.data() + name.size(), number);
   if (parsed.ptr != name.data() + name.size() || number < 1 || number > list.children.size() + 1) {
-    reject("{}: {} has no item '{}'. Items count from 1, and there are {}", origin, list.key, name,
-           list.children.size());
+    return named_item(list, name, origin);
   }
   if (number > list.children.size()) list.children.push_back({.origin = origin});
   return list.children[number - 1];
@@ -130,7 +141,7 @@ Setting& child_of(Setting& parent, std::string_view name, const std::string& ori
   reject("{}: output_dir is empty. Name the run's folder, or leave the key out to take the default", origin);
 }
 
-// `assignment` is a dotted key, "=" and a YAML value. List items count from 1.
+// `assignment` is a dotted key, "=" and a YAML value. List items count from 1, or go by their `name`.
 void apply_override(Setting& root, const std::string& assignment) {
   const std::string origin = fmt::format("argument '{}'", assignment);
   const size_t equals = assignment.find('=');

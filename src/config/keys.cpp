@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "config/named_data.h"
+
 namespace bert {
 namespace {
 
@@ -27,15 +29,6 @@ KeyType<TuningRequest> tuning_type() {
     return tuning.is_on ? "auto" : "off";
   };
   return {"auto, off, or the path of a tuning.json", read, write};
-}
-
-// A source with no paths still has its place, for the message that says so.
-KeyType<DataSource> data_type(DataSource::Use use) {
-  return {"a file, a folder, a glob, or a list of them",
-          [use](const Section& section, std::string_view key) {
-            return DataSource{section.paths(key), use, section.place(key)};
-          },
-          [](const DataSource& source) { return source.paths.empty() ? Json() : Json(source.paths); }};
 }
 
 KeyTable<OptimizerConfig> optimizer_keys() {
@@ -207,11 +200,10 @@ KeyTable<PhaseConfig> make_phase_keys() {
       {{"auto", {}}, {"nsp", SentenceTask::nsp}, {"sop", SentenceTask::sop}, {"none", SentenceTask::none}});
   KeyTable<PhaseConfig> keys = {
       // The recipe has the data's fingerprint, so that its files may move. That also covers masking, sentence_task and
-      // whole_documents, for the shards on which they have an effect.
-      {"train_data", &PhaseConfig::train_data, data_type(DataSource::Use::training), local,
+      // whole_documents, for the shards on which they have an effect. A mixture's shares have entries of their own.
+      {"train_data", &PhaseConfig::train_data, training_data_type(), local,
        "What the phase trains on. Only a dry run or a benchmark can do without."},
-      {"eval_data", &PhaseConfig::eval_data, data_type(DataSource::Use::evaluation), local,
-       "What the phase is evaluated on."},
+      {"eval_data", &PhaseConfig::eval_data, evaluation_data_type(), local, "What the phase is evaluated on."},
       {"masking", &PhaseConfig::masking, masking, shared, "What is masked together."},
       {"sentence_task", &PhaseConfig::sentence_task, sentence_task, shared, "What is predicted of a pair of texts."},
       {"full_sentences", &PhaseConfig::full_sentences, flag(), recipe,

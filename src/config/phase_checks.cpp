@@ -64,6 +64,14 @@ void refuse_pretraining_keys(const Section& section, const PhaseConfig& phase) {
                                     {"random_replace_prob", phase.mask_shares.random != usual.random}}) {
     if (is_set) section.refuse(key, "is set, but fine-tuning masks no token. Remove it");
   }
+  if (!phase.train_data.parts.empty()) {
+    section.refuse("train_data", "is a mixture, which only pretraining takes. Give a file or a list of files");
+  }
+  if (!phase.eval_data.parts.empty()) {
+    section.refuse("eval_data",
+                   "has named sets, which only pretraining takes. Give a file or a list of files, and score another "
+                   "set afterwards with epochs=0");
+  }
   if (phase.full_sentences)
     section.refuse("full_sentences", "is true, but fine-tuning keeps its examples apart. Remove it");
   if (phase.whole_documents == true)
@@ -114,6 +122,11 @@ void check_phase(const Section& section, const PhaseConfig& phase) {
   require_room_for_a_sequence(section, "micro_batch_tokens", phase.micro_batch_tokens, phase.sequence_length);
   check_batch_warmup(section.section("batch_warmup"), phase);
   check_mask_shares(section, phase.mask_shares);
+  if (phase.epochs && phase.train_data.parts.size() > 1) {
+    section.refuse("epochs",
+                   "is set, but each source of a mixture has its own epochs. Give steps or tokens in its place; "
+                   "--dry-run then tells each source's passes");
+  }
   if (phase.full_sentences && phase.whole_documents == true) {
     section.refuse("whole_documents",
                    "is true, which keeps documents apart, but full_sentences joins them. Remove one of them");

@@ -11,6 +11,17 @@ constexpr const char* kLengthEntry = "phase.length";
 constexpr const char* kDataEntry = "phase.train_data";
 constexpr const char* kSentenceTaskEntry = "phase.sentence_task";
 constexpr const char* kClassesEntry = "model.architectures";
+constexpr const char* kShardsEnding = ".shards";
+
+std::string shards_entry(const std::string& source) {
+  return fmt::format("{}.{}{}", kDataEntry, source, kShardsEnding);
+}
+
+void add_weights(Recipe& recipe, const PhaseConfig& phase, const std::string& prefix) {
+  for (const DataSource& source : phase.train_data.parts) {
+    recipe[fmt::format("{}train_data.{}.weight", prefix, source.name)] = fmt::format("{}", source.share);
+  }
+}
 
 void add_entries(Recipe& recipe, const KeyValues& keys, KeyRole least_role) {
   for (const KeyValue& key : keys) {
@@ -53,6 +64,7 @@ Recipe recipe_of_keys(const Config& config, const PhaseConfig& phase) {
   });
   add_entries(recipe, of_phase, KeyRole::recipe);
   if (phase.global_batch_size == 0) recipe.erase("phase.global_batch_size");
+  add_weights(recipe, phase, "phase.");
   recipe[kLengthEntry] = length_of(phase);
   recipe["phase.warmup"] = warmup_of(phase);
   return recipe;
@@ -63,7 +75,7 @@ bool lies_in(RecipePart part, const std::string& key) {
     case RecipePart::model:
       return key == "tokenizer" || key.starts_with("model.");
     case RecipePart::without_data:
-      return key != kDataEntry && key != kSentenceTaskEntry;
+      return key != kDataEntry && key != kSentenceTaskEntry && !key.ends_with(kShardsEnding);
     case RecipePart::all:
       return true;
   }
@@ -79,7 +91,13 @@ Recipe phase_recipe(const Config& config, const ModelDefinition& model, const Ph
   recipe["tokenizer"] = fingerprint_of_tokenizer(config);
   recipe[kDataEntry] = data.fingerprint;
   recipe[kSentenceTaskEntry] = fmt::format("{}", data.has_sentence_task);
+  for (const auto& [name, fingerprint] : data.source_fingerprints) recipe[shards_entry(name)] = fingerprint;
   return recipe;
+}
+
+std::string fingerprint_of_source(const Recipe& recipe, const std::string& name) {
+  const auto entry = recipe.find(name.empty() ? kDataEntry : shards_entry(name));
+  return entry != recipe.end() ? entry->second : "";
 }
 
 std::vector<std::string> changes_since(const Recipe& saved, const Recipe& current, const Family& family,
@@ -115,6 +133,8 @@ Recipe shared_settings(const Config& config) {
     add_entries(settings, values_of(phase_keys(), phase, phase.key_prefix), KeyRole::shared);
     // Only rank 0 reads the paths, but all ranks evaluate if there are any.
     settings[phase.key_prefix + "eval_data"] = counted(std::ssize(phase.eval_data.paths), "path");
+    for (const DataSource& set : phase.eval_data.parts) settings[phase.key_prefix + "eval_data." + set.name] = "a set";
+    add_weights(settings, phase, phase.key_prefix);
   }
   return settings;
 }

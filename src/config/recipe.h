@@ -18,10 +18,14 @@ using Recipe = std::map<std::string, std::string>;
 struct PhaseData {
   std::string fingerprint;
   bool has_sentence_task = false;
+  std::map<std::string, std::string> source_fingerprints;  // by name, in a mixture
 };
 
 Recipe phase_recipe(const Config& config, const ModelDefinition& model, const PhaseConfig& phase,
                     const PhaseData& data);
+
+// Of the mixture's source with this name, or with no name of the whole train_data. Empty if the recipe has none.
+std::string fingerprint_of_source(const Recipe& recipe, const std::string& name);
 
 // How much of two recipes is compared.
 enum class RecipePart {

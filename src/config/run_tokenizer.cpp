@@ -60,9 +60,11 @@ std::optional<EarlierUse> use_in_shards(const DataSource& source) {
 
 // Other programs' shards hold whole rows, so no template of ours is used.
 bool trains_on_finished_rows(const PhaseConfig& phase) {
-  return unless_bad_input([&] {
-    const std::optional<Path> path = first_shard(phase.train_data);
-    return path && !is_token_shard(Hdf5File(*path));
+  return std::ranges::all_of(phase.train_data.sets(), [](const DataSource& source) {
+    return unless_bad_input([&] {
+      const std::optional<Path> path = first_shard(source);
+      return path && !is_token_shard(Hdf5File(*path));
+    });
   });
 }
 
@@ -76,8 +78,8 @@ std::optional<EarlierUse> earlier_use(const Config& config, const std::optional<
                                       const std::string& fingerprint) {
   std::vector<std::optional<EarlierUse>> uses;
   for (const PhaseConfig& phase : config.phases) {
-    for (const DataSource* source : {&phase.train_data, &phase.eval_data}) {
-      uses.push_back(unless_bad_input([&] { return use_in_shards(*source); }));
+    for (const DataSource* data : {&phase.train_data, &phase.eval_data}) {
+      for (const DataSource& set : data->sets()) uses.push_back(unless_bad_input([&] { return use_in_shards(set); }));
     }
   }
   uses.push_back(from_own_checkpoint(config, use_in_model));

@@ -69,14 +69,14 @@ class Section {
   // Which of these words the value is, in any letter case.
   std::optional<size_t> choice_index(std::string_view key, const std::vector<std::string>& names) const;
 
+  // "phases.1.steps"
+  std::string full_name(std::string_view key) const;
   // "run.yaml line 7: phases.1.steps"
   std::string place(std::string_view key) const;
   // Rejects with the place, followed by `complaint`.
   [[noreturn]] void refuse(std::string_view key, const std::string& complaint) const;
 
  private:
-  std::string full_name(std::string_view key) const;
-
   const Setting* map_;
   std::string name_;
 };

@@ -12,7 +12,7 @@ namespace {
 class BlockStream final : public SampleStream {
  public:
   BlockStream(const BlockSource& source, const StreamOptions& options)
-      : source_(source), options_(options), order_(source.block_sizes(), options.order_key) {}
+      : source_(source), options_(options), order_(source.block_sizes(), options.order_key, options.window_blocks) {}
 
   void seek(int64_t position) override {
     position_ = position;

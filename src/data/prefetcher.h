@@ -6,30 +6,47 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "data/share_reader.h"
 
 namespace bert {
 
-// A ShareReader on a thread of its own, which makes no MPI call.
+struct SourceReading {
+  const SampleSource* source;
+  ReadingPlan plan;
+};
+
+// A ShareReader for each source, all on one thread of their own, which makes no MPI call.
 class Prefetcher {
  public:
-  Prefetcher(const SampleSource& source, const ReadingPlan& plan);
+  explicit Prefetcher(const std::vector<SourceReading>& readings);
 
-  // Waits for this rank's share of the next batch. Rethrows the fault that kept it from being read.
-  Samples next();
+  // Waits for this rank's share of the source's next batch. Rethrows the fault that kept it from being read.
+  Samples next(size_t source);
 
  private:
   static constexpr size_t kDepth = 2;
 
-  void run(const std::stop_token& stop, int64_t batches);
+  struct Queue {
+    ShareReader reader;
+    int64_t batches_left;
+    std::deque<Samples> ready;
+    std::exception_ptr fault;  // why nothing follows `ready`
+  };
 
-  ShareReader reader_;
+  static std::deque<Queue> queues_for(const std::vector<SourceReading>& readings);
+  void run(const std::stop_token& stop);
+  // Of those with room and more to read, the one that has fewest batches ready; or null. The mutex must be held.
+  Queue* emptiest_queue();
+  void read_batch(Queue& queue);
+  // Returns false if no source has any reading left that it could do now.
+  bool read_ahead();
+
+  std::deque<Queue> queues_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<Samples> ready_;
-  std::exception_ptr ending_;  // why nothing follows `ready_`
-  std::jthread thread_;        // last, so that it stops before the rest is destroyed
+  std::jthread thread_;  // last, so that it stops before the rest is destroyed
 };
 
 }  // namespace bert

@@ -31,17 +31,27 @@ class SampleOrder {
     int32_t row;
   };
 
-  SampleOrder(std::vector<int64_t> block_sizes, uint64_t key);
+  SampleOrder(std::vector<int64_t> block_sizes, uint64_t key, int64_t window_blocks = kWindowBlocks);
 
   // Takes no longer for a late position than for an early one.
-  Window window_at(int64_t position) const;
+  Window window_at(int64_t position);
   // In the order served.
   std::vector<Row> rows_of(const Window& window) const;
 
  private:
+  void shuffle_epoch(int64_t epoch);
+  // Of a window's first block in the epoch's list.
+  int64_t first_turn_of(int64_t window) const { return std::ssize(block_sizes_) * window / windows_; }
+
   std::vector<int64_t> block_sizes_;
   int64_t epoch_size_;
   uint64_t key_;
+  int64_t windows_;  // in each epoch
+  // The last epoch that was asked for is kept, since small windows would spend longer on its shuffle than on their
+  // rows.
+  int64_t epoch_ = -1;
+  std::vector<int64_t> epoch_blocks_;
+  std::vector<int64_t> window_starts_;  // in the stream, and last their end
 };
 
 }  // namespace bert

@@ -1,6 +1,5 @@
-// The endless sequence of samples that a phase trains on. The loop knows a phase's data only as this: it seeks to the
-// number of samples that a checkpoint has seen, and reads on. Several sources can be mixed by a stream that reads
-// from their streams.
+// The endless sequence of samples that one source gives. A resume seeks to the position that its checkpoint has, and
+// reads on. A phase with several sources has a stream for each; see data/mixture.h.
 //
 // A source that cannot count its samples without reading them reserves more positions than it needs. Those that stay
 // empty are gaps, which a batch passes over.
@@ -9,15 +8,17 @@
 #include <cstdint>
 #include <memory>
 
+#include "data/sample_order.h"
 #include "data/samples.h"
 
 namespace bert {
 
 struct StreamOptions {
-  uint64_t order_key = 0;    // the sample at a position depends on this alone, and never on the number of ranks
+  uint64_t order_key = 0;    // with window_blocks it decides the sample at each position, on any number of ranks
   int64_t end_position = 0;  // nothing from here on will be asked for, so it need not be read ahead
   int rank = 0;
   int ranks = 1;
+  int64_t window_blocks = SampleOrder::kWindowBlocks;  // the most that are shuffled together
 };
 
 // One rank's view of the sequence. Each sample is read by exactly one rank, which need not be the one that computes it.

@@ -134,12 +134,24 @@ std::vector<Path> expand(const Path& path, const DataSource& source) {
   return paths;
 }
 
+// `given` is `kept` with its repeats.
+void warn_of_repeats(const std::vector<Path>& given, const std::vector<Path>& kept, const DataSource& source) {
+  if (given.size() == kept.size()) return;
+  log::warn("{}: {} is given more than once, and counts only once (left out: {}). {}", source.place,
+            std::ranges::mismatch(given, kept).in1->string(), counted(std::ssize(given) - std::ssize(kept), "repeat"),
+            source.use == DataSource::Use::training
+                ? "To draw more from some data, give train_data sources with weights, as docs/mixtures.md shows"
+                : "Remove the repeat: only the sources of train_data have weights, as docs/mixtures.md shows");
+}
+
 }  // namespace
 
 std::vector<Path> find_shards(const DataSource& source) {
   std::vector<Path> files;
   for (const Path& path : source.paths) std::ranges::copy(expand(path, source), std::back_inserter(files));
+  const std::vector<Path> given = files;
   remove_repeats(files);
+  warn_of_repeats(given, files, source);
   return files;
 }
 

@@ -25,12 +25,13 @@ struct ReadingPlan {
   int rank = 0;
   int ranks = 1;
   int64_t end_position = kEndless;  // it cuts the last batch short
+  int64_t window_blocks = SampleOrder::kWindowBlocks;
 };
 
 class ShareReader {
  public:
   ShareReader(const SampleSource& source, const ReadingPlan& plan)
-      : stream_(source.open_stream({plan.order_key, plan.end(), plan.rank, plan.ranks})),
+      : stream_(source.open_stream({plan.order_key, plan.end(), plan.rank, plan.ranks, plan.window_blocks})),
         plan_(plan),
         position_(plan.first_position) {
     stream_->seek(position_);

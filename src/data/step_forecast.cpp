@@ -16,8 +16,11 @@ constexpr int64_t kStepsForPace = 16384;
 }  // namespace
 
 StepForecast::StepForecast(const SampleSource& source, uint64_t order_key, int64_t epoch_positions,
-                           int64_t most_tokens_read)
-    : source_(source), order_key_(order_key), epoch_positions_(epoch_positions), most_tokens_read_(most_tokens_read) {}
+                           int64_t most_tokens_read, int64_t window_blocks)
+    : source_(source),
+      reading_{.order_key = order_key, .batch_size = kPositionsAtOnce, .window_blocks = window_blocks},
+      epoch_positions_(epoch_positions),
+      most_tokens_read_(most_tokens_read) {}
 
 int64_t StepForecast::steps_for_tokens(const BatchSchedule& batches, int64_t tokens) {
   return tokens == 0 ? 0 : steps_for_samples(batches, samples_within(tokens - 1) + 1);
@@ -99,7 +102,7 @@ int64_t StepForecast::samples_before(int64_t position) {
 
 bool StepForecast::read_more() {
   if (tokens_before_.back() >= most_tokens_read_ || positions_read_ / epoch_positions_ >= kMostEpochsRead) return false;
-  if (!reader_) reader_.emplace(source_, ReadingPlan{.order_key = order_key_, .batch_size = kPositionsAtOnce});
+  if (!reader_) reader_.emplace(source_, reading_);
   const Samples samples = reader_->next();
   for (int64_t i = 0; i < samples.size(); ++i) {
     positions_.push_back(positions_read_ + samples[i].slot());

@@ -19,7 +19,7 @@ class StepForecast {
 
   // `source` must outlive it.
   StepForecast(const SampleSource& source, uint64_t order_key, int64_t epoch_positions,
-               int64_t most_tokens_read = kMostTokensRead);
+               int64_t most_tokens_read = kMostTokensRead, int64_t window_blocks = SampleOrder::kWindowBlocks);
 
   // The fewest steps that have this many real tokens.
   int64_t steps_for_tokens(const BatchSchedule& batches, int64_t tokens);
@@ -29,6 +29,10 @@ class StepForecast {
   double position_after(const BatchSchedule& batches, int64_t steps);
   // Of the first samples. It is the same whatever else has been asked.
   double mean_length();
+  // Of the stream's first `samples`.
+  int64_t tokens_of(int64_t samples);
+  // Of the sample with this index.
+  int64_t position_of(int64_t sample);
 
  private:
   struct Walk {
@@ -41,11 +45,8 @@ class StepForecast {
   Walk walk(const BatchSchedule& batches, int64_t most_steps, int64_t most_samples);
   int64_t steps_for_samples(const BatchSchedule& batches, int64_t samples);
 
-  // Of the stream's first `samples`, and the inverse: the most samples that have no more than `tokens`.
-  int64_t tokens_of(int64_t samples);
+  // The inverses of tokens_of() and position_of(). The first is the most samples that have no more than `tokens`.
   int64_t samples_within(int64_t tokens);
-  // Of the sample with this index, and the inverse.
-  int64_t position_of(int64_t sample);
   int64_t samples_before(int64_t position);
 
   int64_t samples_read() const { return std::ssize(positions_); }
@@ -53,7 +54,7 @@ class StepForecast {
   bool read_more();
 
   const SampleSource& source_;
-  uint64_t order_key_;
+  ReadingPlan reading_;
   int64_t epoch_positions_;
   int64_t most_tokens_read_;
   std::optional<ShareReader> reader_;

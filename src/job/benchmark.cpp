@@ -59,7 +59,8 @@ StepCost time_phase(const World& world, const Device& device, const Config& conf
   log::info("phase {}: timing {} of {} {}, micro-batch {}{}", plan.config.number, counted(steps, "step"), batch_size,
             plan.task->summary().description, plan.options.limits.full_rows(),
             batch_size < whole ? fmt::format(", and scaling up to the global batch of {}", whole) : "");
-  BatchFeed feed(world, plan.task->training_data(), {.batch_size = batch_size, .batches = steps + 1});
+  const Mixture data = plan.task->training_data();
+  BatchFeed feed(world, data, /*order_key=*/0, data.first_places(), {batch_size}, steps + 1);
   LossScale loss_scale;
   std::vector<StepCost> costs;
   for (int64_t step = 1; step <= steps + 1; ++step) {

@@ -11,6 +11,7 @@
 #include "io/file_search.h"
 #include "job/own_folder.h"
 #include "job/preflight.h"
+#include "job/source_use.h"
 #include "job/start_point.h"
 #include "model/pretrained.h"
 #include "train/freezing.h"
@@ -78,7 +79,9 @@ WorkCounts mean_row(const PhasePlan& plan) {
 
 std::string describe_passes(const PhasePlan& plan) {
   const Task::Summary& task = plan.task->summary();
-  const SampleSource& data = plan.task->training_data();
+  const Mixture mixture = plan.task->training_data();
+  if (mixture.has_names()) return task.description;  // each source has a line of its own
+  const SampleSource& data = *mixture.sources.front().samples;
   const double positions = plan.forecast().position_after(plan.batches, plan.schedule.steps);
   return fmt::format("{:.3g} passes over the data ({})", positions / static_cast<double>(task.samples),
                      data.has_gaps() ? task.description : fmt::format("{} sequences", task.samples));
@@ -98,6 +101,14 @@ void show_phase(const PhasePlan& plan, int64_t bytes, double step_seconds, bool 
               format_duration(plan.batches.full_batches_in(steps) * step_seconds));
   } else {
     log::info("phase {}: measured in epochs, so it has no length without its data | {}", number, sizes);
+  }
+}
+
+void show_sources(const PhasePlan& plan, bool is_generated) {
+  if (!is_generated) return tell_of_planned_use(plan, plan.task->training_data().first_places(), 0);
+  for (const DataSource& source : plan.config.train_data.parts) {
+    log::info("source {} of phase {}: {:.4g}% of the sequences | its tokens and passes are unknown without its data",
+              source.name, plan.config.number, 100 * source.share);
   }
 }
 
@@ -154,6 +165,7 @@ void dry_run(const Config& config, const DryRunOptions& options, const Workload&
     const WorkCounts row = mean_row(plan);
     const double step = machine.step_seconds(config, plan, row);
     show_phase(plan, memory.replica_bytes + memory.micro_batch_bytes[i], step, is_generated);
+    show_sources(plan, is_generated);
     show_speed(plan, row, step);
     all_seconds += step * plan.batches.full_batches_in(plan.schedule.steps);
     has_total = has_total && plan.schedule.steps > 0;

@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/random.h"
+#include "job/source_use.h"
 #include "report/status_file.h"
 #include "train/micro_batch_size.h"
 
@@ -13,7 +14,6 @@ namespace bert {
 namespace {
 
 constexpr double kStatusSeconds = 3;
-constexpr int64_t kMostPositionsAtOnce = 1 << 22;
 
 bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
 
@@ -34,6 +34,7 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
     : job_(job),
       plan_(plan),
       state_(state),
+      data_(plan.task->training_data()),
       step_rules_(plan.step_rules(job.config.device.reproducible)),
       stepper_(job.world, job.device, job.replica, plan, [&stop = job.stop] { return stop.vote(); }),
       saved_step_(state.step) {
@@ -56,7 +57,7 @@ void PhaseLoop::run(int64_t last_step) {
     evaluate();
     return;
   }
-  BatchFeed feed(job_.world, plan_.task->training_data(), reading_plan(last_step - state_.step));
+  BatchFeed feed(job_.world, data_, plan_.order_key, state_.places, plan_.batches.full, last_step - state_.step);
   if (state_.evaluation_pending && evaluate()) {
     job_.world.on_root([&] {
       reporter_->sync();
@@ -71,19 +72,6 @@ void PhaseLoop::run(int64_t last_step) {
   }
   if (reporter_) reporter_->finish();
   save(Saving::now);
-}
-
-ReadingPlan PhaseLoop::reading_plan(int64_t steps) const {
-  const SampleSource& data = plan_.task->training_data();
-  const BatchSize& full = plan_.batches.full;
-  ReadingPlan reading{plan_.order_key, state_.position, full.count, steps};
-  if (steps == 0 || (full.unit == BatchUnit::sequences && !data.has_gaps())) return reading;
-  // Nobody knows where such batches end. Enough for a step or two is read at a time.
-  const auto mean_length = [&] { return data.typical_samples(1).counts().mean_length(); };
-  const double length = full.unit == BatchUnit::tokens ? job_.world.from_root(mean_length) : 1;
-  reading.batch_size = std::min(kMostPositionsAtOnce, 2 * full.sequences(length));
-  reading.batches = ReadingPlan::kEndless / 2 / reading.batch_size;
-  return reading;
 }
 
 StepBatch PhaseLoop::next_batch(BatchFeed& feed) {
@@ -101,10 +89,11 @@ bool PhaseLoop::take_step(BatchFeed& feed) {
   const Stopwatch data_watch;
   const StepBatch batch = next_batch(feed);
   StepMetrics metrics{.step = state_.step + 1,
-                      .epoch = state_.position / plan_.task->summary().samples + 1,
+                      .epoch = data_.epoch_at(state_.places),
                       .learning_rate = plan_.schedule.rate(state_.step + 1),
                       .save_seconds = std::exchange(unreported_save_seconds_, 0),
-                      .batch_is_growing = state_.step < plan_.batches.warmup_steps};
+                      .batch_is_growing = state_.step < plan_.batches.warmup_steps,
+                      .sources = use_between(state_.places, feed.places())};
   if (state_.tokens) metrics.phase_tokens = *state_.tokens + std::llround(batch.counts().tokens);
   const uint64_t phase_key = child_key(root_key(job_.config.seed, RandomUse::dropout), state_.phase);
   if (!stepper_.train(batch, child_key(phase_key, metrics.step), data_watch.seconds(), state_.loss_scale, metrics)) {
@@ -119,7 +108,7 @@ bool PhaseLoop::take_step(BatchFeed& feed) {
   state_.loss_scale.follow_batch(plan_.batches.at(metrics.step).count, plan_.batches.at(metrics.step + 1).count);
   state_.step = metrics.step;
   state_.samples += std::llround(metrics.sequences);
-  state_.position = feed.position();
+  state_.places = feed.places();
   state_.tokens = metrics.phase_tokens;
   state_.ranking_loss.reset();
   return true;

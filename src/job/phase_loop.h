@@ -36,7 +36,6 @@ class PhaseLoop {
  private:
   enum class Saving { now, in_background };
 
-  ReadingPlan reading_plan(int64_t steps) const;
   StepBatch next_batch(BatchFeed& feed);
   // These two return false if they were stopped.
   bool take_step(BatchFeed& feed);
@@ -48,6 +47,7 @@ class PhaseLoop {
   JobParts job_;
   const PhasePlan& plan_;
   TrainerState& state_;
+  Mixture data_;
   StepRules step_rules_;
   Stepper stepper_;
   std::optional<Reporter> reporter_;  // on rank 0

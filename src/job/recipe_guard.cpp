@@ -33,7 +33,12 @@ std::string why_not_extended(const TrainerState& saved, const Schedule& schedule
 
 Recipe recipe_of(const Config& config, const PhasePlan& plan) {
   const Task::Summary& task = plan.task->summary();
-  return phase_recipe(config, plan.model, plan.config, {task.fingerprint, task.limits.sentence_task});
+  PhaseData data{task.fingerprint, task.limits.sentence_task};
+  const Mixture mixture = plan.task->training_data();
+  for (const Mixture::Source& source : mixture.sources) {
+    if (mixture.has_names()) data.source_fingerprints[source.name] = source.fingerprint;
+  }
+  return phase_recipe(config, plan.model, plan.config, data);
 }
 
 void require_same_recipe(const Config& config, const StartPoint& start, const PhasePlan& first, bool accepts_changes) {

@@ -13,6 +13,7 @@
 #include "job/phase_loop.h"
 #include "job/preflight.h"
 #include "job/recipe_guard.h"
+#include "job/source_use.h"
 #include "job/start_point.h"
 #include "report/status_file.h"
 #include "train/freezing.h"
@@ -133,6 +134,11 @@ class Run {
     log::info("model: {} layers, hidden size {}, vocabulary {}, {} parameters", config_.model.num_hidden_layers,
               config_.model.hidden_size, config_.model.vocab_size, ParameterTable(workload_.model).parameter_count());
     tell_of_frozen_tensors(workload_.model);
+    for (const PhasePlan& plan : plans_) {
+      const bool resumes = start_.resumes && &plan == &plans_.front();
+      places_.push_back(resumes ? resumed_places(plan, *start_.saved) : plan.task->training_data().first_places());
+      world_.on_root([&] { tell_of_planned_use(plan, places_.back(), resumes ? start_.saved->step : 0); });
+    }
   }
 
   // Rank 0 reads or draws the weights and sends them to the others, so the replicas start identical.
@@ -178,6 +184,7 @@ class Run {
       if (steps_allowed == 0 || stop_.is_stopping()) break;
       const bool is_first = &plan == &plans_.front();
       state_ = is_first && start_.resumes ? *start_.saved : TrainerState{.phase = plan.config.number};
+      state_.places = places_[plan.config.number - start_.phase];
       state_.phase_steps = plan.schedule.steps;
       // A phase that was shortened to a step already taken still needs its last evaluation.
       if (state_.step >= state_.phase_steps && state_.step > 0) state_.evaluation_pending = true;
@@ -188,6 +195,7 @@ class Run {
       (*replica_)->parameters.redefine(plan.model);
       const int64_t steps = std::clamp<int64_t>(state_.phase_steps - state_.step, 0, steps_allowed);
       PhaseLoop(job, plan, state_).run(state_.step + steps);
+      tell_of_use_so_far(plan, state_);
       steps_allowed -= steps;
     }
     report_end(steps_allowed == 0);
@@ -237,8 +245,9 @@ class Run {
   StartingWeights weights_;  // on rank 0, if start_ has any
   Device device_;
   int64_t spare_host_bytes_ = 0;
-  std::vector<PhasePlan> plans_;  // the phases still to train
-  std::string tuning_;            // the text of tuning.json, if the run is tuned
+  std::vector<PhasePlan> plans_;      // the phases still to train
+  std::vector<SourcePlaces> places_;  // where each of them starts in its data
+  std::string tuning_;                // the text of tuning.json, if the run is tuned
   std::optional<Planned<Replica>> replica_;
   TrainerState state_;
 };

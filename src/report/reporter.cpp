@@ -1,6 +1,7 @@
 #include "report/reporter.h"
 
 #include <cmath>
+#include <map>
 
 #include "cluster/host.h"
 #include "core/json.h"
@@ -54,6 +55,10 @@ void Reporter::step(const StepMetrics& metrics) {
                  {"slowest_rank_seconds", metrics.ranks[slowest].compute},
                  {"tflops", metrics.flops / times.total() / 1e12}});
   if (metrics.phase_tokens) record["phase_tokens"] = *metrics.phase_tokens;
+  for (const SourceMetrics& source : metrics.sources) {
+    record["source_sequences"][source.name] = source.sequences;
+    record["source_tokens"][source.name] = source.tokens;
+  }
   if (batch_varies_) {
     events_.add_scalars(metrics.step, {{"train/sequences", metrics.sequences}, {"train/tokens", metrics.tokens}});
   }
@@ -96,15 +101,20 @@ void Reporter::finish() const {
 
 void Reporter::evaluation(int64_t step, NamedValues values) {
   Json record = {{"phase", phase_}, {"step", step}};
-  std::string line = fmt::format("evaluation at phase {} step {}", phase_, step);
+  std::map<std::string, std::string> lines;  // by set. The pooled values' has no name, and so comes first
   for (auto& [name, value] : values) {
+    const size_t slash = name.find('/');
+    const std::string set = slash == std::string::npos ? "" : name.substr(0, slash);
+    if (!set.empty()) name[slash] = '_';
     record["eval_" + name] = value;
-    line += fmt::format(" | eval_{}: {:.3f}", name, value);
+    lines[set] += fmt::format(" | eval_{}: {:.3f}", name, value);
     name.insert(0, "eval/");
   }
   metrics_.write(json_line(record) + "\n");
   events_.add_scalars(step, values);
-  log::info("{}", line);
+  for (const auto& [set, line] : lines) {
+    log::info("evaluation {}at phase {} step {}{}", set.empty() ? "" : fmt::format("of {} ", set), phase_, step, line);
+  }
 }
 
 }  // namespace bert

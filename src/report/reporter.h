@@ -18,6 +18,7 @@ class Reporter {
            const std::vector<std::string>& hosts, double peak_flops);
 
   void step(const StepMetrics& metrics);
+  // A value called SET/NAME is one of a named set, which has its own line in the log.
   void evaluation(int64_t step, NamedValues values);
   // So that no checkpoint is ahead of the metrics after a power cut.
   void sync() {

@@ -93,7 +93,7 @@ class Generated final : public Task {
                             .sentence_task = phase.sentence_task != SentenceTask::none}} {}
 
   const Summary& summary() const override { return summary_; }
-  const SampleSource& training_data() const override { return rows_; }
+  Mixture training_data() const override { return unmixed(rows_); }
   std::optional<NamedValues> evaluate(Evaluator& /*evaluator*/, bool /*is_last*/) override { return NamedValues(); }
 
  private:

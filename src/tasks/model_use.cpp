@@ -12,7 +12,8 @@
 #include "model/heads/heads.h"
 #include "model/pretrained.h"
 #include "tasks/finetuning_task.h"
-#include "tasks/pretraining.h"
+#include "tasks/shard_sets.h"
+#include "train/losses.h"
 #include "train/micro_batch_size.h"
 
 namespace bert {
@@ -131,8 +132,9 @@ Config config_for_model(const Path& model, const std::string& data, const std::v
 NamedValues evaluate_model(const World& world, const Config& config) {
   const PhaseConfig& phase = config.phases[0];
   const bool has_sentence_head = require_token_head(world, config);
-  const Dataset data =
+  const std::vector<Dataset> sets =
       open_shards(world, config, phase, phase.eval_data, has_sentence_head ? phase.sentence_task : SentenceTask::none);
+  const Dataset& data = sets.front();  // DATA is one path, so it has no named sets
   world.together([&] {
     const Shard* premasked = data.find_shard(is_premasked);
     if (phase.mask_shares.are_usual() || premasked == nullptr) return;
@@ -150,16 +152,13 @@ NamedValues evaluate_model(const World& world, const Config& config) {
   const StepRules rules = model.step_rules();
   const int64_t at_once = std::clamp<int64_t>(kTokensPerExchange / data.max_length(), 1, kSequencesPerExchange);
   BatchFeed feed(world, data, evaluation_reading(data, data.rows(), most, at_once));
-  LossSums sums;
-  WorkCounts counts;
+  PooledLosses pooled;
+  const auto& [sums, counts] = pooled;
   while (true) {
     GlobalBatch next = feed.next({std::min(at_once, most - static_cast<int64_t>(counts.sequences))});
     if (next.size() == 0) break;
     const StepBatch batch(world, std::move(next), rules);
-    const LossSums more = model.evaluator().evaluate(batch).value();
-    sums.resize(more.size());
-    for (size_t i = 0; i < more.size(); ++i) sums[i] += more[i];
-    counts += batch.counts();
+    pooled.add(model.evaluator().evaluate(batch).value(), batch.counts());
   }
   NamedValues scores = model.evaluator().mean_of(sums, counts).named();
   scores.insert(scores.end(), {{"sequences", counts.sequences}, {"masked_tokens", counts.masked_tokens}});

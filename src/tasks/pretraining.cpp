@@ -1,82 +1,16 @@
 #include "tasks/pretraining.h"
 
 #include <algorithm>
+#include <deque>
 #include <memory>
-#include <ranges>
 
 #include "core/log.h"
-#include "core/progress.h"
 #include "core/text.h"
-#include "data/token_shard.h"
+#include "tasks/shard_sets.h"
+#include "train/losses.h"
 
 namespace bert {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BlockCounts, rows, sequences, tokens, one_sentence_documents)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TokenizerStamp, fingerprint, rules, steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ShardHeader, layout, width, predictions, file_bytes, blocks, stamp)
-
 namespace {
-
-// Rank 0 lists the files, so that all ranks agree on them and a folder is walked once. Each reads a share of the
-// headers.
-std::vector<Shard> read_headers(const World& world, const DataSource& source, const RowLimits& limits) {
-  const std::vector<Path> paths = world.from_root([&] { return find_shards(source); });
-  std::vector<ShardHeader> mine;
-  world.together([&] {
-    for (size_t i = world.rank(); i < paths.size(); i += world.size()) {
-      mine.push_back(read_shard_header(paths[i], limits));
-      progress::tick();
-    }
-  });
-  const std::vector<std::vector<ShardHeader>> by_rank = world.gather(mine);
-  std::vector<Shard> shards;
-  shards.reserve(paths.size());
-  for (size_t i = 0; i < paths.size(); ++i)
-    shards.push_back({paths[i], by_rank[i % by_rank.size()][i / by_rank.size()]});
-  for (const Shard& shard : shards) {
-    if (shard.header.blocks.empty()) log::warn("{} has no rows", shard.path.string());
-  }
-  return shards;
-}
-
-// A document of one sentence gives only pairs with label 1.
-void check_pairs(const BlockCounts& text, const DataSource& source) {
-  if (2 * text.one_sentence_documents <= text.rows) return;
-  const std::string message = fmt::format(
-      "{}: {} of the {} documents have only one sentence, and a sentence pair needs two. Encode the text with the "
-      "--layout that finds its sentences and documents, or set the phase's sentence_task to none",
-      source.place, text.one_sentence_documents, text.rows);
-  if (text.one_sentence_documents == text.rows) reject("{}", message);
-  log::warn("{}", message);
-}
-
-// The ids still name the same tokens, so the run can go on.
-void warn_of_other_steps(const std::vector<Shard>& shards, const TokenizerFiles& tokenizer) {
-  const TokenizerStamp stamp = stamp_of(tokenizer);
-  const auto other =
-      std::ranges::find_if(shards, [&](const Shard& shard) { return shard.header.stamp.has_other_steps_than(stamp); });
-  if (other == shards.end()) return;
-  log::warn(
-      "{} was made with the vocabulary of {}, but with other steps or merges, so the model will be saved with a "
-      "tokenizer that cuts text in another way. Set tokenizer to the one that made it, or run bert_data encode again",
-      other->path.string(), tokenizer.path.string());
-}
-
-Dataset open_dataset(const World& world, const DataSource& source, std::vector<Shard> shards, const RowLimits& limits,
-                     const Sampling& sampling) {
-  std::unique_ptr<Dataset> dataset;
-  world.together([&] {
-    dataset = std::make_unique<Dataset>(std::move(shards), limits, sampling);
-    if (dataset->rows() == 0) reject("{} has no rows. Make the shards again", source.place);
-    if (limits.sentence_task) check_pairs(dataset->text(), source);
-    const std::vector<int64_t> blocks = dataset->blocks_to_check();
-    for (size_t i = world.rank(); i < blocks.size(); i += world.size()) dataset->read_block(blocks[i], 0);
-  });
-  if (sampling.tokenizer != nullptr) warn_of_other_steps(dataset->shards(), *sampling.tokenizer);
-  return std::move(*dataset);
-}
-
-bool lacks_labels(const Shard& shard) { return shard.header.layout == ShardLayout::unmasked; }
 
 void warn_of_own_masks(const PhaseConfig& phase, const Dataset& data, const DataSource& source) {
   const Shard* premasked = data.find_shard(is_premasked);
@@ -87,40 +21,56 @@ void warn_of_own_masks(const PhaseConfig& phase, const Dataset& data, const Data
       source.place, premasked->path.string());
 }
 
-// Unasked, only a model with rotary positions gets whole documents. The others' recipes draw some short sequences.
-bool wants_whole_documents(const PhaseConfig& phase, const ModelSpec& spec, SentenceTask task) {
-  const bool is_rotary = spec.local_attention().is_rotated();
-  return phase.whole_documents.value_or(is_rotary && task == SentenceTask::none && !phase.full_sentences);
+Mixture mixture_of(const DataSource& data, const std::vector<Dataset>& datasets) {
+  Mixture mixture;
+  for (size_t i = 0; i < datasets.size(); ++i) {
+    const Dataset& dataset = datasets[i];
+    mixture.sources.push_back({.samples = &dataset,
+                               .epoch_positions = dataset.rows(),
+                               .fingerprint = dataset.fingerprint(),
+                               .name = data.sets()[i].name,
+                               .share = data.sets()[i].share,
+                               .description = fmt::format("{} in {}", dataset.describe_size(),
+                                                          counted(std::ssize(dataset.shards()), "shard"))});
+  }
+  return mixture;
 }
 
-void require_documents(const std::vector<Shard>& shards, const PhaseConfig& phase) {
-  for (const Shard& shard : shards) {
-    if (shard.header.layout == ShardLayout::tokens) continue;
-    reject(
-        "{} holds finished rows, and whole_documents makes rows of documents. Remove {}whole_documents, or use shards "
-        "from bert_data encode",
-        shard.path.string(), phase.key_prefix);
+// But for its limits.
+Task::Summary summary_of(const Mixture& mixture) {
+  Task::Summary summary{.ranking_loss = "mlm_loss"};
+  std::vector<std::string> names;
+  for (const Mixture::Source& source : mixture.sources) {
+    summary.samples += source.epoch_positions;
+    names.push_back(source.name);
   }
+  const Mixture::Source& first = mixture.sources.front();
+  summary.description =
+      mixture.has_names() ? "a mixture of " + counted(std::ssize(names), "source") : first.description;
+  summary.fingerprint = mixture.has_names() ? "a mixture of " + join(names, ", ") : first.fingerprint;
+  return summary;
 }
 
 class Pretraining final : public Task {
  public:
   Pretraining(const World& world, const Config& config, const PhaseConfig& phase)
-      : train_(open_shards(world, config, phase, phase.train_data, phase.sentence_task)),
-        max_evaluated_(config.eval.max_sequences) {
-    if (!phase.eval_data.paths.empty())
-      held_out_ = open_shards(world, config, phase, phase.eval_data, train_.sentence_task());
-    const Dataset& other = held_out_ ? *held_out_ : train_;
-    summary_ = {
-        .samples = train_.rows(),
-        .description = fmt::format("{} in {}", train_.describe_size(), counted(std::ssize(train_.shards()), "shard")),
-        .fingerprint = train_.fingerprint(),
-        .limits = {.length = std::max(train_.max_length(), other.max_length()),
-                   .predictions = std::max(train_.max_predictions(), other.max_predictions()),
-                   .sentence_task = train_.sentence_task() != SentenceTask::none},
-        .ranking_loss = "mlm_loss"};
-    warn_of_likely_mistakes(phase);
-    if (train_.is_drawn_afresh() && !config.tokenizer->vocabulary.obstacle.empty()) {
+      : phase_(phase),
+        train_(open_shards(world, config, phase, phase.train_data, phase.sentence_task)),
+        mixture_(mixture_of(phase.train_data, train_)),
+        max_evaluated_(config.eval.max_sequences),
+        summary_(summary_of(mixture_)) {
+    const SentenceTask task = train_.front().sentence_task();
+    if (!phase.eval_data.paths.empty()) held_out_ = open_shards(world, config, phase, phase.eval_data, task);
+    BatchLimits& limits = summary_.limits;
+    limits.sentence_task = task != SentenceTask::none;
+    for (const std::vector<Dataset>* datasets : {&train_, &held_out_}) {
+      for (const Dataset& dataset : *datasets) {
+        limits.length = std::max(limits.length, dataset.max_length());
+        limits.predictions = std::max(limits.predictions, dataset.max_predictions());
+      }
+    }
+    warn_of_likely_mistakes();
+    if (std::ranges::any_of(train_, &Dataset::is_drawn_afresh) && !config.tokenizer->vocabulary.obstacle.empty()) {
       log::warn(
           "{} cannot encode text here: {}. The shards' ids are used as they are, so check that they are this "
           "tokenizer's",
@@ -129,70 +79,69 @@ class Pretraining final : public Task {
   }
 
   const Summary& summary() const override { return summary_; }
-  const SampleSource& training_data() const override { return train_; }
+  Mixture training_data() const override { return mixture_; }
 
   void prepare_evaluation(const World& world, const StepRules& rules) override {
-    if (!held_out_) return;
-    BatchFeed feed(world, *held_out_,
-                   evaluation_reading(*held_out_, held_out_->rows(), max_evaluated_, max_evaluated_));
-    evaluation_set_.emplace(world, feed.next({max_evaluated_}), rules);
+    evaluation_sets_.clear();
+    for (const Dataset& set : held_out_) {
+      BatchFeed feed(world, set, evaluation_reading(set, set.rows(), max_evaluated_, max_evaluated_));
+      evaluation_sets_.emplace_back(world, feed.next({max_evaluated_}), rules);
+    }
   }
 
   std::optional<NamedValues> evaluate(Evaluator& evaluator, bool /*is_last*/) override {
-    if (!evaluation_set_) return NamedValues();
-    const std::optional<LossSums> sums = evaluator.evaluate(*evaluation_set_);
-    if (!sums) return std::nullopt;
-    return evaluator.mean_of(*sums, evaluation_set_->counts()).named();
+    if (evaluation_sets_.empty()) return NamedValues();
+    PooledLosses pooled;
+    NamedValues of_sets;
+    for (size_t i = 0; i < evaluation_sets_.size(); ++i) {
+      const StepBatch& set = evaluation_sets_[i];
+      const std::optional<LossSums> sums = evaluator.evaluate(set);
+      if (!sums) return std::nullopt;
+      pooled.add(*sums, set.counts());
+      if (phase_.eval_data.parts.empty()) continue;
+      for (const auto& [name, value] : evaluator.mean_of(*sums, set.counts()).named()) {
+        of_sets.emplace_back(fmt::format("{}/{}", phase_.eval_data.parts[i].name, name), value);
+      }
+    }
+    NamedValues values = evaluator.mean_of(pooled.sums, pooled.counts).named();
+    values.insert(values.end(), of_sets.begin(), of_sets.end());
+    return values;
   }
 
  private:
-  void warn_of_likely_mistakes(const PhaseConfig& phase) const {
-    if (train_.max_length() < phase.sequence_length) {
-      log::warn("{} has rows of at most {} tokens, and sequence_length is {}. Check that these are this phase's shards",
-                phase.train_data.place, train_.max_length(), phase.sequence_length);
+  void warn_of_likely_mistakes() const {
+    for (size_t i = 0; i < train_.size(); ++i) {
+      const DataSource& source = phase_.train_data.sets()[i];
+      if (train_[i].max_length() < phase_.sequence_length) {
+        log::warn(
+            "{} has rows of at most {} tokens, and sequence_length is {}. Check that these are this phase's shards",
+            source.place, train_[i].max_length(), phase_.sequence_length);
+      }
+      warn_of_own_masks(phase_, train_[i], source);
     }
-    warn_of_own_masks(phase, train_, phase.train_data);
-    if (!held_out_) return;
-    warn_of_own_masks(phase, *held_out_, phase.eval_data);
-    const Path& first = held_out_->shards().front().path;
-    if (std::ranges::count(train_.shards(), first, &Shard::path) > 0) {
-      log::warn("phase {} both trains and evaluates on {}, so its evaluation is not held out", phase.number,
-                first.string());
+    for (size_t i = 0; i < held_out_.size(); ++i) {
+      warn_of_own_masks(phase_, held_out_[i], phase_.eval_data.sets()[i]);
+      const Path& first = held_out_[i].shards().front().path;
+      const auto has_it = [&](const Dataset& data) {
+        return std::ranges::count(data.shards(), first, &Shard::path) > 0;
+      };
+      if (std::ranges::any_of(train_, has_it)) {
+        log::warn("phase {} both trains and evaluates on {}, so its evaluation is not held out", phase_.number,
+                  first.string());
+      }
     }
   }
 
-  Dataset train_;
-  std::optional<Dataset> held_out_;
-  int64_t max_evaluated_;
-  std::optional<StepBatch> evaluation_set_;
+  const PhaseConfig& phase_;
+  std::vector<Dataset> train_;     // by source
+  std::vector<Dataset> held_out_;  // by set
+  Mixture mixture_;                // of train_
+  int64_t max_evaluated_;          // of each set
+  std::deque<StepBatch> evaluation_sets_;
   Summary summary_;
 };
 
 }  // namespace
-
-Dataset open_shards(const World& world, const Config& config, const PhaseConfig& phase, const DataSource& source,
-                    std::optional<SentenceTask> task) {
-  progress::enter("checking the data");
-  const ModelSpec spec = config.model.spec();
-  // A model with no table of types ignores them, so a shard may have any that a sample can hold.
-  const int64_t types = spec.embeddings.type_rows > 0 ? spec.embeddings.type_rows : 256;
-  RowLimits limits{spec.vocab_size, types, phase.sequence_length, task != SentenceTask::none};
-  std::vector<Shard> shards = read_headers(world, source, limits);
-  if (!task && std::ranges::all_of(shards, lacks_labels)) {
-    log::info("phase {} has no sentence task, since its shards hold single segments", phase.number);
-    task = SentenceTask::none;
-  }
-  if (phase.whole_documents == true) world.together([&] { require_documents(shards, phase); });
-  const SentenceTask drawn = task.value_or(spec.heads.sentence_task);
-  const Sampling sampling{config.tokenizer ? &*config.tokenizer : nullptr,
-                          drawn,
-                          phase.masking,
-                          phase.full_sentences,
-                          wants_whole_documents(phase, spec, drawn),
-                          phase.mask_shares};
-  limits.sentence_task = sampling.task != SentenceTask::none;
-  return open_dataset(world, source, std::move(shards), limits, sampling);
-}
 
 std::shared_ptr<Task> open_pretraining(const World& world, const Config& config, const PhaseConfig& phase) {
   return std::make_shared<Pretraining>(world, config, phase);

@@ -1,6 +1,7 @@
 #include "train/batch_feed.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/progress.h"
@@ -9,87 +10,135 @@
 namespace bert {
 namespace {
 
-ReadingPlan for_own_rank(const World& world, ReadingPlan plan) {
-  plan.rank = world.rank();
-  plan.ranks = world.size();
-  return plan;
+constexpr int64_t kMostPositionsAtOnce = 1 << 22;
+constexpr int64_t kFewestPositionsAtOnce = 16;  // of one source among several
+
+// Each stream deals its blocks out from its own rank 0. That is another rank for each source, so that all get some.
+std::vector<SourceReading> for_own_rank(const World& world, std::vector<SourceReading> readings) {
+  int64_t dealt = 0;
+  for (auto& [source, plan] : readings) {
+    plan.ranks = world.size();
+    plan.rank = narrow<int>((world.rank() + world.size() - dealt % world.size()) % world.size());
+    dealt += plan.window_blocks;
+  }
+  return readings;
 }
 
-// Removes them from `values`.
-template <class Value>
-std::vector<Value> take_first(std::vector<Value>& values, int64_t count) {
-  std::vector<Value> first(values.begin(), values.begin() + count);
-  values.erase(values.begin(), values.begin() + count);
-  return first;
+std::vector<SourceReading> training_readings(const World& world, const Mixture& mixture, uint64_t order_key,
+                                             const SourcePlaces& places, const BatchSize& full, int64_t steps) {
+  const auto mean_length = [&] { return mixture.typical_samples(1).counts().mean_length(); };
+  const bool is_by_tokens = full.unit == BatchUnit::tokens;
+  const bool is_mixed = places.size() > 1;
+  const auto sequences =
+      static_cast<double>(full.sequences(is_by_tokens && steps > 0 ? world.from_root(mean_length) : 1));
+  std::vector<SourceReading> readings;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const Mixture::Source& source = mixture.sources[i];
+    ReadingPlan plan = places[i].reading(order_key);
+    plan.batch_size =
+        std::max<int64_t>(is_mixed ? kFewestPositionsAtOnce : 1, std::llround(std::ceil(source.share * sequences)));
+    plan.batches = steps;
+    // Nobody knows where such batches end. Enough for a step or two is read at a time.
+    const bool is_uneven = is_by_tokens || source.samples->has_gaps();
+    if (is_uneven) plan.batch_size = std::min(kMostPositionsAtOnce, 2 * plan.batch_size);
+    if (is_uneven && steps > 0) plan.batches = ReadingPlan::kEndless / 2 / plan.batch_size;
+    readings.push_back({source.samples, plan});
+  }
+  return readings;
+}
+
+std::vector<double> owed_at(const SourcePlaces& places) {
+  std::vector<double> owed(places.size());
+  std::ranges::transform(places, owed.begin(), &SourcePlace::owed);
+  return owed;
 }
 
 }  // namespace
 
 BatchFeed::BatchFeed(const World& world, const SampleSource& source, const ReadingPlan& plan)
+    : BatchFeed(world, {{&source, plan}}, {1}, {{.position = plan.first_position}}) {}
+
+BatchFeed::BatchFeed(const World& world, const Mixture& mixture, uint64_t order_key, const SourcePlaces& places,
+                     const BatchSize& full, int64_t steps)
+    : BatchFeed(world, training_readings(world, mixture, order_key, places, full, steps), mixture.shares(), places) {}
+
+BatchFeed::BatchFeed(const World& world, const std::vector<SourceReading>& readings, std::vector<double> shares,
+                     SourcePlaces places)
     : world_(world),
-      plan_(for_own_rank(world, plan)),
-      prefetcher_(source, plan_),
-      position_(plan.first_position),
-      read_position_(plan.first_position) {}
+      readings_(for_own_rank(world, readings)),
+      prefetcher_(readings_),
+      divider_(std::move(shares), owed_at(places)),
+      places_(std::move(places)) {
+  for (const SourcePlace& place : places_) waiting_.emplace_back(place.position);
+}
 
 GlobalBatch BatchFeed::next(const BatchSize& size) {
   progress::enter("reading data");
-  int64_t count = 0;
-  for (int64_t room = size.count; room > 0;) {
-    if (count == waiting_.size()) {
-      if (read_more()) continue;
-      break;
-    }
-    room -= size.unit == BatchUnit::tokens ? waiting_.lengths[count] : 1;
-    if (room >= 0) ++count;
+  const auto tokens_in = [&](const SourceCounts& counts) {
+    if (gather(counts) != counts) return size.count + 1;  // what is past the plan's end does not fit
+    int64_t tokens = 0;
+    for (size_t i = 0; i < counts.size(); ++i) tokens += waiting_[i].tokens_in(counts[i]);
+    return tokens;
+  };
+  const SourceCounts counts = gather(divider_.next(size, tokens_in));
+  GlobalBatch batch;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    SourcePlace& place = places_[i];
+    place.owed = divider_.owed()[i];
+    if (counts[i] == 0) continue;
+    place.position = waiting_[i].position_of(counts[i] - 1) + 1;
+    place.sequences += counts[i];
+    place.tokens += waiting_[i].tokens_in(counts[i]);
+    batch.append(waiting_[i].take(counts[i]));
   }
-  return take(count);
+  return batch;
 }
 
-bool BatchFeed::read_more() {
-  if (read_position_ >= plan_.end()) return false;
-  const int64_t positions = plan_.size_from(read_position_);
-  Samples read;
-  world_.together([&] { read = prefetcher_.next(); });
+SourceCounts BatchFeed::gather(SourceCounts counts) {
+  while (true) {
+    // Sources that will soon run short are read with those that have, which spares the ranks an exchange for each.
+    std::vector<size_t> low;
+    bool is_short = false;
+    for (size_t i = 0; i < counts.size(); ++i) {
+      const ReadingPlan& plan = readings_[i].plan;
+      if (waiting_[i].read_position() >= plan.end()) {
+        counts[i] = std::min(counts[i], waiting_[i].size());
+      } else if (waiting_[i].size() < std::max(counts[i], plan.batch_size / 2)) {
+        low.push_back(i);
+      }
+      is_short = is_short || waiting_[i].size() < counts[i];
+    }
+    if (!is_short) return counts;
+    read_more(low);
+  }
+}
 
-  std::vector<int32_t> counts(2 * positions);
-  const auto lengths = std::span(counts).first(positions);
-  const auto masked = std::span(counts).last(positions);
-  for (int64_t i = 0; i < read.size(); ++i) {
-    lengths[read[i].slot()] = read[i].length();
-    masked[read[i].slot()] = read[i].masked_count();
+void BatchFeed::read_more(const std::vector<size_t>& sources) {
+  std::vector<Samples> shares;
+  world_.together([&] {
+    for (const size_t source : sources) shares.push_back(prefetcher_.next(source));
+  });
+
+  std::vector<int64_t> starts = {0};  // of each source's positions
+  for (const size_t source : sources) {
+    starts.push_back(starts.back() + readings_[source].plan.size_from(waiting_[source].read_position()));
+  }
+  std::vector<int32_t> counts(2 * starts.back());
+  const auto lengths = std::span(counts).first(starts.back());
+  const auto masked = std::span(counts).last(starts.back());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    for (int64_t row = 0; row < shares[i].size(); ++row) {
+      const Sample sample = shares[i][row];
+      lengths[starts[i] + sample.slot()] = sample.length();
+      masked[starts[i] + sample.slot()] = sample.masked_count();
+    }
   }
   world_.sum(counts);
 
-  std::vector<int32_t> slots(positions);  // among those that wait
-  for (int64_t i = 0; i < positions; ++i) {
-    if (lengths[i] == 0) continue;  // a gap
-    slots[i] = narrow<int32_t>(waiting_.size());
-    waiting_.lengths.push_back(lengths[i]);
-    waiting_.masked.push_back(masked[i]);
-    waiting_positions_.push_back(read_position_ + i);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const int64_t size = starts[i + 1] - starts[i];
+    waiting_[sources[i]].add(std::move(shares[i]), lengths.subspan(starts[i], size), masked.subspan(starts[i], size));
   }
-  read_position_ += positions;
-  if (waiting_.share.size() == 0) {
-    for (int64_t i = 0; i < read.size(); ++i) read.set_slot(i, slots[read[i].slot()]);
-    waiting_.share = std::move(read);
-  } else {
-    for (int64_t i = 0; i < read.size(); ++i) waiting_.share.add(read[i], slots[read[i].slot()]);
-  }
-  return true;
-}
-
-GlobalBatch BatchFeed::take(int64_t count) {
-  if (count == 0) return {};
-  position_ = take_first(waiting_positions_, count).back() + 1;
-  if (count == waiting_.size()) return std::exchange(waiting_, {});
-  GlobalBatch batch{.lengths = take_first(waiting_.lengths, count), .masked = take_first(waiting_.masked, count)};
-  const Samples all = std::exchange(waiting_.share, {});
-  for (int64_t i = 0; i < all.size(); ++i) {
-    const int32_t slot = all[i].slot();
-    slot < count ? batch.share.add(all[i], slot) : waiting_.share.add(all[i], static_cast<int32_t>(slot - count));
-  }
-  return batch;
 }
 
 ReadingPlan evaluation_reading(const SampleSource& source, int64_t epoch_positions, int64_t samples, int64_t at_once) {

@@ -14,6 +14,12 @@ double weight_of_one_term(const LossSpec& loss, const WorkCounts& counts) {
 
 }  // namespace
 
+void PooledLosses::add(const LossSums& more, const WorkCounts& of_batch) {
+  sums.resize(more.size());
+  for (size_t i = 0; i < more.size(); ++i) sums[i] += more[i];
+  counts += of_batch;
+}
+
 double term_count(const LossSpec& loss, const WorkCounts& counts) {
   switch (loss.denominator) {
     case LossDenominator::sequences:

@@ -10,6 +10,14 @@
 
 namespace bert {
 
+// Of several batches, as if they were one.
+struct PooledLosses {
+  void add(const LossSums& more, const WorkCounts& of_batch);
+
+  LossSums sums;
+  WorkCounts counts;
+};
+
 // How many terms the loss has in a batch of this size.
 double term_count(const LossSpec& loss, const WorkCounts& counts);
 

@@ -71,6 +71,13 @@ inline size_t slowest_of(const std::vector<RankTimes>& ranks) {
   return slowest;
 }
 
+// What one source of a mixture gave to a step.
+struct SourceMetrics {
+  std::string name;
+  int64_t sequences = 0;
+  int64_t tokens = 0;
+};
+
 struct StepMetrics {
   int64_t step = 0;
   int64_t epoch = 0;  // from 1
@@ -86,6 +93,7 @@ struct StepMetrics {
   double save_seconds = 0;              // since the step before
   std::optional<int64_t> phase_tokens;  // up to and including this step, if the run has counted them from the start
   bool batch_is_growing = false;
+  std::vector<SourceMetrics> sources;  // if they have names
 };
 
 }  // namespace bert

@@ -17,7 +17,7 @@ struct Schedules {
   BatchSchedule batches;
 };
 
-int64_t steps_of_batch_warmup(const PhaseConfig& phase, StepForecast& forecast) {
+int64_t steps_of_batch_warmup(const PhaseConfig& phase, MixtureForecast& forecast) {
   const BatchWarmup& warmup = phase.batch_warmup;
   const BatchSize full = phase.global_batch();
   const double count =
@@ -34,7 +34,7 @@ int64_t steps_of_batch_warmup(const PhaseConfig& phase, StepForecast& forecast) 
 // Each conversion depends only on those before it, so a longer phase has the same warm-ups.
 Schedules convert_to_steps(const PhasePlan& plan) {
   const PhaseConfig& phase = plan.config;
-  StepForecast forecast = plan.forecast();
+  MixtureForecast forecast = plan.forecast();
   Schedule rates = plan.schedule;
   BatchSchedule batches = plan.batches;
   if (phase.batch_warmup.tokens) batches.warmup_steps = steps_of_batch_warmup(phase, forecast);

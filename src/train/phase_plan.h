@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "config/config.h"
-#include "data/step_forecast.h"
+#include "data/mixture_forecast.h"
 #include "kernels/tactics.h"
 #include "train/task.h"
 
@@ -29,7 +29,7 @@ struct PhasePlan {
   static PhasePlan open_generated(const World& world, const Config& config, const PhaseConfig& phase,
                                   const Workload& workload);
 
-  StepForecast forecast() const { return {task->training_data(), order_key, task->summary().samples}; }
+  MixtureForecast forecast() const { return {task->training_data(), order_key}; }
   // Once the micro-batch size is settled.
   StepRules step_rules(bool reproducible) const {
     return {{options.limits.largest(), reproducible}, SequenceCost(model)};
@@ -38,7 +38,7 @@ struct PhasePlan {
   const PhaseConfig& config;
   ModelDefinition model;  // as this phase computes it
   std::shared_ptr<Task> task;
-  uint64_t order_key = 0;  // of its stream
+  uint64_t order_key = 0;  // of its streams
   Schedule schedule;       // the config's, in steps where that gives epochs or tokens
   BatchSchedule batches;   // likewise
   ModelOptions options;    // its limits have the micro-batch size, which plan_memory() settles

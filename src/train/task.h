@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "data/sample_stream.h"
+#include "data/mixture.h"
 #include "train/evaluator.h"
 
 namespace bert {
@@ -13,7 +13,7 @@ namespace bert {
 class Task {
  public:
   struct Summary {
-    int64_t samples = 0;       // the positions of one epoch, gaps included
+    int64_t samples = 0;       // the positions of one epoch, gaps included. In a mixture, of all its sources
     std::string description;   // such as "14135 sequences in 2 shards"
     std::string fingerprint;   // a resume with another needs --accept-changes
     BatchLimits limits;        // but for the micro-batch size
@@ -23,7 +23,7 @@ class Task {
   virtual ~Task() = default;
 
   virtual const Summary& summary() const = 0;
-  virtual const SampleSource& training_data() const = 0;
+  virtual Mixture training_data() const = 0;
 
   // Refuses a launch whose results would replace files of the user's. Rank 0 calls it before anything is written.
   virtual void require_room_for_results() const {}
@@ -33,8 +33,13 @@ class Task {
   // All ranks call these two. The first comes before the phase's first step.
   virtual void prepare_evaluation(const World& /*world*/, const StepRules& /*rules*/) {}
   // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that
-  // the weights are the phase's last; its checkpoint is completed only after this.
+  // the weights are the phase's last; its checkpoint is completed only after this. A named set's value is called
+  // SET/NAME.
   virtual std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) = 0;
+
+ protected:
+  // For a task whose summary is that of this one source.
+  Mixture unmixed(const SampleSource& source) const { return {{{&source, summary().samples, summary().fingerprint}}}; }
 };
 
 }  // namespace bert

@@ -1,5 +1,6 @@
 // The loader alone, on one core: inflating, checking, pairing, masking, shuffling, planning and packing.
 #include <benchmark/benchmark.h>
+#include <sys/resource.h>
 
 #include <cstdio>
 
@@ -8,12 +9,28 @@
 #include "data/shard_paths.h"
 #include "data/share_reader.h"
 #include "data/step_plan.h"
+#include "train/batch_feed.h"
 
 namespace bert {
 namespace {
 
 constexpr int64_t kBatch = 1024;
 constexpr int64_t kMicroBatch = 64;
+constexpr int64_t kMixedSteps = 4000;
+constexpr size_t kMixedBlocks = 256;  // in each source, so that it never has the next window's from the last
+
+// The samples must be in the order of their slots.
+void plan_and_pack(const Samples& samples, const BatchLimits& limits, PackedBatch& packed) {
+  std::vector<SampleSize> sizes(samples.size());
+  for (int64_t slot = 0; slot < samples.size(); ++slot)
+    sizes[slot] = {samples[slot].length(), samples[slot].masked_count()};
+  for (const Slots& slots : StepPlan(sizes, 1, {limits.largest()}).micro_batches_of(0)) {
+    std::vector<Sample> micro_batch;
+    for (const int32_t slot : slots) micro_batch.push_back(samples[slot]);
+    pack(micro_batch, {}, packed);
+    benchmark::DoNotOptimize(packed.tokens.data());
+  }
+}
 
 // One epoch with a new reader, so that every row is read from its file and no block is reused.
 void load_epoch(benchmark::State& state, const Dataset& dataset) {
@@ -23,20 +40,46 @@ void load_epoch(benchmark::State& state, const Dataset& dataset) {
   PackedBatch packed;
   for ([[maybe_unused]] auto repeat : state) {
     ShareReader reader(dataset, {.batch_size = batch_size, .batches = batches});
-    for (int64_t batch = 0; batch < batches; ++batch) {
-      const Samples samples = reader.next();
-      std::vector<SampleSize> sizes(batch_size);
-      for (int64_t slot = 0; slot < batch_size; ++slot)
-        sizes[slot] = {samples[slot].length(), samples[slot].masked_count()};
-      for (const Slots& slots : StepPlan(sizes, 1, {limits.largest()}).micro_batches_of(0)) {
-        std::vector<Sample> micro_batch;
-        for (const int32_t slot : slots) micro_batch.push_back(samples[slot]);
-        pack(micro_batch, {}, packed);
-        benchmark::DoNotOptimize(packed.tokens.data());
-      }
-    }
+    for (int64_t batch = 0; batch < batches; ++batch) plan_and_pack(reader.next(), limits, packed);
   }
   state.SetItemsProcessed(state.iterations() * batches * batch_size);
+}
+
+// Steps as a run takes them, from sources that all have this data, with weights of 1, 1/2, 1/3 and so on. The time is
+// that of both threads, and includes the blocks that were read and are not yet served at the end.
+void load_mixture(benchmark::State& state, const Dataset& dataset) {
+  Mixture mixture;
+  double sum = 0;
+  for (int source = 1; source <= state.range(0); ++source) {
+    mixture.sources.push_back({.samples = &dataset, .name = std::to_string(source), .share = 1.0 / source});
+    sum += 1.0 / source;
+  }
+  for (Mixture::Source& source : mixture.sources) source.share /= sum;
+  const BatchLimits limits{kMicroBatch, dataset.max_length(), dataset.max_predictions()};
+  const BatchSize size = state.range(1) != 0 ? BatchSize{kBatch * limits.length, BatchUnit::tokens} : BatchSize{kBatch};
+  const World alone(World::Mpi::leave_alone);
+  PackedBatch packed;
+  int64_t sequences = 0;
+  for ([[maybe_unused]] auto repeat : state) {
+    BatchFeed feed(alone, mixture, 0, mixture.first_places(), size, kMixedSteps);
+    for (int64_t step = 0; step < kMixedSteps; ++step) {
+      const GlobalBatch batch = feed.next(size);
+      plan_and_pack(batch.share, limits, packed);
+      sequences += batch.size();
+    }
+  }
+  state.SetItemsProcessed(sequences);
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  state.counters["peak_MiB"] = static_cast<double>(usage.ru_maxrss) / 1024;
+}
+
+std::vector<Shard> repeated_for_mixing(const std::vector<Shard>& shards) {
+  std::vector<Shard> repeated;
+  for (size_t blocks = 0; blocks < kMixedBlocks; blocks += std::max<size_t>(1, repeated.back().header.blocks.size())) {
+    repeated.push_back(shards[repeated.size() % shards.size()]);
+  }
+  return repeated;
 }
 
 }  // namespace
@@ -48,7 +91,7 @@ int main(int argc, char** argv) {
     std::fputs(
         "usage: loader_bench SHARDS [TOKENIZER [SEQUENCE_LENGTH]] [--benchmark_...]\n"
         "The tokenizer and the length, by default 128, are for shards that are not pre-masked.\n"
-        "items_per_second counts sequences.\n",
+        "items_per_second counts sequences. peak_MiB is the process's, so filter for one mixture to read it.\n",
         stderr);
     return 2;
   }
@@ -68,6 +111,12 @@ int main(int argc, char** argv) {
           ->Unit(benchmark::kMillisecond)
           ->UseRealTime();
     }
+    benchmark::RegisterBenchmark("mixture", bert::load_mixture,
+                                 bert::Dataset(bert::repeated_for_mixing(shards), limits, {tokenizer.get()}))
+        ->ArgNames({"sources", "by_tokens"})
+        ->ArgsProduct({{1, 20}, {0, 1}})
+        ->Unit(benchmark::kMillisecond)
+        ->MeasureProcessCPUTime();
     benchmark::RunSpecifiedBenchmarks();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

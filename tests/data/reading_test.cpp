@@ -41,9 +41,9 @@ struct TaggedBlocks final : BlockSource {
 std::vector<Id> stream_of(const SampleSource& source, ReadingPlan plan) {
   std::vector<Id> stream(plan.batches * plan.batch_size, {-1, -1});
   for (plan.rank = 0; plan.rank < plan.ranks; ++plan.rank) {
-    Prefetcher prefetcher(source, plan);
+    Prefetcher prefetcher({{&source, plan}});
     for (int64_t batch = 0; batch < plan.batches; ++batch) {
-      const Samples share = prefetcher.next();
+      const Samples share = prefetcher.next(0);
       for (int64_t i = 0; i < share.size(); ++i) {
         Id& id = stream.at(batch * plan.batch_size + share[i].slot());
         if (id.first >= 0) fail("two ranks read one sample");
@@ -134,46 +134,10 @@ TEST(Reading, AFaultWaitsForTheBatchThatNeedsItsBlock) {
   const std::vector<int64_t> sizes(64, 4);
   const int64_t in_second_window = SampleOrder(sizes, 0).window_at(128).blocks[0];
   const TaggedBlocks source(sizes, in_second_window);
-  Prefetcher prefetcher(source, {.batch_size = 32, .batches = 8});
-  for (int batch = 0; batch < 4; ++batch) EXPECT_EQ(prefetcher.next().size(), 32);
+  Prefetcher prefetcher({{&source, {.batch_size = 32, .batches = 8}}});
+  for (int batch = 0; batch < 4; ++batch) EXPECT_EQ(prefetcher.next(0).size(), 32);
   EXPECT_THROW(
-      for (int batch = 4; batch < 8; ++batch) { prefetcher.next(); }, Error);
-}
-
-// Takes its samples from two sources in turn. It shows that a mixture needs nothing of its readers.
-struct Alternating final : SampleSource {
-  struct Stream final : SampleStream {
-    void seek(int64_t to) override {
-      position = to;
-      parts[0]->seek((to + 1) / 2);
-      parts[1]->seek(to / 2);
-    }
-    void read(int32_t count, int32_t first_slot, Samples& share) override {
-      for (int32_t i = 0; i < count; ++i) parts[position++ % 2]->read(1, first_slot + i, share);
-    }
-    bool read_ahead() override { return parts[0]->read_ahead() || parts[1]->read_ahead(); }
-
-    std::array<std::unique_ptr<SampleStream>, 2> parts;
-    int64_t position = 0;
-  };
-
-  std::unique_ptr<SampleStream> open_stream(const StreamOptions& options) const override {
-    auto stream = std::make_unique<Stream>();
-    stream->parts = {even.open_stream(options), odd.open_stream(options)};
-    return stream;
-  }
-  Samples typical_samples(int64_t places) const override { return even.typical_samples(places); }
-
-  TaggedBlocks even{{4, 7, 2}};
-  TaggedBlocks odd{std::vector<int64_t>(40, 3)};
-};
-
-TEST(Reading, AStreamOfStreamsCanBeEnteredAnywhereOnAnyNumberOfRanks) {
-  const Alternating mixture;
-  const std::vector<Id> even = stream_of(mixture.even, {.batch_size = 150, .batches = 1});
-  const std::vector<Id> odd = stream_of(mixture.odd, {.batch_size = 150, .batches = 1});
-  const std::vector<Id> mixed = stream_of(mixture, {.first_position = 21, .batch_size = 7, .batches = 30, .ranks = 3});
-  for (size_t i = 0; i < mixed.size(); ++i) EXPECT_EQ(mixed[i], ((21 + i) % 2 == 0 ? even : odd)[(21 + i) / 2]) << i;
+      for (int batch = 4; batch < 8; ++batch) { prefetcher.next(0); }, Error);
 }
 
 // A resume depends on these staying as they are.

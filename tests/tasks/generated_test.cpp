@@ -11,7 +11,9 @@
 namespace bert::testing {
 namespace {
 
-const BlockSource& blocks_of(const Task& task) { return dynamic_cast<const BlockSource&>(task.training_data()); }
+const BlockSource& blocks_of(const Task& task) {
+  return dynamic_cast<const BlockSource&>(*task.training_data().sources[0].samples);
+}
 
 Samples block_of(const Config& config, const PhaseConfig& phase, int64_t block = 0) {
   return blocks_of(*open_generated(config, phase)).read_block(block, 0);
@@ -78,7 +80,7 @@ TEST(GeneratedRows, DependOnTheSeedAndTheBlock) {
 TEST(GeneratedRows, FillABatchLargerThanTheirEpoch) {
   const auto task = open_generated({}, {.sequence_length = 512});
   const int64_t batch = task->summary().samples + 100;
-  ShareReader reader(task->training_data(), {.batch_size = batch, .batches = 1, .rank = 0, .ranks = 1});
+  ShareReader reader(blocks_of(*task), {.batch_size = batch, .batches = 1, .rank = 0, .ranks = 1});
   EXPECT_EQ(reader.next().size(), batch);
 }
 

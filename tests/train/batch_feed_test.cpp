@@ -31,8 +31,8 @@ std::vector<Served> serve(const SampleSource& source, const BatchSchedule& batch
   std::vector<Served> served;
   for (int64_t step = first_step; step <= steps; ++step) {
     const GlobalBatch batch = feed.next(batches.at(step));
-    Served& one =
-        served.emplace_back(Served{std::vector<int32_t>(batch.size(), -1), 0, batch.lengths.at(0), feed.position()});
+    Served& one = served.emplace_back(
+        Served{std::vector<int32_t>(batch.size(), -1), 0, batch.lengths.at(0), feed.places()[0].position});
     for (int64_t i = 0; i < batch.share.size(); ++i) {
       const Sample sample = batch.share[i];
       one.ids.at(sample.slot()) = sample.tokens()[0];
