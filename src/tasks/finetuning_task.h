@@ -15,7 +15,7 @@ class FinetuningTask : public Task, private BlockSource {
  public:
   const Summary& summary() const override { return summary_; }
   const ModelDefinition& model() const { return definition_; }
-  const SampleSource& training_data() const override { return *this; }
+  Mixture training_data() const override { return unmixed(*this); }
   void require_room_for_results() const override { result_files_.require_room(); }
   void claim_results() const override { result_files_.claim(); }
   std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) override;
