@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "core/errors.h"
+
 namespace bert {
 
 BatchDivider::BatchDivider(std::vector<double> shares, std::vector<double> owed)
@@ -33,8 +35,9 @@ SourceCounts BatchDivider::divide(int64_t sequences) const {
     left -= counts[i];
     if (const double rest = exact - std::floor(exact); rest > 0) leads.emplace_back(-(owed_[i] + rest), i);
   }
-  std::ranges::sort(leads);
-  for (int64_t i = 0; i < left; ++i) ++counts[leads.at(i).second];
+  if (left < 0 || left > std::ssize(leads)) fail("the sources' shares do not add up to 1");
+  std::ranges::nth_element(leads, leads.begin() + left);
+  for (int64_t i = 0; i < left; ++i) ++counts[leads[i].second];
   return counts;
 }
 

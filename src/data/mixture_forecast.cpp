@@ -10,7 +10,9 @@
 namespace bert {
 namespace {
 
-constexpr int64_t kFullStepsWalked = 16384;
+// Of the full steps that give the pace. More than the fewest are taken only while they may still be exact.
+constexpr int64_t kFewestStepsWalked = 256;
+constexpr int64_t kMostStepsWalked = 16384;
 constexpr int64_t kFewestTokensRead = 1 << 18;  // less than a block, which is read whole in any case
 
 }  // namespace
@@ -81,19 +83,27 @@ MixtureForecast::Walk MixtureForecast::walk(const BatchSchedule& batches, int64_
     return counts;
   };
   const auto tokens_in = [&](const SourceCounts& counts) { return tokens_of(after(counts)) - done.tokens; };
-  int64_t in_full_steps = 0;
+  const bool is_by_tokens = batches.full.unit == BatchUnit::tokens;
+  int64_t warmup_tokens = 0;
   while (done.steps < most_steps && done.tokens < most_tokens) {
-    if (done.steps == batches.warmup_steps + kFullStepsWalked) {
-      done.sequences_a_step = static_cast<double>(in_full_steps) / kFullStepsWalked;
+    const int64_t full_steps = done.steps - batches.warmup_steps;
+    if (full_steps >= (done.tokens > StepForecast::kMostTokensRead ? kFewestStepsWalked : kMostStepsWalked)) {
+      const double pace = static_cast<double>(done.tokens - warmup_tokens) / static_cast<double>(full_steps);
+      done.sequences_a_step = is_by_tokens ? pace / long_run_length() : static_cast<double>(batches.full.count);
       break;
     }
-    const SourceCounts counts = divider.next(batches.at(++done.steps), tokens_in);
-    done.samples = after(counts);
+    done.samples = after(divider.next(batches.at(++done.steps), tokens_in));
     done.tokens = tokens_of(done.samples);
-    if (done.steps > batches.warmup_steps) in_full_steps += std::reduce(counts.begin(), counts.end());
+    if (done.steps <= batches.warmup_steps) warmup_tokens = done.tokens;
     progress::tick();
   }
   return done;
+}
+
+double MixtureForecast::long_run_length() {
+  constexpr int64_t kSequences = int64_t{1} << 40;
+  const Walk start{.samples = SourceCounts(shares_.size()), .sequences_a_step = 1};
+  return static_cast<double>(tokens_of(samples_after(start, kSequences))) / kSequences;
 }
 
 SourceCounts MixtureForecast::samples_after(const Walk& done, int64_t more_steps) const {

@@ -40,6 +40,8 @@ class MixtureForecast {
   StepForecast& only_source();
   // Takes steps until it has that many of them or that many tokens, or until the rest is just more of the same.
   Walk walk(const BatchSchedule& batches, int64_t most_steps, int64_t most_tokens);
+  // The mean over all that the sources' forecasts read.
+  double long_run_length();
   // Where that many more steps lead.
   SourceCounts samples_after(const Walk& done, int64_t more_steps) const;
   int64_t tokens_of(const SourceCounts& samples);
