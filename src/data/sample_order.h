@@ -47,8 +47,7 @@ class SampleOrder {
   int64_t epoch_size_;
   uint64_t key_;
   int64_t windows_;  // in each epoch
-  // The last epoch that was asked for is kept, since small windows would spend longer on its shuffle than on their
-  // rows.
+  // The latest epoch is kept, since a small window would spend longer on that shuffle than on its rows.
   int64_t epoch_ = -1;
   std::vector<int64_t> epoch_blocks_;
   std::vector<int64_t> window_starts_;  // in the stream, and last their end

@@ -25,8 +25,8 @@ struct DataSource {
 };
 
 // The shard files, each once, in an order that does not depend on the file system. In a folder or a glob they are found
-// by content. Where their names say that some are held out, only the kind that suits the use is taken. A file
-// that is given twice gets a warning.
+// by content. Where their names say that some are held out, only the kind that suits the use is taken. A file that
+// is given twice gets a warning.
 std::vector<Path> find_shards(const DataSource& source);
 
 }  // namespace bert

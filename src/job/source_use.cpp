@@ -1,6 +1,7 @@
 #include "job/source_use.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/log.h"
 #include "core/text.h"

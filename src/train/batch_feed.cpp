@@ -89,7 +89,7 @@ GlobalBatch BatchFeed::next(const BatchSize& size) {
     place.position = waiting_[i].position_of(counts[i] - 1) + 1;
     place.sequences += counts[i];
     place.tokens += waiting_[i].tokens_in(counts[i]);
-    batch.append(waiting_[i].take(counts[i]));
+    waiting_[i].serve(counts[i], batch);
   }
   return batch;
 }

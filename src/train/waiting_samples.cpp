@@ -5,56 +5,42 @@
 #include "core/errors.h"
 
 namespace bert {
-namespace {
-
-// Removes them from `values`.
-template <class Value>
-std::vector<Value> take_first(std::vector<Value>& values, int64_t count) {
-  std::vector<Value> first(values.begin(), values.begin() + count);
-  values.erase(values.begin(), values.begin() + count);
-  return first;
-}
-
-}  // namespace
-
-void GlobalBatch::append(GlobalBatch more) {
-  if (size() == 0) {
-    *this = std::move(more);
-    return;
-  }
-  for (int64_t i = 0; i < more.share.size(); ++i) {
-    share.add(more.share[i], narrow<int32_t>(size() + more.share[i].slot()));
-  }
-  lengths.insert(lengths.end(), more.lengths.begin(), more.lengths.end());
-  masked.insert(masked.end(), more.masked.begin(), more.masked.end());
-}
 
 void WaitingSamples::add(Samples share, std::span<const int32_t> lengths, std::span<const int32_t> masked) {
-  GlobalBatch read{std::move(share)};
-  std::vector<int32_t> slots(lengths.size());  // without the gaps
+  const int64_t first_index = size();
+  std::vector<int32_t> slots(lengths.size());
   for (size_t i = 0; i < lengths.size(); ++i, ++read_position_) {
     if (lengths[i] == 0) continue;
-    slots[i] = narrow<int32_t>(read.size());
-    read.lengths.push_back(lengths[i]);
-    read.masked.push_back(masked[i]);
+    slots[i] = narrow<int32_t>(size() - first_index);
+    lengths_.push_back(lengths[i]);
+    masked_.push_back(masked[i]);
     positions_.push_back(read_position_);
     tokens_before_.push_back(tokens_before_.back() + lengths[i]);
   }
-  for (int64_t i = 0; i < read.share.size(); ++i) read.share.set_slot(i, slots[read.share[i].slot()]);
-  batch_.append(std::move(read));
+  for (int64_t i = 0; i < share.size(); ++i) share.set_slot(i, slots[share[i].slot()]);
+  reads_.push_back({std::move(share), first_index});
 }
 
-GlobalBatch WaitingSamples::take(int64_t count) {
-  take_first(positions_, count);
-  take_first(tokens_before_, count);
-  if (count == size()) return std::exchange(batch_, {});
-  GlobalBatch first{.lengths = take_first(batch_.lengths, count), .masked = take_first(batch_.masked, count)};
-  const Samples all = std::exchange(batch_.share, {});
-  for (int64_t i = 0; i < all.size(); ++i) {
-    const int32_t slot = all[i].slot();
-    slot < count ? first.share.add(all[i], slot) : batch_.share.add(all[i], static_cast<int32_t>(slot - count));
+void WaitingSamples::serve(int64_t count, GlobalBatch& batch) {
+  move_own_samples(count, batch);
+  batch.lengths.insert(batch.lengths.end(), lengths_.begin(), lengths_.begin() + count);
+  batch.masked.insert(batch.masked.end(), masked_.begin(), masked_.begin() + count);
+  for (auto* values : {&lengths_, &masked_}) values->erase(values->begin(), values->begin() + count);
+  for (auto* values : {&positions_, &tokens_before_}) values->erase(values->begin(), values->begin() + count);
+}
+
+void WaitingSamples::move_own_samples(int64_t count, GlobalBatch& batch) {
+  if (batch.size() == 0 && count == size() && reads_.size() == 1 && reads_.front().first_index == 0) {
+    batch.share = std::move(reads_.front().share);
+    return reads_.clear();
   }
-  return first;
+  for (auto& [share, first_index, row] : reads_) {
+    for (; row < share.size() && first_index + share[row].slot() < count; ++row) {
+      batch.share.add(share[row], narrow<int32_t>(batch.size() + first_index + share[row].slot()));
+    }
+    first_index -= count;
+  }
+  std::erase_if(reads_, [](const Read& read) { return read.rows_served == read.share.size(); });
 }
 
 }  // namespace bert

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <span>
 #include <vector>
 
@@ -12,8 +13,6 @@ namespace bert {
 
 struct GlobalBatch {
   int64_t size() const { return std::ssize(lengths); }
-  // Its samples take the next slots.
-  void append(GlobalBatch more);
 
   Samples share;                 // those that this rank has read, each with its slot
   std::vector<int32_t> lengths;  // by slot
@@ -24,7 +23,7 @@ class WaitingSamples {
  public:
   explicit WaitingSamples(int64_t first_position) : read_position_(first_position) {}
 
-  int64_t size() const { return batch_.size(); }
+  int64_t size() const { return std::ssize(lengths_); }
   int64_t read_position() const { return read_position_; }
   // Of the first `count`.
   int64_t tokens_in(int64_t count) const { return tokens_before_[count] - tokens_before_.front(); }
@@ -32,14 +31,25 @@ class WaitingSamples {
 
   // The stream's next positions, of which this rank has read `share`. A length of 0 is a gap.
   void add(Samples share, std::span<const int32_t> lengths, std::span<const int32_t> masked);
-  // Removes the first `count`.
-  GlobalBatch take(int64_t count);
+  // Moves the first `count` to the batch's next slots.
+  void serve(int64_t count, GlobalBatch& batch);
 
  private:
+  // What this rank got of one read. It stays as it came, so that a sample is copied at most once.
+  struct Read {
+    Samples share;            // their slots count from `first_index`, without the gaps
+    int64_t first_index = 0;  // among the waiting samples. It is negative once some of this read are served
+    int64_t rows_served = 0;
+  };
+
+  void move_own_samples(int64_t count, GlobalBatch& batch);
+
   int64_t read_position_;
-  GlobalBatch batch_;
-  std::vector<int64_t> positions_;            // by slot
-  std::vector<int64_t> tokens_before_ = {0};  // each slot, and last their end
+  std::deque<Read> reads_;
+  std::vector<int32_t> lengths_;              // by index
+  std::vector<int32_t> masked_;               // likewise
+  std::vector<int64_t> positions_;            // likewise
+  std::vector<int64_t> tokens_before_ = {0};  // each of them, and last their end
 };
 
 }  // namespace bert

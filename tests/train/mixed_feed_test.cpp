@@ -184,8 +184,8 @@ TEST(Mixture, ASourceGoesOnFromTheOneWithItsShardsOrElseItsName) {
 // A resume depends on these staying as they are.
 TEST(Mixture, TheDivisionIsPartOfTheCheckpointFormat) {
   BatchDivider divider({0.5, 0.375, 0.125}, {0, 0, 0});
-  std::vector<SourceCounts> steps;
-  for (int step = 0; step < 4; ++step) steps.push_back(divider.next({2}, {}));
+  std::vector<SourceCounts> steps(4);
+  for (SourceCounts& step : steps) step = divider.next({2}, {});
   EXPECT_EQ(steps, (std::vector<SourceCounts>{{1, 1, 0}, {1, 1, 0}, {1, 0, 1}, {1, 1, 0}}));
 }
 
