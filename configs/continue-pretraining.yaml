@@ -16,3 +16,10 @@ phases:
     learning_rate: 1.0e-4
     warmup_ratio: 0.06
     sentence_task: none
+    # To replay general text, and to see how much of it the model forgets, use these in place of train_data, eval_data
+    # and epochs. docs/mixtures.md explains them.
+    # train_data:
+    #   - {name: domain, path: data/domain, weight: 0.8}
+    #   - {name: general, path: data/general, weight: 0.2}
+    # eval_data: {domain: data/domain, general: data/general}
+    # tokens: 1B
