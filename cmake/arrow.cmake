@@ -5,7 +5,7 @@ if(NOT BERT_ARROW)
 endif()
 
 # pyarrow's wheel has the headers and libraries, but no CMake files and no names without a version.
-set(arrow_hints ${ARROW_ROOT} $ENV{ARROW_ROOT} $ENV{CONDA_PREFIX})
+set(arrow_hints ${ARROW_ROOT} $ENV{ARROW_ROOT})
 find_path(ARROW_INCLUDE_DIR parquet/arrow/reader.h HINTS ${arrow_hints} PATH_SUFFIXES include)
 if(ARROW_INCLUDE_DIR)
   file(STRINGS ${ARROW_INCLUDE_DIR}/arrow/util/config.h arrow_version REGEX "define ARROW_SO_VERSION ")

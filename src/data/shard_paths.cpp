@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "data/shard.h"
+#include "io/file_kinds.h"
 #include "io/file_search.h"
 
 namespace bert {
@@ -113,6 +114,10 @@ void keep_split(std::vector<Candidate>& files, const DataSource& source) {
 }
 
 std::vector<Path> expand(const Path& path, const DataSource& source) {
+  if (is_file(path) && is_named_as_binary_table(path)) {
+    reject("{}: {} is a table, and no shard. Run bert_data encode on it, and give its --output here", source.place,
+           path.string());
+  }
   if (is_file(path)) return {path};
   std::vector<Candidate> files;
   for (const Path& match : matches_of(path, source.place)) {
@@ -125,7 +130,7 @@ std::vector<Path> expand(const Path& path, const DataSource& source) {
   if (files.empty()) {
     reject(
         "{}: {} holds no .hdf5 or .h5 file, and no HDF5 file of another name. Give the folder of the shards, which "
-        "bert_data encode makes from text",
+        "bert_data encode makes from text, tables or LDDL's Parquet",
         source.place, path.string());
   }
   keep_split(files, source);

@@ -80,9 +80,11 @@ std::string text_in(const TableReader& table, const Cell& cell, size_t column) {
   return spelling_of(cell).value_or("");
 }
 
-ClassNames class_names_of(const Column& column) {
-  Names names;
-  for (const std::string& name : column.class_names) names.emplace_back(trim(name));
+ClassNames class_names_of(const Column& column, const TaskFile& file) {
+  const auto in_readme = file.class_names.find(column.name);
+  Names names =
+      column.class_names.empty() && in_readme != file.class_names.end() ? in_readme->second : column.class_names;
+  for (std::string& name : names) name = std::string(trim(name));
   return names.size() < 2 ? nullptr : std::make_shared<const Names>(std::move(names));
 }
 
@@ -90,7 +92,10 @@ ClassNames class_names_of(const Column& column) {
 void name_class(LabelledText& row) {
   int64_t number = 0;
   const char* end = row.label.data() + row.label.size();
-  if (row.label.empty() || std::from_chars(row.label.data(), end, number).ptr != end) return;
+  if (row.label.empty() || std::from_chars(row.label.data(), end, number).ptr != end) {
+    number = std::ranges::find(*row.class_names, row.label) - row.class_names->begin();  // a CSV may have the name
+    if (number == std::ssize(*row.class_names)) return;
+  }
   if (number >= std::ssize(*row.class_names)) {
     reject("{} has the label {}, and its metadata names only {} classes. Correct one of them", row.place, number,
            row.class_names->size());
@@ -99,7 +104,8 @@ void name_class(LabelledText& row) {
   row.label = number >= 0 ? (*row.class_names)[number] : std::ranges::count(*row.class_names, "-1") > 0 ? "-100" : "-1";
 }
 
-LabelledTexts read_labelled_file(const Path& path, ColumnChoice choice) {
+LabelledTexts read_labelled_file(const TaskFile& file, ColumnChoice choice) {
+  const Path& path = file.path;
   const std::unique_ptr<TableReader> table = open_labelled_table(path, choice);
   std::vector<size_t> columns = find_columns(*table, choice.texts, kUsualTexts, "text_columns");
   const size_t texts = columns.size();
@@ -108,7 +114,7 @@ LabelledTexts read_labelled_file(const Path& path, ColumnChoice choice) {
     columns.push_back(
         find_columns(*table, choice.label ? Names{*choice.label} : Names{}, kUsualLabels, "label_column")[0]);
   }
-  const ClassNames class_names = has_label ? class_names_of(table->columns()[columns.back()]) : nullptr;
+  const ClassNames class_names = has_label ? class_names_of(table->columns()[columns.back()], file) : nullptr;
   // People add totals and gaps to a text file, and any of its columns may show them.
   const bool may_be_edited = !is_binary(table->format());
   for (size_t column = 0; may_be_edited && column < table->columns().size(); ++column) columns.push_back(column);
@@ -191,10 +197,10 @@ void check_rows_without_text(const LabelledTexts& rows) {
 
 bool LabelledText::has_text() const { return !trim(first).empty() && (!second || !trim(*second).empty()); }
 
-std::vector<LabelledTexts> read_labelled_files(const std::vector<Path>& files, const ColumnChoice& choice) {
+std::vector<LabelledTexts> read_labelled_files(const std::vector<TaskFile>& files, const ColumnChoice& choice) {
   std::vector<LabelledTexts> read;
   read.reserve(files.size());
-  for (const Path& path : files) read.push_back(read_labelled_file(path, choice));
+  for (const TaskFile& file : files) read.push_back(read_labelled_file(file, choice));
   return read;
 }
 

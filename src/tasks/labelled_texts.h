@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/files.h"
+#include "tasks/task_files.h"
 
 namespace bert {
 
@@ -39,7 +39,7 @@ struct LabelledText {
 using LabelledTexts = std::vector<LabelledText>;
 
 // Every row of each file.
-std::vector<LabelledTexts> read_labelled_files(const std::vector<Path>& files, const ColumnChoice& choice);
+std::vector<LabelledTexts> read_labelled_files(const std::vector<TaskFile>& files, const ColumnChoice& choice);
 
 enum class IncompleteRows {
   few,         // 1% of a file

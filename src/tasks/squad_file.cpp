@@ -209,9 +209,9 @@ class SquadReader {
 
 }  // namespace
 
-SquadData SquadData::read(const std::vector<Path>& files) {
+SquadData SquadData::read(const std::vector<TaskFile>& files) {
   SquadReader reader;
-  for (const Path& path : files) reader.read_file(path);
+  for (const TaskFile& file : files) reader.read_file(file.path);
   return std::move(reader).finish();
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/files.h"
+#include "tasks/task_files.h"
 
 namespace bert {
 
@@ -24,7 +24,7 @@ struct Question {
 };
 
 struct SquadData {
-  static SquadData read(const std::vector<Path>& files);
+  static SquadData read(const std::vector<TaskFile>& files);
 
   std::vector<std::string> contexts;
   std::vector<Question> questions;

@@ -12,17 +12,18 @@
 namespace bert {
 namespace {
 
-std::vector<Path> files_of_split(const Path& folder, const SplitRequest& request, const std::string& place) {
+void add_split(const Path& folder, const SplitRequest& request, const std::string& place,
+               std::vector<TaskFile>& found) {
   const DataSetFolder data_set(folder, files_below(folder, place));
   if (data_set.subsets().size() > 1) {
     reject("{}: {} has several subsets: {}. Give the folder of one", place, folder.string(),
            join(data_set.subsets(), ", ").substr(0, 300));
   }
   FilesByKind left_out;
-  std::vector<Path> files = data_set.files_of(request, left_out);
+  const std::vector<Path> files = data_set.files_of(request, left_out);
   if (files.empty()) reject("{}: {} holds no data. Give a data set's folder, or its files", place, folder.string());
   log::info("{} is {}", place, describe_files("of " + folder.string(), files));
-  return files;
+  for (const Path& file : files) found.push_back({file, data_set.class_names()});
 }
 
 }  // namespace
@@ -36,25 +37,24 @@ KeyTable<SplitChoice> SplitChoice::keys() {
   };
 }
 
-std::vector<Path> task_files(const DataSource& source, const SplitChoice& splits) {
+std::vector<TaskFile> task_files(const DataSource& source, const SplitChoice& splits) {
   const SplitRequest request = source.use == DataSource::Use::training
                                    ? SplitRequest{splits.training, {kTrainingSplit}, "train_split"}
                                    : SplitRequest{splits.held_out, {kValidationSplit, kTestSplit}, "eval_split"};
-  std::vector<Path> files;
+  std::vector<TaskFile> files;
   bool has_folder = false;
   for (const Path& path : source.paths) {
     for (const Path& match : is_present(path) ? std::set{path} : matches_of(path, source.place)) {
       has_folder |= is_folder(match);
-      std::ranges::copy(is_folder(match) ? files_of_split(match, request, source.place) : std::vector{match},
-                        std::back_inserter(files));
+      is_folder(match) ? add_split(match, request, source.place, files) : files.push_back({match});
     }
   }
   if (request.stated && !has_folder && !files.empty()) {
     reject("{} chooses among a folder's files, and {} names no folder. Give the folder, or remove that key",
            request.option, source.place);
   }
-  for (const Path& file : files) {
-    if (is_file(file)) refuse_stand_in(file);
+  for (const TaskFile& file : files) {
+    if (is_file(file.path)) refuse_stand_in(file.path);
   }
   return files;
 }

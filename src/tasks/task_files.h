@@ -7,6 +7,7 @@
 
 #include "config/config.h"
 #include "core/key_table.h"
+#include "io/data_sets/data_card.h"
 
 namespace bert {
 
@@ -17,7 +18,12 @@ struct SplitChoice {
   std::optional<std::string> held_out;
 };
 
+struct TaskFile {
+  Path path;
+  ClassNamesByColumn class_names;  // from the README of the folder that it was found in
+};
+
 // A file is taken as it is named, and a folder gives the files of one split, which the log names.
-std::vector<Path> task_files(const DataSource& source, const SplitChoice& splits);
+std::vector<TaskFile> task_files(const DataSource& source, const SplitChoice& splits);
 
 }  // namespace bert

@@ -100,6 +100,17 @@ def test_a_folder_gives_its_splits_and_its_class_names(tmp_path, saved):
     assert outcome(finished(tmp_path, tmp_path / "hub")) == outcome(saved)
 
 
+@pytest.mark.parametrize("spelling", [int, lambda label: NAMES[label] if label >= 0 else label], ids=["number", "name"])
+def test_a_readme_may_name_the_classes(tmp_path, saved, spelling):
+    for split, labels in SPLITS.items():
+        table = pa.table({"text": TEXTS[: len(labels)], "label": [str(spelling(label)) for label in labels]})
+        write_bytes(tmp_path / "hub" / f"{split}.csv", FILES["python.csv"](table))
+    label = {"name": "label", "dtype": {"class_label": {"names": dict(enumerate(NAMES))}}}
+    info = json.dumps({"features": [{"name": "text", "dtype": "string"}, label]})
+    write_bytes(tmp_path / "hub" / "README.md", f"---\ndataset_info: {info}\n---\n")
+    assert outcome(finished(tmp_path, tmp_path / "hub")) == outcome(saved)
+
+
 def scoring(job, folder, data, **keys):
     config = {key: value for key, value in job.config.items() if key not in ("steps", "model", "tokenizer")}
     return Job(folder, config | {"init_from": str(job.output / "model"), "eval_data": str(data), "epochs": 0} | keys)

@@ -226,3 +226,9 @@ def test_a_faulty_pair_is_refused_with_its_row(tmp_path, ids, into, change, mess
 def test_options_that_need_documents_are_refused_for_pairs(tmp_path, ids, into):
     folder = write_lddl(tmp_path / "lddl", lddl_rows(ids, False))
     assert "cannot apply" in refusal("encode", folder, *into, "--holdout", 0.1)
+
+
+def test_training_on_the_parquet_itself_points_to_the_command(tmp_path, ids):
+    folder = write_lddl(tmp_path / "lddl", lddl_rows(ids, False))
+    for path in (folder, folder / "shard-0.parquet_0"):
+        assert "bert_data encode" in job_on(tmp_path, train_data=str(path)).error()

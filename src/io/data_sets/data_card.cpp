@@ -69,6 +69,27 @@ DataCard read_subsets(const YAML::Node& configs, const Path& folder, const std::
   return card;
 }
 
+// `info` describes one subset, or is a list with an entry for each. The names are a list, or a map from their numbers.
+ClassNamesByColumn read_class_names(const YAML::Node& info, const std::vector<std::string>& subsets) {
+  if (info.IsSequence()) {
+    for (const YAML::Node& entry : info) {
+      const std::vector name = {entry["config_name"].as<std::string>("default")};
+      if (entry.IsMap() && (info.size() == 1 || name == subsets)) return read_class_names(entry, subsets);
+    }
+    return {};
+  }
+  ClassNamesByColumn by_column;
+  for (const YAML::Node& feature : info["features"]) {
+    const YAML::Node type = feature["dtype"];
+    if (!type || !type.IsMap() || !type["class_label"]) continue;
+    const YAML::Node names = type["class_label"]["names"];
+    for (size_t number = 0; number < names.size(); ++number) {
+      by_column[feature["name"].as<std::string>()].push_back(names[number].as<std::string>());
+    }
+  }
+  return by_column;
+}
+
 // Each split has a folder of its name.
 DataCard read_saved_splits(const Path& list, const std::vector<Path>& files) {
   const Path folder = list.parent_path();
@@ -85,13 +106,16 @@ DataCard DataCard::read(const Path& folder, const std::vector<Path>& files) {
   if (const Path list = folder / "dataset_dict.json"; is_file(list)) return read_saved_splits(list, files);
   const Path readme = folder / "README.md";
   const std::string front_matter = is_file(readme) ? front_matter_of(readme) : "";
-  if (front_matter.find("data_files") == std::string::npos) return {};
+  if (front_matter.find("data_files") == std::string::npos && front_matter.find("class_label") == std::string::npos)
+    return {};
   try {
     const YAML::Node top = YAML::Load(front_matter);
-    return top["configs"] ? read_subsets(top["configs"], folder, files) : DataCard();
+    DataCard card = top["configs"] ? read_subsets(top["configs"], folder, files) : DataCard();
+    if (top["dataset_info"]) card.class_names = read_class_names(top["dataset_info"], card.subsets);
+    return card;
   } catch (const YAML::Exception& error) {
-    log::warn("{} line {}: {}. So the splits are told by the files' names", readme.string(), error.mark.line + 1,
-              error.msg);
+    log::warn("{} line {}: {}. So its YAML is not used, and the files' names tell the splits", readme.string(),
+              error.mark.line + 1, error.msg);
     return {};
   }
 }

@@ -11,12 +11,15 @@
 
 namespace bert {
 
+using ClassNamesByColumn = std::map<std::string, std::vector<std::string>>;
+
 struct DataCard {
-  // Empty if the folder has neither, or it matches none of `files`, which lie below the folder.
+  // It has no splits if the folder has neither, or if that matches none of `files`, which lie below the folder.
   static DataCard read(const Path& folder, const std::vector<Path>& files);
 
   std::map<std::string, std::set<Path>> files_by_split;
   std::vector<std::string> subsets;  // that those files are of: the default one, or else all that are there
+  ClassNamesByColumn class_names;    // of the README's features, for files that cannot carry them
 };
 
 }  // namespace bert

@@ -34,6 +34,7 @@ class DataSetFolder {
   bool is_evident() const { return is_evident_; }
   // Those of its README that are there. Several mean that none is the default, and that all are read.
   const std::vector<std::string>& subsets() const { return card_.subsets; }
+  const ClassNamesByColumn& class_names() const { return card_.class_names; }
 
   // Those of every split. It adds the other files to `left_out`.
   const std::vector<Path>& all_files(FilesByKind& left_out) const;
