@@ -7,8 +7,7 @@
 
 #include "cluster/world.h"
 #include "corpus/id_rows.h"
-#include "corpus/team.h"
-#include "corpus/text/text_reader.h"
+#include "corpus/shared_part.h"
 
 namespace bert {
 
@@ -41,49 +40,23 @@ std::vector<Task> divide_files(const TextInput& input, int ranks) {
   return tasks;
 }
 
-// A part that threads take chunks from in turn.
-class OpenPart {
- public:
-  OpenPart(const TextInput& input, const Task& task) : number(task.number), input_(input), part_(task.part) {}
-
-  // Returns the chunk's number, or -1 after the last.
-  int64_t next(CorpusChunk& chunk, Worker& worker) {
-    const std::lock_guard lock(mutex_);
-    worker.position = number << 32 | chunks_;
-    // has_ended_ stays set if reading throws, so that no other thread reads on.
-    if (std::exchange(has_ended_, true)) return -1;
-    if (!reader_) reader_ = std::make_unique<TextReader>(input_, part_);
-    if (!reader_->next(chunk)) return -1;
-    has_ended_ = false;
-    worker.count_done(reader_->bytes_read() - std::exchange(counted_bytes_, reader_->bytes_read()));
-    return chunks_++;
-  }
-
-  const TextReader& reader() const { return *reader_; }
-
-  const int64_t number;
-
- private:
-  const TextInput& input_;
-  FilePart part_;
-  std::mutex mutex_;
-  std::unique_ptr<TextReader> reader_;
-  int64_t chunks_ = 0;
-  int64_t counted_bytes_ = 0;
-  bool has_ended_ = false;
-};
-
 // Each thread gets a part of its own while there are any. After that it joins another's, so that even a single
 // compressed file keeps them all busy.
 class Dealer {
  public:
   Dealer(const TextInput& input, std::vector<Task> tasks) : input_(input), tasks_(std::move(tasks)) {}
 
-  std::shared_ptr<OpenPart> after(const std::shared_ptr<OpenPart>& finished) {
+  std::shared_ptr<SharedPart> after(const std::shared_ptr<SharedPart>& finished) {
     const std::lock_guard lock(mutex_);
     std::erase(open_, finished);
-    if (turn_++ < tasks_.size()) return open_.emplace_back(std::make_shared<OpenPart>(input_, tasks_[turn_ - 1]));
-    return open_.empty() ? nullptr : open_[turn_ % open_.size()];
+    if (turn_++ < tasks_.size()) {
+      const Task& task = tasks_[turn_ - 1];
+      return open_.emplace_back(std::make_shared<SharedPart>(input_, task.part, task.number));
+    }
+    if (open_.empty()) return nullptr;
+    const std::shared_ptr<SharedPart>& joined = open_[turn_ % open_.size()];
+    joined->share();
+    return joined;
   }
 
  private:
@@ -91,7 +64,7 @@ class Dealer {
   std::vector<Task> tasks_;
   std::mutex mutex_;
   size_t turn_ = 0;
-  std::vector<std::shared_ptr<OpenPart>> open_;
+  std::vector<std::shared_ptr<SharedPart>> open_;
 };
 
 }  // namespace
@@ -124,7 +97,7 @@ SpooledText spool_text(const World& world, int threads, TextInput input, const T
     if (input.ids_field) id_rows.emplace(tokenizer);
     CorpusChunk chunk;
     LetterCounts seen;
-    for (std::shared_ptr<OpenPart> part; !worker.must_stop() && (part = dealer.after(part));) {
+    for (std::shared_ptr<SharedPart> part; !worker.must_stop() && (part = dealer.after(part));) {
       for (int64_t number = 0; !worker.must_stop() && (number = part->next(chunk, worker)) >= 0;) {
         InputReport met;
         part->reader().split(chunk, met);

@@ -51,7 +51,8 @@ std::vector<FilePart> TextReader::divide(const TextInput& input, const Path& pat
   if (InputFile(path).size() <= part_bytes) return {{path}};
   const TextForm form = judge_text(input, path);
   if (form.table) return TableReader::divide(path, *form.table, part_bytes);
-  return form.is_divisible() ? LineReader::divide(path, part_bytes) : std::vector<FilePart>{{path}};
+  if (!form.is_divisible()) return {{path}};
+  return LineReader::divide(path, part_bytes);
 }
 
 bool TextReader::next(CorpusChunk& chunk) {

@@ -21,8 +21,12 @@ namespace {
 
 using Batch = std::shared_ptr<arrow::RecordBatch>;
 
-// Arrow's own pool keeps what has been freed, for each thread.
-arrow::MemoryPool* pool() { return arrow::system_memory_pool(); }
+// Pages come and go in sizes that all differ a little. With jemalloc the memory stays level, where glibc's heap grows
+// by a third over a gigabyte, and Arrow's default, mimalloc, holds twice as much. Some builds of Arrow lack it.
+arrow::MemoryPool* pool() {
+  arrow::MemoryPool* jemalloc = nullptr;
+  return arrow::jemalloc_memory_pool(&jemalloc).ok() ? jemalloc : arrow::system_memory_pool();
+}
 
 // The programs' bytes as a file of Arrow's. No exception may pass through Arrow, so a fault waits here.
 class Source final : public arrow::io::RandomAccessFile {
