@@ -18,7 +18,7 @@ bool is_named_as_table(const Path& file) { return is_any_of(content_extension(fi
 // LDDL puts the number of a bin of lengths after the extension.
 bool is_named_as_parquet(const Path& file) {
   const std::string extension = content_extension(file);
-  return is_any_of(extension.substr(0, extension.find('_')), {".parquet", ".parq", ".pq"});
+  return extension.substr(0, extension.find('_')) == ".parquet";
 }
 
 bool is_named_as_arrow(const Path& file) {

@@ -139,6 +139,13 @@ def test_a_layout_applies_to_the_lines_within_a_row(tmp_path, tokenizer, layout,
     assert [len(document) for document in read_documents(tmp_path / "shards")] == sentences
 
 
+def test_source_code_that_starts_as_an_array_is_still_a_document(tmp_path, into):
+    for name in ("a.py", "rows.snap"):
+        write_bytes(tmp_path / "code" / name, '[{"text": "a"}, {"text": "b"}, {"text": "c"}]\n')
+    bert_data("encode", tmp_path / "code", *into)
+    assert len(read_documents(tmp_path / "shards")) == 2
+
+
 def test_only_the_needed_column_of_parquet_is_read(tmp_path, clean, into):
     data = bytearray(FILES["checked.parquet"](TABLE))
     data[4:200] = bytes(196)  # the first column's first page

@@ -19,9 +19,16 @@ bool holds_texts_in_json(const TextInput& input, const Path& path, std::string_v
   return text != first.end() && (text->is_string() || text->is_null());
 }
 
-// --layout has a CSV or a JSON array read as text. Only verbatim goes with a column, if the user names one.
-bool may_be_text_table(const TextInput& input) {
-  return !input.layout || (input.layout == TextLayout::verbatim && input.text_field);
+// In source code, blank lines part no documents, and tabs make no table.
+bool is_one_document(const TextInput& input, const Path& path) {
+  if (input.layout) return input.layout == TextLayout::verbatim;
+  return input.is_white_space_read && input.files.size() > 1 && !is_named_as_collection(path);
+}
+
+// --layout has a CSV or a JSON array read as text, and source code may start as an array does. A document for each file
+// gives way only to a column that the user names.
+bool may_be_text_table(const TextInput& input, const Path& path) {
+  return is_one_document(input, path) ? input.text_field.has_value() : !input.layout;
 }
 
 TextForm table_form(const TextInput& input, TableFormat format) {
@@ -29,23 +36,17 @@ TextForm table_form(const TextInput& input, TableFormat format) {
   return {.layout = layout == TextLayout::verbatim ? TextLayout::jsonl : layout, .table = format};
 }
 
-// In source code, blank lines part no documents, and tabs make no table.
-bool is_one_document(const TextInput& input, const Path& path) {
-  if (input.layout) return input.layout == TextLayout::verbatim;
-  return input.is_white_space_read && input.files.size() > 1 && !is_named_as_collection(path);
-}
-
 TextForm judge_layout(const TextInput& input, const Path& path) {
   if (input.ids_field) return table_form(input, table_format_of({path}));
   const std::optional<TableFormat> evident = evident_table_format({path});
-  if (evident && (is_binary(*evident) || may_be_text_table(input))) return table_form(input, *evident);
+  if (evident && (is_binary(*evident) || may_be_text_table(input, path))) return table_form(input, *evident);
   const TextChunk first = require_unicode_text(path);
   const std::string& start = first.text;
   const bool may_be_json = input.layout.value_or(TextLayout::verbatim) == TextLayout::verbatim;
   if (input.layout == TextLayout::jsonl || (may_be_json && holds_texts_in_json(input, path, start))) {
     return {.layout = TextLayout::jsonl, .wrapping = detect_wrapping_in_json(start), .table = TableFormat::json_lines};
   }
-  if (is_named_as_table(path) && may_be_text_table(input) && !is_markup(start)) {
+  if (is_named_as_table(path) && may_be_text_table(input, path) && !is_markup(start)) {
     return table_form(input, TableFormat::delimited);
   }
   TextForm form{input.layout, detect_wrapping(start)};
