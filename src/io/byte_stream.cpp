@@ -250,7 +250,8 @@ ScratchCopy::ScratchCopy(ByteStream& stream, const Path& name, int64_t max_bytes
     ::unlink(pattern.c_str());
     std::string bytes(1 << 20, '\0');
     for (int64_t total = 0, got = 0; (got = narrow<int64_t>(stream.read(bytes.data(), bytes.size()))) > 0;) {
-      if ((total += got) > max_bytes) refuse_size(name, max_bytes);
+      total += got;
+      if (total > max_bytes) refuse_size(name, max_bytes);
       file.write(bytes.data(), got);
       progress::tick();
     }

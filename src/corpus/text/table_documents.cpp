@@ -53,7 +53,8 @@ bool TableDocuments::next(CorpusChunk& chunk) {
   chunk.null_rows = chunk.empty_rows = 0;
   // Rows that give nothing count too, so that a long run of them still shows progress.
   for (size_t rows = 0; chunk.text.size() + sizeof(int32_t) * chunk.ids.size() + rows < chunk_bytes_; ++rows) {
-    if ((is_done_ = table_->columns().empty() || !table_->next(row_))) break;
+    is_done_ = table_->columns().empty() || !table_->next(row_);
+    if (is_done_) break;
     const Cell& cell = row_[0];
     if (cell.kind == Cell::Kind::absent && is_json(table_->format())) refuse_missing_column();
     if (cell.has_value()) {

@@ -21,7 +21,7 @@ template <class Float>
 std::optional<Cell> decode_float(std::string_view bytes, CellMemory& memory) {
   Float value = 0;
   if (bytes.size() != sizeof(value)) return std::nullopt;
-  std::memcpy(&value, bytes.data(), sizeof(value));
+  std::memcpy(&value, bytes.data(), bytes.size());
   return std::isfinite(value) ? memory.keep(Cell::Kind::scalar, fmt::format("{}", value)) : Cell{Cell::Kind::null};
 }
 
@@ -61,11 +61,13 @@ std::optional<Cell> decode_array(std::string_view form, std::string_view bytes, 
     type = IntegerType::named(form.substr(1, shape_mark - 1));
   }
   if (!type) return kOtherArray;
-  std::optional<uint64_t> count;
-  if (shape_mark == std::string_view::npos && !(count = take_shape(bytes, memory.integers))) return std::nullopt;
+  const bool is_shape_named = shape_mark != std::string_view::npos;
+  const std::optional<uint64_t> count = is_shape_named ? std::nullopt : take_shape(bytes, memory.integers);
+  if (is_shape_named ? !integers_of({Cell::Kind::text, form.substr(shape_mark + 1)}, memory.integers) : !count) {
+    return std::nullopt;
+  }
   // The rows of a matrix must not be joined in silence. A batch of one, as a tokenizer returns it, is a list.
   const auto is_long = [](int64_t dimension) { return dimension > 1; };
-  if (!count && !integers_of({Cell::Kind::text, form.substr(shape_mark + 1)}, memory.integers)) return std::nullopt;
   if (std::ranges::count_if(memory.integers, is_long) > 1) return kOtherArray;
   if (!unpack_integers(bytes, *type, memory.integers) || (count && count != memory.integers.size()))
     return std::nullopt;
