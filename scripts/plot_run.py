@@ -1,71 +1,63 @@
 #!/usr/bin/env python3
-"""Plots a run's loss and throughput to a PNG, with a column for each phase. The run may still be going.
+"""Plots the loss and throughput of one run, or of several over each other, to a PNG. They may still be going.
 
-Named evaluation sets get a row of their own, with a line for each.
+By step, each phase has a column. By tokens or hours, the phases lie end to end.
 """
 
 import argparse
-import re
+import os
+from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from run_records import Record, die, import_pyplot, read_records, require_room_for_figure, save_figure
+from run_curves import Curves
+from run_figures import draw_alone, draw_together
+from run_records import die, metrics_file, note, require_room_for_figure, save_figure
 
-MARKERS = "os^Dv"
-COLOURS = 10  # in matplotlib's cycle
-
-
-def evaluation_sets(records: list[Record]) -> list[str]:
-    keys = {key for record in records if "eval_loss" in record for key in record}
-    return sorted(match[1] for key in keys if (match := re.fullmatch("eval_(.+)_mlm_accuracy", key)))
+MOST_SETS = 8  # that get a row each without being asked for
 
 
-def draw(plot: Any, records: list[Record], key: str, style: str, **options: Any) -> list[Any]:
-    """Returns the line, or none if no record has the key."""
-    points = [(record["step"], record[key]) for record in records if key in record]
-    return list(plot.plot(*zip(*points, strict=True), style, linewidth=0.8, **options)) if points else []
+def labels_of(runs: list[Path]) -> list[str]:
+    """The shortest end of each run's path that no other's has."""
+    files = [Path(os.path.abspath(metrics_file(run))) for run in runs]
+    paths = [(file.parent if file.name == "metrics.jsonl" else file).parts for file in files]
+    for run, path in zip(runs, paths, strict=True):
+        if paths.count(path) > 1:
+            die(f"{run} is given twice. Give each run once")
+    ends = Counter(path[start:] for path in paths for start in range(len(path)))
+    return [
+        os.path.join(*next((path[-size:] for size in range(1, len(path)) if ends[path[-size:]] == 1), path))
+        for path in paths
+    ]
 
 
-def draw_sets(plot: Any, records: list[Record], names: list[str]) -> None:
-    """They have a panel of their own, since a slow rise would not show beside training's fall."""
-    lines = {}
-    for index, name in enumerate(names):
-        style = f"C{index % COLOURS}{MARKERS[index // COLOURS % len(MARKERS)]}-"
-        for line in draw(plot, records, f"eval_{name}_mlm_loss", style, markersize=3):
-            lines[name] = line
-    plot.set(ylabel="held-out MLM loss")
-    if lines:
-        is_crowded = len(lines) > 6
-        plot.legend(lines.values(), lines.keys(), ncols=1 + len(lines) // 7, fontsize="x-small" if is_crowded else None)
+def chosen_sets(runs: list[Curves], wanted: list[str] | None, most: int | None) -> list[str]:
+    names = sorted({name for run in runs for name in run.sets})
+    for name in wanted or []:
+        if name not in names:
+            die(f"--set {name}: no run has that evaluation set. They have {', '.join(names) or 'none'}")
+    if not wanted and most and len(names) > most:
+        note(f"only the first {most} of {len(names)} evaluation sets are drawn. Choose others with --set")
+    return list(dict.fromkeys(wanted or names[:most]))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Example: %(prog)s runs/bert-tiny")
-    parser.add_argument("run", type=Path, help="its output_dir, or its metrics.jsonl")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Example: %(prog)s runs/lamb runs/adamw --x tokens")
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="its output_dir, or its metrics.jsonl")
+    parser.add_argument("--x", choices=["step", "tokens", "hours"], default="step", help="default step")
+    parser.add_argument("--label", action="append", help="once for each run; default the end of its path")
+    parser.add_argument("--set", action="append", metavar="NAME", help="draws only this evaluation set; repeatable")
     parser.add_argument("--output", type=Path, default=Path("run.png"), help="default run.png")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     require_room_for_figure(arguments.output)
-    records = read_records(arguments.run)
-    phases = sorted({record["phase"] for record in records if "loss" in record})
-    if not phases:
-        die(f"{arguments.run} has no steps yet")
+    labels = arguments.label or labels_of(arguments.runs)
+    if len(labels) != len(arguments.runs):
+        die(f"there are {len(labels)} labels for {len(arguments.runs)} runs. Give --label once for each run, in order")
 
-    names = evaluation_sets(records)
-    rows = 3 if names else 2
-    figure, axes = import_pyplot().subplots(
-        rows, len(phases), figsize=(1 + 5 * len(phases), 3 * rows), sharex="col", squeeze=False, layout="constrained"
-    )
-    for phase, column in zip(phases, axes.T, strict=True):
-        own = [record for record in records if record["phase"] == phase]
-        above, below = column[0], column[-1]
-        draw(above, own, "loss", "-", label="training")
-        draw(above, own, "eval_loss", "o", label="held out")
-        above.set(title=f"phase {phase}", ylabel="loss")
-        above.legend()
-        if names:
-            draw_sets(column[1], own, names)
-        draw(below, own, "sequences_per_second", "-")
-        below.set(xlabel="step", ylabel="sequences/s", ylim=0)
+    runs = [Curves(run, arguments.x) for run in arguments.runs]
+    if len(runs) == 1 and arguments.x == "step":
+        figure = draw_alone(runs[0], chosen_sets(runs, arguments.set, None), arguments.label and labels[0])
+    else:
+        figure = draw_together(runs, labels, chosen_sets(runs, arguments.set, MOST_SETS), arguments.x)
     save_figure(figure, arguments.output)
 
 

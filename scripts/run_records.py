@@ -1,9 +1,12 @@
-"""What the plotting scripts share: reading metrics.jsonl, and matplotlib without a display."""
+"""What the scripts that look at runs share: reading metrics.jsonl, and matplotlib without a display."""
 
+import codecs
 import json
+import os
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 Record = dict[str, float]
 
@@ -15,24 +18,96 @@ def die(message: str) -> NoReturn:
     sys.exit(2)
 
 
-def read_records(path: Path) -> list[Record]:
-    """From a run's folder or its metrics.jsonl. A last line that is still being written is left out."""
-    path = path / "metrics.jsonl" if path.is_dir() else path
-    try:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
-    except OSError as error:
-        die(f"{path} cannot be read ({error.strerror}). Give a run's output_dir")
-    records = []
-    for number, line in enumerate(lines, 1):
+def note(message: str) -> None:
+    print(f"note: {message}", flush=True)
+
+
+def metrics_file(run: Path) -> Path:
+    """Of a run that is given as its folder or as that file."""
+    return run / "metrics.jsonl" if os.path.isdir(run) else run
+
+
+def is_count(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 2**53 and value == int(value)
+
+
+def is_record(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and all(is_count(value.get(key)) for key in ("phase", "step"))
+        and type(value.get("loss")) in (float, int, type(None))  # null stands for a number that is not finite
+    )
+
+
+class MetricsReader:
+    """Reads a metrics.jsonl that may grow, be cut back or be replaced from one call to the next."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.end = 0
+        self.lines = 0
+        self.last_line = b""
+        self.inode = 0
+
+    def read(self, on_start: Callable[[], None] = lambda: None) -> Iterator[Record]:
+        """Gives the records that are new. Where the file has changed, it calls `on_start` and gives them all.
+
+        A last line that is still being written is left out. One that lacks only its line end is given each time.
+        """
         try:
-            record = json.loads(line)
-        except ValueError:
-            record = None
-        if isinstance(record, dict) and {"phase", "step"} <= record.keys():
-            records.append(record)
-        elif line.strip() and number < len(lines):
-            die(f"{path} line {number} is not a record of a step. Give the metrics.jsonl that a run wrote")
-    return records
+            with self.path.open("rb") as file:
+                if not self.seek_to_new_lines(file):
+                    on_start()
+                yield from self.records_in(file)
+        except OSError as error:
+            die(f"{self.path} cannot be read ({error.strerror}). Give a run's output_dir")
+
+    def seek_to_new_lines(self, file: BinaryIO) -> bool:
+        """Returns False, at the file's start, unless the lines that were read are still there."""
+        inode = os.fstat(file.fileno()).st_ino
+        if self.end:
+            file.seek(self.end - len(self.last_line))
+            # A step that is done again has other timings, so one line is proof enough.
+            if inode == self.inode and file.read(len(self.last_line)) == self.last_line:
+                return True
+            file.seek(0)
+        self.end, self.lines, self.inode = 0, 0, inode
+        return False
+
+    def records_in(self, file: BinaryIO) -> Iterator[Record]:
+        for line in file:
+            text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
+            try:
+                record = json.loads(text)
+            except (ValueError, RecursionError):
+                record = None
+            has_end = line.endswith(b"\n")
+            if is_record(record):
+                yield record
+            elif has_end and text.strip():
+                if self.was_rewritten(file, line):
+                    return
+                die(
+                    f"{self.path} line {self.lines + 1} is not a record of a step. "
+                    "Give the metrics.jsonl that a run wrote"
+                )
+            if not has_end:
+                return  # or the rest of it, if it has been written meanwhile, would pass for a line
+            self.end, self.lines, self.last_line = self.end + len(line), self.lines + 1, line
+
+    def was_rewritten(self, file: BinaryIO, line: bytes) -> bool:
+        """A resume during the reading leaves a line that is half the old file's, and half the new one's."""
+        return file.seekable() and os.pread(file.fileno(), len(line), self.end) != line
+
+
+def read_records(run: Path) -> list[Record]:
+    return list(MetricsReader(metrics_file(run)).read())
+
+
+def step_seconds(record: Record) -> float:
+    """What stands in for the clock in a run of an earlier release. Evaluations and start-up are not in it."""
+    parts = (record.get(f"{part}_seconds") for part in ("compute", "data", "communication", "save"))
+    return sum(part for part in parts if isinstance(part, float | int))
 
 
 def import_pyplot() -> Any:
