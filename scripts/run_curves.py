@@ -36,17 +36,20 @@ class Curves:
         self.sets = sorted(match[1] for key in self.keys if (match := re.fullmatch("eval_(.+)_mlm_accuracy", key)))
 
     def read(self, axis: str, counter: str | None) -> bool:
-        """Returns False if a record lacks the counter. With none, it sums the steps' own tokens or seconds."""
+        """Returns False if a step lacks the counter. With none, it sums the steps' own tokens or seconds."""
         self.values.clear()
         self.places.clear()
         sums: dict[int, float] = defaultdict(float)
+        reached = 0.0  # an evaluation stands where the step before it ended
         for record in MetricsReader(self.path).read():
-            phase = int(record["phase"])
-            if counter and counter not in record:
+            phase, is_step = int(record["phase"]), "loss" in record
+            if counter and counter in record:
+                reached = self.number(record, counter)
+            elif counter and is_step:
                 return False
-            if not counter and "loss" in record:
+            elif is_step:
                 sums[phase] += self.number(record, "tokens") if axis == "tokens" else step_seconds(record)
-            place = self.number(record, counter) if counter else sums[phase]
+            place = reached if counter else sums[phase]
             for key in STEP_KEYS if "loss" in record else [key for key in record if key.startswith("eval_")]:
                 if key in record:
                     self.values[phase, key].append(math.nan if record[key] is None else self.number(record, key))

@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from run_records import MetricsReader, die, step_seconds
+from run_records import MetricsReader, Record, die, step_seconds
 
 STATES = ("running", "paused", "finished", "diverged", "failed")
 COUNTERS = ("tokens_seen", "elapsed_seconds")
@@ -110,6 +110,7 @@ class RunFolder:
     def forget_steps(self) -> None:
         self.last_steps: dict[int, int] = {}
         self.seconds = 0.0
+        self.last_clocks: dict[str, float] = {}  # an evaluation stands where the step before it ended
 
     def status(self) -> Status:
         path = self.folder / "status.json"
@@ -123,7 +124,7 @@ class RunFolder:
 
     def description(self) -> Description | None:
         """None until the run has a record."""
-        first = None if self.is_absent() else next(MetricsReader(self.metrics).read(), None)
+        first = None if self.is_absent() else self.first_record()
         if first is None:
             return None
         name = as_text(Path(os.path.abspath(self.folder)).name)
@@ -147,12 +148,22 @@ class RunFolder:
                 raise ValueError("its id is not 16 hex digits")
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             die(f"{path} is not as a run writes it ({error!r}). Restore it, or give a run's output_dir")
-        if start is None:
+        if start is None and "loss" in first:
             # It keeps the id that it may have been sent under. A branch has its parent's first record.
             return Description(run["id"] if parent else digest, name, None, settings, facts)
-        if start < launched:
+        if start is not None and start < launched:
             return None  # the records are of the folder's earlier run, and are about to go
         return Description(run["id"], name, launched, settings, facts)
+
+    def first_record(self) -> Record | None:
+        """The first step, which has a time. An evaluation will do for a run that has stopped without any step."""
+        has_stopped = self.status().state != "running"
+        first = None
+        for record in MetricsReader(self.metrics).read():
+            if "loss" in record:
+                return record
+            first = first or record
+        return first if has_stopped else None
 
     def is_absent(self) -> bool:
         try:
@@ -183,14 +194,16 @@ class RunFolder:
         for record in self.reader.read(self.forget_steps):
             phase, step = int(record["phase"]), int(record["step"])
             numbers = dict(numbers_in(record))
-            time = numbers.pop("unix_seconds", math.nan)
+            clocks = {key: numbers.pop(key) for key in ("unix_seconds", *COUNTERS) if key in numbers}
             counters = {"phase": numbers.pop("phase"), "phase_step": numbers.pop("step")}
-            counters |= {key: numbers.pop(key) for key in COUNTERS if key in numbers}
             if "loss" in numbers:
+                self.last_clocks = clocks
                 values = {"train/loss": numbers["loss"]} | {f"train/{key}": value for key, value in numbers.items()}
                 self.seconds += step_seconds(record)
             else:
                 values = {f"eval/{key.removeprefix('eval_')}": value for key, value in numbers.items()}
+            counters |= self.last_clocks
+            time = counters.pop("unix_seconds", math.nan)
             self.last_steps[phase] = step
             earlier = sum(last for other, last in self.last_steps.items() if other < phase)
             if values:

@@ -75,13 +75,13 @@ class MetricsReader:
         return False
 
     def records_in(self, file: BinaryIO) -> Iterator[Record]:
-        for line in file:
+        for line in (line for piece in file for line in piece.splitlines(keepends=True)):
             text = line.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
             try:
                 record = json.loads(text)
             except (ValueError, RecursionError):
                 record = None
-            has_end = line.endswith(b"\n")
+            has_end = line.endswith((b"\n", b"\r"))
             if is_record(record):
                 yield record
             elif has_end and text.strip():

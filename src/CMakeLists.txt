@@ -65,9 +65,15 @@ bert_library(bert_job FOLDER job PUBLIC bert_report)
 bert_library(bert_corpus FOLDER corpus PUBLIC bert_dataset bert_progress_bar PRIVATE SentencePieceTrainer xxHash)
 bert_library(bert_tasks FOLDER tasks PUBLIC bert_job PRIVATE Utf8proc)
 
+set(commit_file ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
+add_custom_target(bert_commit BYPRODUCTS ${commit_file} VERBATIM COMMENT "Noting the commit"
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR} -DOUTPUT=${commit_file}
+          -P ${PROJECT_SOURCE_DIR}/cmake/commit.cmake)
+set_source_files_properties(${commit_file} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 bert_library(bert_apps
-  SOURCES apps/program.cpp
+  SOURCES apps/program.cpp ${commit_file}
   PUBLIC bert_dataset bert_cluster CLI11::CLI11)
+add_dependencies(bert_apps bert_commit)
 target_compile_definitions(bert_apps PRIVATE BERT_VERSION="${PROJECT_VERSION}")
 bert_library(bert_trainer_app SOURCES apps/trainer.cpp PUBLIC bert_apps bert_tasks)
 

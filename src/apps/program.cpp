@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "apps/build.h"
 #include "cluster/launcher.h"
 #include "core/log.h"
 #include "core/standard_streams.h"
@@ -11,10 +12,14 @@
 #include "device/gpus.h"
 
 namespace bert {
+
+const char* const kBuildVersion = BERT_VERSION;
+
 namespace {
 
 std::string version_text(const std::string& program) {
-  return fmt::format("{} {}\nMPI: {}\nHDF5: {}\n{}", program, BERT_VERSION, World::library_version(),
+  return fmt::format("{} {}\ncommit: {}\nMPI: {}\nHDF5: {}\n{}", program, kBuildVersion,
+                     *kBuildCommit != 0 ? kBuildCommit : "unknown", World::library_version(),
                      Hdf5File::library_version(), gpu_library_versions());
 }
 

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "apps/build.h"
 #include "apps/program.h"
+#include "config/resolved_config.h"
 #include "core/log.h"
 #include "core/quantities.h"
 #include "core/standard_streams.h"
@@ -23,6 +25,7 @@ struct Arguments {
   std::optional<int64_t> benchmark_steps;
   bool dry_run = false;
   bool print_output_dir = false;
+  bool print_config = false;
   MachineRequest machine;
   std::optional<std::string> gpu_memory;
 };
@@ -41,9 +44,15 @@ void declare(CLI::App& app, Arguments& arguments) {
       ->type_name("TIME");
   app.add_option("--deadline", arguments.deadline, "Save and pause before this moment")->type_name("UNIX_TIME");
   app.add_flag("--accept-changes", arguments.run.accept_changes, "Resume although the data, batch or schedule changed");
+  app.add_option("--branch-from", arguments.run.branch_from,
+                 "Go on from another run's checkpoint in a new output_dir, with any changes")
+      ->type_name("CHECKPOINT");
   app.add_flag("--debug", arguments.run.check_finite,
                "One process, verbose; names the first op with a non-finite result");
   app.add_flag("--print-output-dir", arguments.print_output_dir, "Print the run's folder, for job scripts")
+      ->group(kWithoutMpi);
+  app.add_flag("--print-config", arguments.print_config, "Print the config with its overrides and defaults, as JSON")
+      ->excludes("--print-output-dir")
       ->group(kWithoutMpi);
   CLI::Option* dry_run =
       app.add_flag("--dry-run", arguments.dry_run, "Check the config and data, and print what a run would need")
@@ -74,8 +83,8 @@ void declare_benchmark(CLI::App& app, Arguments& arguments) {
                                           "Time a few steps of each phase, with no data, and print the speeds")
                                ->type_name("[STEPS]")
                                ->check(CLI::Range(1, 100'000));
-  for (const char* other :
-       {"--dry-run", "--print-output-dir", "--stop-after", "--time-limit", "--deadline", "--debug"}) {
+  for (const char* other : {"--dry-run", "--print-output-dir", "--print-config", "--branch-from", "--stop-after",
+                            "--time-limit", "--deadline", "--debug"}) {
     benchmark->excludes(other);
   }
 }
@@ -121,6 +130,7 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
       trainer.example));
   Arguments arguments;
   declare(app, arguments);
+  arguments.run.launch = {.version = kBuildVersion, .commit = kBuildCommit, .command = {argv, argv + argc}};
   app.add_flag_callback(
          "--list-keys",
          [&] {
@@ -136,7 +146,8 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
   const Config* config = nullptr;
 
   const auto prepare = [&] {
-    const bool trains = !arguments.dry_run && !arguments.benchmark_steps && !arguments.print_output_dir;
+    const bool trains =
+        !arguments.dry_run && !arguments.benchmark_steps && !arguments.print_output_dir && !arguments.print_config;
     if (trains) catch_stop_signals();
     arguments.run.time_budget = find_time_budget(arguments.time_limit, arguments.deadline);
     config = &load_config(trainer, arguments);
@@ -150,11 +161,15 @@ int run_trainer(const Trainer& trainer, int argc, char** argv) {
       return;
     }
     warn_of_empty_overrides(arguments.words);
+    if (arguments.print_config) {
+      print_text(json_document(resolved_config(*config)));
+      return;
+    }
     if (arguments.dry_run) {
       if (std::isnan(arguments.machine.bus_gb_per_second.value_or(1))) {  // which passes any range
         reject("--bus-bandwidth is not a number. Give one in GB/s, such as 12.5");
       }
-      DryRunOptions options{.machine = arguments.machine, .only_phase = arguments.run.only_phase};
+      DryRunOptions options{.machine = arguments.machine, .start = arguments.run};
       if (arguments.gpu_memory) options.machine.gpu_memory_bytes = parse_bytes(*arguments.gpu_memory, "--gpu-memory");
       dry_run(*config, options, trainer.open_workload(world));
       return;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "checkpoint/choice.h"
 #include "checkpoint/retention.h"
 #include "core/folders.h"
 #include "core/json.h"
 #include "core/log.h"
 #include "core/text.h"
-#include "device/tuning/record.h"
 #include "model/pretrained.h"
 
 namespace bert {
@@ -70,25 +70,6 @@ std::map<std::string, std::string> write_model(const Path& folder, const Config&
                                           named_tensors(values.parameters->table(), values.weights))}};
 }
 
-// Calls write(aside) and then publish(aside), which moves the files to their place. A failure leaves nothing behind.
-void write_folder(const Path& path, const std::function<void(const Path&)>& write,
-                  const std::function<void(const Path&)>& publish) {
-  Path aside;
-  try {
-    // From the start each time: after a failed sync, nothing that was written can be trusted.
-    with_retries([&] {
-      aside = clear_aside_path(path);
-      fs::create_directories(aside);
-      write(aside);
-      sync_folder(aside);
-    });
-    publish(aside);
-  } catch (const std::exception&) {
-    if (!aside.empty()) discard(aside);
-    throw;
-  }
-}
-
 // Only a folder that start-up passed over can be in the way. It is kept, in case it can be rescued.
 void move_out_of_the_way(const Path& path) {
   if (!is_present(path)) return;
@@ -125,14 +106,14 @@ CheckpointTensors CheckpointTensors::of(const Replica& replica) {
 }
 
 Path save_checkpoint(const Config& config, const CheckpointTensors& values, const TrainerState& state,
-                     const std::string& tuning, int64_t keep) {
+                     const CheckpointNotes& notes, int64_t keep) {
   Path path = checkpoint_path(config.output_dir, state.phase, state.step);
   const auto write = [&](const Path& folder) {
     TrainerState sealed = state;
     sealed.checksums = write_model(folder, config, values);
     sealed.checksums[kMomentsFile] = save_safetensors(folder / kMomentsFile, values.device, named_moments(values));
-    // It gets no checksum: without it a resume only loses its last bits.
-    if (!tuning.empty()) write_text(folder / TuningRecord::kFileName, tuning);
+    for (const auto& [name, text] : notes) write_text(folder / name, text);
+    if (config.checkpoint.keeps_for_good(state.step)) write_text(folder / kKeepFile, "");
     write_text(folder / TrainerState::kFileName, sealed.to_json());
   };
   write_folder(path, write, [&](const Path& aside) {
@@ -144,6 +125,7 @@ Path save_checkpoint(const Config& config, const CheckpointTensors& values, cons
     for (const Path& folder : {path.parent_path(), path.parent_path().parent_path(), config.output_dir})
       sync_folder(folder);
   });
+  link_latest_and_best(config.output_dir, {state.phase, state.step});
   try {
     prune_checkpoints(config, state.phase, state.step, keep);
   } catch (const Error& error) {

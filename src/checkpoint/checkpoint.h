@@ -7,7 +7,8 @@
 
 namespace bert {
 
-inline constexpr const char* kWeightsFile = "model.safetensors";
+// Text by file name, such as tuning.json. These files get no checksum, since a resume can do without them.
+using CheckpointNotes = std::map<std::string, std::string>;
 
 // A replica's flat buffers, or a copy of them.
 struct CheckpointTensors {
@@ -19,10 +20,10 @@ struct CheckpointTensors {
   Tensor weights, first_moment, second_moment;
 };
 
-// Written aside, synced and renamed, so that a checkpoint is whole or absent. Then prunes to `keep`. Returns its
-// path. `tuning` is the text of tuning.json, or empty for a run that is not tuned.
+// Written aside, synced and renamed, so that a checkpoint is whole or absent. Then moves the names latest
+// and best, and prunes to `keep`. Returns its path.
 Path save_checkpoint(const Config& config, const CheckpointTensors& values, const TrainerState& state,
-                     const std::string& tuning, int64_t keep);
+                     const CheckpointNotes& notes, int64_t keep);
 
 // Writes the model and tokenizer alone into a hidden folder beside `folder`, and calls `publish` to move that.
 void export_model(const Path& folder, const Config& config, const ParameterStore& parameters,

@@ -26,13 +26,18 @@ std::string checksum_of_fields(nlohmann::json fields) {
   return checksum_of(fields.dump());
 }
 
+template <class Value>
+std::optional<Value> optional_field(const nlohmann::json& state, const char* name) {
+  const nlohmann::json value = state.value(name, nlohmann::json());
+  return value.is_null() ? std::nullopt : std::optional(value.get<Value>());
+}
+
 // A state that has no `sources` is of plain paths, and its own counts are theirs.
 SourcePlaces places_in(const nlohmann::json& state) {
   if (!state.contains("sources")) {
-    const nlohmann::json tokens = state.value("tokens", nlohmann::json());
     return {{.position = state.value("position", state.at("samples")),
              .sequences = state.at("samples"),
-             .tokens = tokens.is_null() ? 0 : tokens.get<int64_t>()}};
+             .tokens = optional_field<int64_t>(state, "tokens").value_or(0)}};
   }
   SourcePlaces places;
   for (const nlohmann::json& source : state.at("sources")) {
@@ -68,17 +73,18 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
                         fmt::format("{} has format version {}, and this program reads up to {}. Use a later release",
                                     source.string(), version, kFormatVersion));
     }
-    const nlohmann::json& loss = json.at("eval_mlm_loss");
-    const nlohmann::json tokens = json.value("tokens", nlohmann::json());
     return {.phase = json.at("phase"),
             .step = json.at("step"),
             .phase_steps = json.at("phase_steps"),
             .samples = json.at("samples"),
             .places = places_in(json),
-            .tokens = tokens.is_null() ? std::nullopt : std::optional(tokens.get<int64_t>()),
+            .tokens = optional_field<int64_t>(json, "tokens"),
+            .learning_rate = optional_field<double>(json, "learning_rate"),
             .micro_batch_size = json.at("micro_batch_size"),
             .micro_batch_tokens = json.value("micro_batch_tokens", int64_t{0}),
-            .ranking_loss = loss.is_null() ? std::nullopt : std::optional(loss.get<double>()),
+            .ranking_loss = optional_field<double>(json, "eval_mlm_loss"),
+            .scores = json.value("scores", std::map<std::string, double>()),
+            .held_out = json.value("held_out", ""),
             .evaluation_pending = json.at("evaluation_pending"),
             .loss_scale = {json.at("loss_scale"), json.at("steps_at_loss_scale")},
             .recipe = json.at("recipe").get<Recipe>(),
@@ -102,9 +108,12 @@ std::string TrainerState::to_json() const {
                {"samples", samples},
                {"position", position},
                {"tokens", tokens ? Json(*tokens) : Json()},
+               {"learning_rate", learning_rate ? Json(*learning_rate) : Json()},
                {"micro_batch_size", micro_batch_size},
                {"micro_batch_tokens", micro_batch_tokens},
                {"eval_mlm_loss", ranking_loss ? Json(*ranking_loss) : Json()},
+               {"scores", scores},
+               {"held_out", held_out},
                {"evaluation_pending", evaluation_pending},
                {"loss_scale", loss_scale.value},
                {"steps_at_loss_scale", loss_scale.steps_since_change},
@@ -153,6 +162,24 @@ void discard(const Path& aside) {
     log::warn("{} stays until the next start ({})", aside.string(), error.what());
   }
   fs::remove(aside, ignored);
+}
+
+void write_folder(const Path& path, const std::function<void(const Path&)>& write,
+                  const std::function<void(const Path&)>& publish) {
+  Path aside;
+  try {
+    // From the start each time: after a failed sync, nothing that was written can be trusted.
+    with_retries([&] {
+      aside = clear_aside_path(path);
+      fs::create_directories(aside);
+      write(aside);
+      sync_folder(aside);
+    });
+    publish(aside);
+  } catch (const std::exception&) {
+    if (!aside.empty()) discard(aside);
+    throw;
+  }
 }
 
 void remove_unfinished_checkpoints(const Path& output_dir, int phase) {

@@ -1,13 +1,12 @@
 #include "checkpoint/retention.h"
 
 #include <algorithm>
-#include <limits>
 
-#include "checkpoint/checkpoint_folder.h"
+#include "checkpoint/choice.h"
+#include "checkpoint/run_record.h"
 #include "core/folders.h"
 #include "core/json.h"
 #include "core/log.h"
-#include "core/optional_reads.h"
 #include "device/tuning/record.h"
 
 namespace bert {
@@ -15,29 +14,17 @@ namespace {
 
 constexpr const char* kRetentionFile = "retention.json";
 
-struct OwnCheckpoint {
-  Path path;
-  TrainerState state;
-};
-
-// Those that this run wrote where they lie, up to `last_step`. Oldest first.
-std::vector<OwnCheckpoint> own_checkpoints(const Path& output_dir, int phase, int64_t last_step) {
-  std::vector<OwnCheckpoint> ours;
-  for (const CheckpointFolder& folder : list_checkpoints(output_dir, phase)) {
-    if (folder.step > last_step || is_link(folder.path)) continue;
-    const auto state = unless_bad_input([&] { return std::optional(TrainerState::read(folder.path)); });
-    if (state && state->phase == phase && state->step == folder.step) ours.push_back({folder.path, *state});
-  }
-  return ours;
+// A link to a checkpoint that was moved elsewhere is the user's.
+std::vector<OwnCheckpoint> without_links(std::vector<OwnCheckpoint> checkpoints) {
+  std::erase_if(checkpoints, [](const OwnCheckpoint& checkpoint) { return is_link(checkpoint.path); });
+  return checkpoints;
 }
 
-// By index, if any was evaluated.
-std::optional<int64_t> best_of(const std::vector<OwnCheckpoint>& checkpoints) {
-  const auto best = std::ranges::min_element(checkpoints, {}, [](const OwnCheckpoint& checkpoint) {
-    return checkpoint.state.ranking_loss.value_or(std::numeric_limits<double>::infinity());
-  });
-  if (best == checkpoints.end() || !best->state.ranking_loss) return std::nullopt;
-  return best - checkpoints.begin();
+bool is_marked_to_keep(const OwnCheckpoint& checkpoint) { return is_present(checkpoint.path / kKeepFile); }
+
+// Each set of held-out data that the phase has had keeps its best.
+bool is_a_best(const OwnCheckpoint& checkpoint, const std::vector<OwnCheckpoint>& all) {
+  return best_on(all, checkpoint.state.held_out) == &checkpoint;
 }
 
 // 0 for a run with no checkpoints. Where there is no record, those on disk show the least that the limit can have been.
@@ -51,8 +38,9 @@ int64_t earlier_limit(const Config& config) {
   }
   int64_t most = 0;
   for (const PhaseConfig& phase : config.phases) {
-    const auto ours = own_checkpoints(config.output_dir, phase.number, std::numeric_limits<int64_t>::max());
-    most = std::max<int64_t>(most, std::ssize(ours) - (best_of(ours) == 0 ? 1 : 0));
+    std::vector<OwnCheckpoint> ours = without_links(own_checkpoints(config.output_dir, phase.number));
+    std::erase_if(ours, is_marked_to_keep);
+    most = std::max<int64_t>(most, std::ssize(ours) - (!ours.empty() && is_a_best(ours.front(), ours) ? 1 : 0));
   }
   return most;
 }
@@ -63,11 +51,20 @@ std::optional<std::string> reason_to_keep(const OwnCheckpoint& checkpoint, const
     const std::string name = file.string();
     const bool is_ours = checkpoint.state.checksums.contains(name) || name == TrainerState::kFileName ||
                          name == partial_path(TrainerState::kFileName) || name == TuningRecord::kFileName ||
-                         TokenizerFiles::is_file_name(name) || config.module_files.contains(name);
+                         name == RunRecord::kFileName || TokenizerFiles::is_file_name(name) ||
+                         config.module_files.contains(name);
     if (!is_ours) return fmt::format("it holds {}, which this program did not write", name);
   }
   for (const std::optional<Path>& input : {config.init_from, config.tokenizer_path, config.tuning.file}) {
     if (input && lies_within(*input, checkpoint.path)) return fmt::format("the config names {}", input->string());
+  }
+  const TrainerState& state = checkpoint.state;
+  if (!list_checkpoints(config.output_dir, state.phase + 1).empty()) {
+    const RunRecord record = RunRecord::read(config.output_dir).value_or(RunRecord());
+    const auto base = record.built_on.find(state.phase + 1);
+    if (base != record.built_on.end() && base->second.step == state.step) {
+      return fmt::format("phase {} was built on it", state.phase + 1);
+    }
   }
   return std::nullopt;
 }
@@ -88,11 +85,16 @@ int64_t settle_checkpoint_limit(const Config& config) {
 }
 
 void prune_checkpoints(const Config& config, int phase, int64_t step, int64_t keep) {
-  const std::vector<OwnCheckpoint> ours = own_checkpoints(config.output_dir, phase, step);
-  const std::optional<int64_t> best = best_of(ours);
+  const std::vector<OwnCheckpoint> ours = without_links(own_checkpoints(config.output_dir, phase, step));
+  for (const OwnCheckpoint& checkpoint : ours) {
+    // Those from before the key was set. The mark holds even if a later launch forgets the key.
+    if (config.checkpoint.keeps_for_good(checkpoint.state.step) && !is_marked_to_keep(checkpoint)) {
+      OutputFile(checkpoint.path / kKeepFile).finish();
+    }
+  }
   const int64_t surplus = std::ssize(ours) - keep;
   for (int64_t i = 0; i < surplus; ++i) {
-    if (i == best) continue;
+    if (is_marked_to_keep(ours[i]) || is_a_best(ours[i], ours)) continue;
     const Path& path = ours[i].path;
     if (const auto reason = reason_to_keep(ours[i], config)) {
       log::warn("{} is kept beyond checkpoint.keep, since {}", path.string(), *reason);

@@ -11,7 +11,8 @@ namespace bert {
 // command line can lower it, since a lower value from the config may just be an override that was forgotten.
 int64_t settle_checkpoint_limit(const Config& config);
 
-// Removes all but the `keep` newest up to `step`, and the best. A folder that holds anything of the user's stays whole.
+// Removes all but the `keep` newest up to `step`, the best, and the multiples of keep_every_steps. A folder that holds
+// anything of the user's stays whole.
 void prune_checkpoints(const Config& config, int phase, int64_t step, int64_t keep);
 
 }  // namespace bert

@@ -26,12 +26,13 @@ std::string checksum_on_device(Backend& backend, const Tensor& flat) {
 
 }  // namespace
 
-Saver::Saver(const World& world, const Config& config, const Replica& replica, std::string tuning, int64_t spare_bytes)
+Saver::Saver(const World& world, const Config& config, const Replica& replica, std::function<CheckpointNotes()> notes,
+             int64_t spare_bytes)
     : world_(world),
       config_(config),
       backend_(replica.parameters.backend()),
       live_(CheckpointTensors::of(replica)),
-      tuning_(std::move(tuning)),
+      notes_(std::move(notes)),
       spare_bytes_(spare_bytes),
       write_seconds_(static_cast<double>(live_.bytes()) / kAssumedBytesPerSecond) {
   world.on_root([&] { keep_ = settle_checkpoint_limit(config); });
@@ -52,16 +53,16 @@ void Saver::prepare(const TrainerState& state) {
                   state.step, odd, hosts[odd], hosts[0]));
 }
 
-double Saver::write(const CheckpointTensors& values, const TrainerState& state) const {
+double Saver::write(const CheckpointTensors& values, const TrainerState& state, const CheckpointNotes& notes) const {
   const Stopwatch watch;
-  const Path path = save_checkpoint(config_, values, state, tuning_, keep_);
+  const Path path = save_checkpoint(config_, values, state, notes, keep_);
   log::info("saved {} in {:.1f} s", path.string(), watch.seconds());
   return watch.seconds();
 }
 
 void Saver::save_now(const TrainerState& state) {
   prepare(state);
-  world_.on_root([&] { write_seconds_ = write(live_, state); });
+  world_.on_root([&] { write_seconds_ = write(live_, state, notes_()); });
 }
 
 void Saver::save_in_background(const TrainerState& state) {
@@ -69,7 +70,7 @@ void Saver::save_in_background(const TrainerState& state) {
   world_.on_root([&] {
     if (!copy_ && live_.bytes() <= spare_bytes_) copy_ = map_memory(live_.bytes());
     if (!copy_) {
-      write_seconds_ = write(live_, state);
+      write_seconds_ = write(live_, state, notes_());
       return;
     }
     CheckpointTensors copied = live_;
@@ -79,7 +80,8 @@ void Saver::save_in_background(const TrainerState& state) {
       backend_.download(next, *tensor);
       tensor->data = std::exchange(next, next + tensor->size());
     }
-    writing_ = std::async(std::launch::async, [this, copied, state] { return write(copied, state); });
+    writing_ =
+        std::async(std::launch::async, [this, copied, state, notes = notes_()] { return write(copied, state, notes); });
   });
 }
 

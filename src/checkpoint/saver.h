@@ -12,9 +12,10 @@ namespace bert {
 // Saves checkpoints from rank 0, one at a time. All ranks make every call.
 class Saver {
  public:
-  // `tuning` is as for save_checkpoint(). `spare_bytes` is the host memory that rank 0 may use for a copy of the
+  // Rank 0 calls `notes` as each save begins. `spare_bytes` is the host memory that it may use for a copy of the
   // replica.
-  Saver(const World& world, const Config& config, const Replica& replica, std::string tuning, int64_t spare_bytes);
+  Saver(const World& world, const Config& config, const Replica& replica, std::function<CheckpointNotes()> notes,
+        int64_t spare_bytes);
 
   void save_now(const TrainerState& state);
   // Training may go on as soon as this returns. Without room for a copy it is save_now().
@@ -28,13 +29,13 @@ class Saver {
 
  private:
   void prepare(const TrainerState& state);
-  double write(const CheckpointTensors& values, const TrainerState& state) const;
+  double write(const CheckpointTensors& values, const TrainerState& state, const CheckpointNotes& notes) const;
 
   const World& world_;
   const Config& config_;
   Backend& backend_;
   CheckpointTensors live_;
-  std::string tuning_;
+  std::function<CheckpointNotes()> notes_;
   int64_t spare_bytes_;
   int64_t keep_ = 0;  // on rank 0
   double write_seconds_;

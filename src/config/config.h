@@ -58,15 +58,23 @@ struct PhaseConfig {
 
 // An interval of 0 means never.
 struct CheckpointPolicy {
+  bool keeps_for_good(int64_t step) const { return keep_every_steps > 0 && step % keep_every_steps == 0; }
+
   int64_t every_steps = 500;
   double every_minutes = 30;
   int64_t keep = 3;
   bool keep_is_override = false;  // it was given on the command line
+  int64_t keep_every_steps = 0;
 };
 
 struct EvalPolicy {
   int64_t every_steps = 500;
   int64_t max_sequences = 10000;
+  bool at_start = false;
+};
+
+struct LogPolicy {
+  double every_seconds = 0;  // 0: every step
 };
 
 struct TuningRequest {
@@ -104,7 +112,9 @@ struct Config {
   OptimizerConfig optimizer;
   CheckpointPolicy checkpoint;
   EvalPolicy eval;
+  LogPolicy log;
   std::vector<PhaseConfig> phases;
+  KeyValues task_keys;                // in fine-tuning: `task`, and that task's own
   std::vector<std::string> warnings;  // about settings that are allowed but probably not meant
 };
 

@@ -61,6 +61,8 @@ KeyTable<CheckpointPolicy> checkpoint_keys() {
        "Minutes between checkpoints; 0 is never."},
       {"keep", &CheckpointPolicy::keep, integer(1, kMaxSteps), local,
        "How many are kept in each phase, besides the best."},
+      {"keep_every_steps", &CheckpointPolicy::keep_every_steps, integer(0, kMaxSteps), shared,
+       "Multiples of this step are saved and never pruned; 0 is none."},
   };
 }
 
@@ -72,7 +74,13 @@ KeyTable<EvalPolicy> eval_keys() {
        "Steps between evaluations; 0 is only at a phase's end."},
       {"max_sequences", &EvalPolicy::max_sequences, integer(1, kMaxBatch), shared,
        "The most sequences that pretraining evaluates on."},
+      {"at_start", &EvalPolicy::at_start, flag(), shared, "Whether each phase is evaluated before its first step."},
   };
+}
+
+KeyTable<LogPolicy> log_keys() {
+  return {{"every_seconds", &LogPolicy::every_seconds, key_type::number(kNonNegative), KeyRole::local,
+           "Seconds between the console's lines for steps; 0 is every step."}};
 }
 
 KeyTable<Schedule> schedule_keys() {
@@ -187,6 +195,7 @@ KeyTable<Config> make_run_keys() {
   add_keys(keys, "optimizer.", &Config::optimizer, optimizer_keys());
   add_keys(keys, "checkpoint.", &Config::checkpoint, checkpoint_keys());
   add_keys(keys, "eval.", &Config::eval, eval_keys());
+  add_keys(keys, "log.", &Config::log, log_keys());
   return keys;
 }
 

@@ -7,7 +7,7 @@
 
 namespace bert {
 
-// Those at the top level, with the sections optimizer, checkpoint and eval.
+// Those at the top level, with the sections optimizer, checkpoint, eval and log.
 const KeyTable<Config>& run_keys();
 // The part of them that chooses the device.
 const KeyTable<DeviceRequest>& device_keys();

@@ -52,7 +52,7 @@ DataSource with_parts(DataSource whole, std::vector<DataSource> parts) {
   return whole;
 }
 
-// Its share is still the weight as it was written.
+// It has no share yet.
 DataSource read_source(const Section& item, const std::vector<DataSource>& earlier) {
   item.allow_only({"name", "path", "weight"});
   item.require({"name", "path", "weight"});
@@ -67,18 +67,18 @@ DataSource read_source(const Section& item, const std::vector<DataSource>& earli
     item.refuse("weight", "is 0. Use a number above 0, or remove the source");
   }
   const double weight = item.number("weight", kPositive).value_or(0);
-  return {required_paths(item, "path"), DataSource::Use::training, item.place("path"), name, weight};
+  return {.paths = required_paths(item, "path"), .place = item.place("path"), .name = name, .weight = weight};
 }
 
 // The shares are rounded to 12 digits, so that 70 and 30 give the very bits that 0.7 and 0.3 do.
 void turn_weights_into_shares(DataSource& mixture) {
   double sum = 0;
-  for (const DataSource& source : mixture.parts) sum += source.share;
+  for (const DataSource& source : mixture.parts) sum += source.weight;
   for (DataSource& source : mixture.parts) {
-    const double share = source.share / sum;
+    const double share = source.weight / sum;
     if (!std::isnormal(share)) {
       reject("{}: the weight of {} is {}, which is no share of their sum, {}. Use weights such as 0.7 and 0.3",
-             mixture.place, source.name, source.share, sum);
+             mixture.place, source.name, source.weight, sum);
     }
     source.share = std::strtod(fmt::format("{:.12g}", share).c_str(), nullptr);
   }
@@ -149,7 +149,7 @@ Json data_as_json(const DataSource& data) {
   Json json;
   for (const DataSource& part : data.parts) {
     if (data.use == DataSource::Use::training) {
-      json.push_back({{"name", part.name}, {"path", part.paths}, {"weight", part.share}});
+      json.push_back({{"name", part.name}, {"path", part.paths}, {"weight", part.weight}});
     } else {
       json[part.name] = part.paths;
     }

@@ -24,6 +24,12 @@ bool is_writable_folder(const Path& path) {
   return is_writable && is_folder(path);
 }
 
+Path nearest_present(const Path& path) {
+  Path existing = std::filesystem::absolute(path);
+  while (!status_of_path(existing)) existing = existing.parent_path();
+  return existing;
+}
+
 bool lies_within(const Path& path, const Path& folder) {
   if (!status_of_path(path) || !status_of_path(folder)) return false;
   Path inner;

@@ -23,7 +23,9 @@ void use_file(const Path& path);
 // A line kept below the log's output, for a progress bar. Empty text removes it.
 void set_footer(const std::string& text);
 
-void write(Level level, std::string_view message);
+// After show_debug(), the console has every line.
+enum class Reach { everywhere, file_only };
+void write(Level level, std::string_view message, Reach reach = Reach::everywhere);
 
 template <class... Args>
 void debug(fmt::format_string<Args...> format, Args&&... args) {

@@ -78,6 +78,10 @@ void Setting::put_default(const std::string& child_key, const std::string& value
 
 Setting read_json_settings(const Path& path) { return from_json_value(read_json_object(path), path.string(), 0); }
 
+Setting settings_from_json(const std::string& text, const Path& origin) {
+  return from_json_value(parse_json_object(text, origin), origin.string(), 0);
+}
+
 std::string Interval::describe() const {
   std::string text = fmt::format("{} {}", includes_low ? "at least" : "above", low);
   if (high == kNonNegative.high) return text;
@@ -94,8 +98,9 @@ Section::Section(const Setting& map, std::string name) : map_(&map), name_(std::
 void Section::allow_only(const std::vector<std::string>& keys) const {
   for (const Setting& child : map_->children) {
     if (std::ranges::find(keys, child.key) != keys.end()) continue;
-    reject("{}: unknown key '{}'. Did you mean '{}'? The keys here are {}", child.origin, full_name(child.key),
-           nearest(child.key, keys), join(keys, ", "));
+    const std::optional<std::string> meant = nearest(child.key, keys);
+    reject("{}: unknown key '{}'. {}The keys here are {}", child.origin, full_name(child.key),
+           meant ? fmt::format("Did you mean '{}'? ", *meant) : "", join(keys, ", "));
   }
 }
 

@@ -33,6 +33,8 @@ struct Setting {
 
 // A JSON file, such as a model's config.json, with its nested lists and objects.
 Setting read_json_settings(const Path& path);
+// `origin` is the place that errors name.
+Setting settings_from_json(const std::string& text, const Path& origin);
 
 // The values that a number may take.
 struct Interval {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <numeric>
 
@@ -55,14 +56,35 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return fmt::to_string(fmt::join(parts, separator));
 }
 
-std::string nearest(std::string_view word, const std::vector<std::string>& candidates) {
+std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates) {
   const std::string lower = to_lower(word);
-  // A shortened key, such as `warmup`, is nearer to the key that contains it than to an unrelated short one.
-  const auto distance = [&](const std::string& candidate) {
+  // Two swapped letters are two edits, and most short words are within two of each other.
+  const size_t most_edits = lower.size() < 4 ? 1 : std::max<size_t>(2, lower.size() / 4);
+  std::optional<std::string> best;
+  size_t least = std::string::npos;
+  for (const std::string& candidate : candidates) {
     const size_t edits = edit_distance(lower, candidate);
-    return lower.size() > 2 && candidate.find(lower) != std::string::npos ? edits : edits * 10;
+    const bool is_shortened = lower.size() > 2 && candidate.find(lower) != std::string::npos;  // warmup
+    const bool is_lengthened = lower.ends_with("_" + candidate);                               // max_steps
+    if (edits > most_edits && !is_shortened && !is_lengthened) continue;
+    // A shortened key is nearer to the key that contains it than to an unrelated short one.
+    const size_t distance = is_shortened ? edits : edits * 10;
+    if (distance >= least) continue;
+    least = distance;
+    best = candidate;
+  }
+  return best;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char letter) {
+    return letter < 128 && (std::isalnum(letter) != 0 ||
+                            std::string_view("_-+./=:,@%").find(static_cast<char>(letter)) != std::string_view::npos);
   };
-  return *std::ranges::min_element(candidates, {}, distance);
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
+  return word + "'";
 }
 
 std::string printable(std::string_view text) {

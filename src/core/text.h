@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,11 +23,13 @@ inline bool is_any_of(std::string_view word, std::initializer_list<std::string_v
   return std::ranges::find(words, word) != words.end();
 }
 
-// The candidate that the fewest edits turn `word` into.
-std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
+// The candidate that `word` is a slip for, or a longer or shorter form of, if there is one.
+std::optional<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates);
 
 // Control characters become escapes, so that a user's text cannot forge a log line or drive the terminal.
 std::string printable(std::string_view text);
+// As one word of a shell command.
+std::string shell_word(std::string_view text);
 
 // "1 shard", "2 shards"
 std::string counted(int64_t count, std::string_view noun);

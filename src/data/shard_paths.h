@@ -21,6 +21,7 @@ struct DataSource {
   std::string place;  // where the config says so
   std::string name;
   double share = 1;               // of a mixture's sequences
+  double weight = 1;              // as it was written
   std::vector<DataSource> parts;  // in the order of their names
 };
 

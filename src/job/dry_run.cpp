@@ -9,8 +9,11 @@
 #include "core/optional_reads.h"
 #include "core/text.h"
 #include "io/file_search.h"
+#include "job/branch.h"
 #include "job/own_folder.h"
 #include "job/preflight.h"
+#include "job/provenance.h"
+#include "job/recipe_guard.h"
 #include "job/source_use.h"
 #include "job/start_point.h"
 #include "model/pretrained.h"
@@ -52,19 +55,21 @@ PhasePlan plan_without_data(const World& world, const Config& config, const Phas
   return PhasePlan::open_generated(world, config, phase, workload);
 }
 
-// Those that a run would load. Before its first checkpoint, a later phase can still be planned without any.
-void check_starting_weights(const World& alone, const Config& config, std::optional<int> only_phase,
-                            const ModelDefinition& model) {
-  std::optional<Path> weights = config.init_from;
-  bool own_checkpoint = false;
-  if (has_checkpoints(config)) {
-    const StartPoint start = find_start_point(alone, config, only_phase);
-    if (start.phase > only_phase.value_or(narrow<int>(config.phases.size()))) return;  // the run is finished
-    weights = start.weights;
-    own_checkpoint = start.saved.has_value();
+// Before its first checkpoint, a later phase can still be planned without any weights.
+StartPoint check_start_point(const World& alone, const Config& config, const StartRequest& request,
+                             const ModelDefinition& model) {
+  if (request.branch_from) require_folder_apart(config, *request.branch_from);
+  StartPoint start{.weights = config.init_from};
+  if (has_checkpoints(config) || request.branch_from) {
+    start = find_start_point(alone, config, request);
+    Provenance(config, start).require_foundations(request);
+    if (start.phase > request.only_phase.value_or(narrow<int>(config.phases.size()))) return start;  // it is finished
   }
-  if (!weights) return;
-  check_pretrained(*weights, model, StartingWeights::check(*weights, config, own_checkpoint).new_tokens);
+  if (start.weights) {
+    check_pretrained(*start.weights, model,
+                     StartingWeights::check(*start.weights, config, start.saved.has_value()).new_tokens);
+  }
+  return start;
 }
 
 WorkCounts mean_row(const PhasePlan& plan) {
@@ -124,14 +129,17 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
   int64_t count = 1;  // the one being written
   for (const PhasePlan& plan : plans) {
     const PhaseConfig& phase = plan.config;
-    const int64_t kept = config.checkpoint.keep + (phase.eval_data.paths.empty() ? 0 : 1);
+    const int64_t interval = config.checkpoint.keep_every_steps;
+    const int64_t kept = config.checkpoint.keep + (phase.eval_data.paths.empty() ? 0 : 1) +
+                         (interval > 0 ? plan.schedule.steps / interval : 0);
     if (phase.trains()) count += plan.schedule.steps > 0 ? std::min(kept, plan.schedule.steps) : kept;
   }
   const auto free = narrow<int64_t>(std::filesystem::space(require_writable(config.output_dir)).available);
   log::info("disk: {} for each checkpoint, and at most {} in all; {} is free", format_bytes(each),
             format_bytes(each * count), format_bytes(free));
   if (each * count > free)
-    log::warn("the checkpoints may not fit on the disk. Lower checkpoint.keep, or choose another output_dir");
+    log::warn("the checkpoints may not fit on the disk. Lower checkpoint.keep, {}or choose another output_dir",
+              config.checkpoint.keep_every_steps > 0 ? "raise checkpoint.keep_every_steps, " : "");
 }
 
 }  // namespace
@@ -139,15 +147,20 @@ void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
 void dry_run(const Config& config, const DryRunOptions& options, const Workload& workload) {
   for (const std::string& warning : config.warnings) log::warn("{}", warning);
   const World alone(World::Mpi::leave_alone);
-  check_starting_weights(alone, config, options.only_phase, workload.model);
+  const StartPoint start = check_start_point(alone, config, options.start, workload.model);
   const PlannedMachine machine = PlannedMachine::choose(config, options.machine);
   std::vector<PhasePlan> plans;
   const bool is_generated = workload.open_generated && std::ranges::none_of(config.phases, has_any_data);
   for (const PhaseConfig& phase : config.phases) {
-    if (options.only_phase.value_or(phase.number) != phase.number) continue;
+    if (options.start.only_phase.value_or(phase.number) != phase.number) continue;
     plans.push_back(is_generated ? plan_without_data(alone, config, phase, workload)
                                  : plan_with_data(alone, config, phase, workload));
   }
+  if (start.is_branch_point && !is_generated) {
+    const auto first = std::ranges::find(plans, start.phase, [](const PhasePlan& plan) { return plan.config.number; });
+    require_same_recipe(config, start, first != plans.end() ? &*first : nullptr, options.start.accept_changes);
+  }
+  warn_of_changes_without_effect(alone, config, start, workload);
   require_own_folder(config, plans);
   CpuBackend planner(1, machine.traits);  // only its traits are used
   const MemoryPlan memory = plan_memory(planner, config, machine.ranks, plans, {});
@@ -157,6 +170,7 @@ void dry_run(const Config& config, const DryRunOptions& options, const Workload&
   log::info("model: {} parameters, which with gradients and moments take {} on each rank",
             ParameterTable(workload.model).parameter_count(), format_bytes(memory.replica_bytes));
   tell_of_frozen_tensors(workload.model);
+  warn_of_missing_tokenizer(config);
   double all_seconds = 0;
   bool has_total = true;
   for (size_t i = 0; i < plans.size(); ++i) {

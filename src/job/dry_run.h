@@ -1,9 +1,8 @@
 // --dry-run: finds a launch's mistakes, and estimates its memory and time, before the job waits in a queue.
 #pragma once
 
-#include <optional>
-
 #include "job/estimate/planned_machine.h"
+#include "job/start_point.h"
 #include "train/phase_plan.h"
 
 namespace bert {
@@ -11,7 +10,7 @@ namespace bert {
 // The job that is being planned.
 struct DryRunOptions {
   MachineRequest machine;
-  std::optional<int> only_phase;
+  StartRequest start;
 };
 
 // Checks the config and the data, and prints what a run would need. It writes nothing, and needs no GPU.

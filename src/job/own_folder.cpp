@@ -1,5 +1,6 @@
 #include "job/own_folder.h"
 
+#include <algorithm>
 #include <array>
 
 #include "config/run_folder.h"
@@ -14,9 +15,10 @@ struct Signature {
   std::string_view first_key;
 };
 
-constexpr std::array<Signature, 4> kSignatures = {{{"status.json", "state"},
+constexpr std::array<Signature, 5> kSignatures = {{{"status.json", "state"},
                                                    {"metrics.jsonl", "phase"},
                                                    {"retention.json", "keep"},
+                                                   {"run.json", "launches"},
                                                    {"tuning.json", "format_version"}}};
 
 // A kill or a crash may have cut our own file short, or left it as zeros.
@@ -30,11 +32,17 @@ bool may_be_ours(const Path& path, std::string_view first_key) {
 
 }  // namespace
 
+bool is_anothers_file(const Path& path) {
+  return is_present(path) && std::ranges::none_of(kSignatures, [&](const Signature& signature) {
+           return path.filename() == signature.name && may_be_ours(path, signature.first_key);
+         });
+}
+
 void require_own_folder(const Config& config, const std::vector<PhasePlan>& plans) {
   if (!has_checkpoints(config)) {
-    for (const auto& [name, first_key] : kSignatures) {
-      const Path path = config.output_dir / name;
-      if (!is_present(path) || may_be_ours(path, first_key)) continue;
+    for (const Signature& signature : kSignatures) {
+      const Path path = config.output_dir / signature.name;
+      if (!is_anothers_file(path)) continue;
       reject("{} was not written by this program, and the run would replace it. Move it, or choose another output_dir",
              path.string());
     }

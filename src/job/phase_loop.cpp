@@ -42,8 +42,11 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
   const std::vector<std::string> hosts = job.world.gather(job.world.host());
   job.world.on_root([&] {
     write_status(output_dir, RunState::running, state.phase, state.step, "");
-    with_retries(
-        [&] { reporter_.emplace(output_dir, state, plan.batches, hosts, job.device.backend->traits().peak_flops); });
+    const Provenance& provenance = *job.provenance;
+    const RunSoFar so_far{provenance.tokens_before(state.phase), [&provenance] { return provenance.run_seconds(); }};
+    with_retries([&] {
+      reporter_.emplace(job.config, state, plan.batches, hosts, job.device.backend->traits().peak_flops, so_far);
+    });
   });
   log::info("phase {} goes from step {} to {}: {}, global batch {}, micro-batch {}", state.phase, state.step,
             state.phase_steps, plan.task->summary().description, plan.batches.describe(),
@@ -65,6 +68,7 @@ void PhaseLoop::run(int64_t last_step) {
                    state_.to_json());
     });
   }
+  if (config.eval.at_start && state_.step == 0 && !evaluate()) return;
   while (state_.step < last_step && take_step(feed)) {
     const bool evaluates = state_.step == state_.phase_steps || is_multiple(state_.step, config.eval.every_steps);
     if (evaluates && !evaluate()) break;
@@ -110,7 +114,10 @@ bool PhaseLoop::take_step(BatchFeed& feed) {
   state_.samples += std::llround(metrics.sequences);
   state_.places = feed.places();
   state_.tokens = metrics.phase_tokens;
+  state_.learning_rate = metrics.learning_rate;
   state_.ranking_loss.reset();
+  state_.scores.clear();
+  state_.held_out.clear();
   return true;
 }
 
@@ -131,7 +138,9 @@ bool PhaseLoop::evaluate() {
   if (!scores || scores->empty()) return scores.has_value();
   for (const auto& [name, value] : *scores) {
     if (name == plan_.task->summary().ranking_loss) state_.ranking_loss = value;
+    if (std::isfinite(value)) state_.scores[name] = value;
   }
+  state_.held_out = plan_.task->summary().held_out;
   job_.world.on_root([&] {
     job_.lease.require_held();
     reporter_->evaluation(state_.step, *scores);
@@ -143,7 +152,7 @@ bool PhaseLoop::save_is_due() const {
   const CheckpointPolicy& policy = job_.config.checkpoint;
   const bool overdue_here = policy.every_minutes > 0 && since_save_.seconds() >= 60 * policy.every_minutes;
   const bool overdue = job_.world.minimum(overdue_here ? 1 : 0) == 1;  // the ranks' clocks differ
-  return overdue || is_multiple(state_.step, policy.every_steps);
+  return overdue || is_multiple(state_.step, policy.every_steps) || policy.keeps_for_good(state_.step);
 }
 
 void PhaseLoop::save(Saving saving) {

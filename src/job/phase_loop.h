@@ -6,6 +6,7 @@
 #include "checkpoint/saver.h"
 #include "core/stopwatch.h"
 #include "job/lease.h"
+#include "job/provenance.h"
 #include "job/stop_conditions.h"
 #include "report/reporter.h"
 #include "train/phase_plan.h"
@@ -21,7 +22,8 @@ struct JobParts {
   Replica& replica;
   Saver& saver;
   StopConditions& stop;
-  const Lease& lease;  // held by rank 0
+  const Lease& lease;                           // held by rank 0
+  const std::optional<Provenance>& provenance;  // likewise
 };
 
 // Trains one phase: steps, evaluations and checkpoints.

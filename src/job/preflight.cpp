@@ -2,6 +2,7 @@
 
 #include "config/recipe.h"
 #include "core/folders.h"
+#include "core/log.h"
 #include "core/text.h"
 
 namespace bert {
@@ -17,13 +18,19 @@ void require_same_config(const World& world, const Config& config) {
 }
 
 Path require_writable(const Path& output_dir) {
-  Path existing = std::filesystem::absolute(output_dir);
-  while (!status_of_path(existing)) existing = existing.parent_path();
+  Path existing = nearest_present(output_dir);
   if (!is_writable_folder(existing)) {
     reject("output_dir is {}, but {} is not a folder that can be written to. Choose another output_dir",
            output_dir.string(), existing.string());
   }
   return existing;
+}
+
+void warn_of_missing_tokenizer(const Config& config) {
+  if (config.tokenizer || config.missing_tokenizer) return;
+  log::warn(
+      "tokenizer is not set, so the checkpoints will have none, and neither transformers nor bert_finetune can give "
+      "them text. Set it to the vocabulary that the shards were made with, as in tokenizer=vocab.txt");
 }
 
 }  // namespace bert

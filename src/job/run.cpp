@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "checkpoint/choice.h"
 #include "cluster/host.h"
 #include "core/folders.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
 #include "device/checks/job_checks.h"
+#include "job/branch.h"
 #include "job/gpu_preparation.h"
 #include "job/own_folder.h"
 #include "job/phase_loop.h"
 #include "job/preflight.h"
+#include "job/provenance.h"
 #include "job/recipe_guard.h"
 #include "job/source_use.h"
 #include "job/start_point.h"
@@ -36,13 +39,22 @@ class Run {
   ~Run() { watchdog_.set_listener({}); }
 
   void execute() {
+    if (options_.branch_from) world_.on_root([&] { require_folder_apart(config_, *options_.branch_from); });
     // A folder that exists is leased before it is read. A new one is made only when every check has passed.
     const bool folder_exists = world_.from_root([&] { return is_folder(config_.output_dir); });
     if (folder_exists) acquire_lease();
     progress::enter("looking for a checkpoint");
-    start_ = find_start_point(world_, config_, options_.only_phase);
+    start_ = find_start_point(world_, config_, options_);
+    bool is_record_outdated = false;
+    world_.on_root([&] {
+      is_record_outdated = provenance_.emplace(config_, start_, since_launch_).require_foundations(options_);
+    });
     if (start_.phase > last_phase_) {
-      tidy_after_a_kill();
+      check_start();
+      folder_exists ? tidy_after_a_kill() : make_folder();
+      world_.on_root([&] {
+        if (lease_.is_held()) take_up_folder(is_record_outdated);
+      });
       report_nothing_to_do();
       return;
     }
@@ -99,17 +111,49 @@ class Run {
     });
   }
 
+  // Once the plans are open, if there is anything to train.
+  void check_start() {
+    world_.on_root([&] {
+      if (!plans_.empty() || start_.makes_branch) require_writable(config_.output_dir);
+      if (start_.weights && !plans_.empty())
+        weights_ = StartingWeights::check(*start_.weights, config_, start_.saved.has_value());
+      auto changes =
+          require_same_recipe(config_, start_, plans_.empty() ? nullptr : &plans_.front(), options_.accept_changes);
+      if (start_.makes_branch) provenance_->record_branch(*options_.branch_from, std::move(changes));
+      require_own_folder(config_, plans_);
+    });
+    warn_of_changes_without_effect(world_, config_, start_, workload_);
+  }
+
+  // On rank 0, with the lease held.
+  void take_up_folder(bool writes_record) {
+    if (writes_record || start_.makes_branch) provenance_->write();
+    if (start_.makes_branch) copy_from_parent(config_, start_);
+    // A kill may have come between a checkpoint and its links.
+    if (has_checkpoints(config_))
+      link_latest_and_best(config_.output_dir,
+                           {start_.saved ? start_.saved->phase : 0, start_.saved ? start_.saved->step : 0});
+  }
+
   bool is_last_of_run(int phase) const { return phase == std::ssize(config_.phases); }
 
   void report_nothing_to_do() const {
     log::info("{} has finished phase {}: there is nothing to do. Other data or settings need another output_dir",
               config_.output_dir.string(), last_phase_);
-    warn_of_changes_without_effect(config_, *start_.saved, workload_.model);
     // A kill may have come between the last checkpoint and its status.
     world_.on_root([&] {
       if (!is_last_of_run(last_phase_) || !lease_.is_held()) return;
       write_status(config_.output_dir, RunState::finished, last_phase_, start_.saved->step, "every phase is done");
     });
+    if (is_last_of_run(last_phase_)) world_.on_root([&] { tell_of_model(*start_.saved); });
+  }
+
+  void tell_of_model(const TrainerState& last) const {
+    const bool has_own_folder = !workload_.final_model.empty() && is_folder(workload_.final_model);
+    const Path model =
+        has_own_folder ? workload_.final_model : checkpoint_path(config_.output_dir, last.phase, last.step);
+    log::info("the model is in {}. For a folder to publish, run: bert_model export {} DIR", model.string(),
+              shell_word(config_.output_dir.string()));
   }
 
   void plan(bool keeps_resumed_size) {
@@ -118,12 +162,7 @@ class Run {
           PhasePlan::open(world_, config_, config_.phases[phase - 1], workload_.model, workload_.open_task));
       if (options_.check_finite) plans_.back().options.observer = require_finite_result;
     }
-    world_.on_root([&] {
-      require_writable(config_.output_dir);
-      if (start_.weights) weights_ = StartingWeights::check(*start_.weights, config_, start_.saved.has_value());
-      require_same_recipe(config_, start_, plans_.front(), options_.accept_changes);
-      require_own_folder(config_, plans_);
-    });
+    check_start();
     world_.together([&] {
       std::optional<MicroBatchSize> resumed_size;
       if (keeps_resumed_size) resumed_size = {start_.saved->micro_batch_size, start_.saved->micro_batch_tokens};
@@ -134,6 +173,7 @@ class Run {
     log::info("model: {} layers, hidden size {}, vocabulary {}, {} parameters", config_.model.num_hidden_layers,
               config_.model.hidden_size, config_.model.vocab_size, ParameterTable(workload_.model).parameter_count());
     tell_of_frozen_tensors(workload_.model);
+    warn_of_missing_tokenizer(config_);
     for (const PhasePlan& plan : plans_) {
       const bool resumes = start_.resumes && &plan == &plans_.front();
       places_.push_back(resumes ? resumed_places(plan, *start_.saved) : plan.task->training_data().first_places());
@@ -172,18 +212,49 @@ class Run {
     device_.backend->refresh_weights(flat);
   }
 
+  LaunchRecord describe_launch() const {
+    LaunchRecord launch = options_.launch;
+    launch.ranks = world_.size();
+    for (const std::string& host : world_.gather(world_.host())) {
+      if (std::ranges::count(launch.hosts, host) == 0) launch.hosts.push_back(host);
+    }
+    launch.device = device_.backend->traits().description;
+    launch.precision = name_of(device_.backend->traits().precision);
+    return launch;
+  }
+
+  CheckpointNotes checkpoint_notes() {
+    CheckpointNotes notes = {{RunRecord::kFileName, provenance_->write()}};
+    if (!tuning_.empty()) notes[TuningRecord::kFileName] = tuning_;
+    return notes;
+  }
+
+  // The state before the plan's first step.
+  TrainerState begin_phase(const PhasePlan& plan) {
+    const std::optional<TrainerState> before = &plan == &plans_.front() ? start_.saved : state_;
+    world_.on_root([&] {
+      provenance_->begin_phase(plan.config.number,
+                               before ? std::optional(RunStep{before->phase, before->step}) : std::nullopt);
+    });
+    return {.phase = plan.config.number};
+  }
+
   void train() {
+    const LaunchRecord launch = describe_launch();
     world_.on_root([&] {
       for (const PhasePlan& plan : plans_) plan.task->claim_results();
+      provenance_->add_launch(launch);
+      take_up_folder(/*writes_record=*/true);
       if (!tuning_.empty()) replace_file(config_.output_dir / TuningRecord::kFileName, tuning_);
     });
-    Saver saver(world_, config_, **replica_, tuning_, spare_host_bytes_);
-    const JobParts job{world_, config_, device_, **replica_, saver, stop_, lease_};
+    Saver saver(
+        world_, config_, **replica_, [this] { return checkpoint_notes(); }, spare_host_bytes_);
+    const JobParts job{world_, config_, device_, **replica_, saver, stop_, lease_, provenance_};
     int64_t steps_allowed = options_.stop_after.value_or(std::numeric_limits<int64_t>::max());
     for (const PhasePlan& plan : plans_) {
       if (steps_allowed == 0 || stop_.is_stopping()) break;
       const bool is_first = &plan == &plans_.front();
-      state_ = is_first && start_.resumes ? *start_.saved : TrainerState{.phase = plan.config.number};
+      state_ = is_first && start_.resumes ? *start_.saved : begin_phase(plan);
       state_.places = places_[plan.config.number - start_.phase];
       state_.phase_steps = plan.schedule.steps;
       // A phase that was shortened to a step already taken still needs its last evaluation.
@@ -222,6 +293,7 @@ class Run {
       stop_.remove_stop_file();
     });
     log::info("{} at phase {} step {}: {}", finished ? "finished" : "paused", state_.phase, state_.step, reason);
+    if (finished && config_.trains()) world_.on_root([&] { tell_of_model(state_); });
   }
 
   void record_fault(const std::exception& fault) const {
@@ -241,8 +313,10 @@ class Run {
   int last_phase_;
   Lease lease_;
   StopConditions stop_;
+  Stopwatch since_launch_;
   StartPoint start_;
-  StartingWeights weights_;  // on rank 0, if start_ has any
+  std::optional<Provenance> provenance_;  // on rank 0
+  StartingWeights weights_;               // on rank 0, if start_ has any
   Device device_;
   int64_t spare_host_bytes_ = 0;
   std::vector<PhasePlan> plans_;      // the phases still to train

@@ -4,12 +4,17 @@
 #include <utility>
 
 #include "core/log.h"
+#include "core/optional_reads.h"
 #include "core/text.h"
 
 namespace bert {
 namespace {
 
 constexpr double kManyPasses = 4;
+// BERT's own recipe makes about 40 passes over its one set of data.
+constexpr double kManyPassesOverAll = 100;
+// A warning needs no exact count, so it costs a launch only the first samples.
+constexpr int64_t kTokensReadForPasses = 1 << 16;
 
 std::string title_of(const std::string& name) { return name.empty() ? "train_data" : "source " + name; }
 
@@ -26,6 +31,20 @@ void warn_of_odd_use(int phase, const Mixture& mixture, const Mixture::Source& s
               mixture.sources.size() > 1 ? "Lower its weight, give it more data, or shorten the phase"
                                          : "Give it more data, or shorten the phase");
   }
+}
+
+void warn_of_many_passes(const PhasePlan& plan, const Mixture::Source& source) {
+  if (plan.config.key_prefix.empty()) return;  // in fine-tuning, many epochs over a few rows are usual
+  // A bad row is left for the step that meets it, which saves the steps before.
+  const double passes = unless_bad_input([&] {
+    StepForecast forecast(*source.samples, plan.order_key, source.epoch_positions, kTokensReadForPasses);
+    return source.passes_at(forecast.position_after(plan.batches, plan.schedule.steps));
+  });
+  if (passes < kManyPassesOverAll) return;
+  log::warn(
+      "phase {} makes about {} passes over its data ({}), so the model may learn the text by heart. Check that "
+      "{}train_data names all of it, or shorten the phase",
+      plan.config.number, format_passes(passes), plan.task->summary().description, plan.config.key_prefix);
 }
 
 }  // namespace
@@ -55,7 +74,8 @@ SourcePlaces resumed_places(const PhasePlan& plan, const TrainerState& saved) {
 
 void tell_of_planned_use(const PhasePlan& plan, const SourcePlaces& places, int64_t step) {
   const Mixture mixture = plan.task->training_data();
-  if (!mixture.has_names()) return;
+  if (!plan.config.trains()) return;
+  if (!mixture.has_names()) return warn_of_many_passes(plan, mixture.sources.front());
   MixtureForecast forecast = plan.forecast();
   // Only the steps to come are foretold, since those before may have had other weights.
   const std::vector<MixtureForecast::Use> before = forecast.use_in(plan.batches, step);

@@ -10,7 +10,7 @@ namespace bert {
 SourcePlaces resumed_places(const PhasePlan& plan, const TrainerState& saved);
 
 // For named sources: each one's share, and its tokens and passes by the phase's end, with a warning if those are many.
-// The phase stands at `places` after `step`. It reads the start of each source.
+// Plain data gets only the warning. The phase stands at `places` after `step`. It reads the start of each source.
 void tell_of_planned_use(const PhasePlan& plan, const SourcePlaces& places, int64_t step);
 // For named sources: what each has served up to the state's step.
 void tell_of_use_so_far(const PhasePlan& plan, const TrainerState& state);

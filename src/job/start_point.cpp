@@ -4,6 +4,7 @@
 
 #include "config/recipe.h"
 #include "core/log.h"
+#include "job/branch.h"
 
 namespace bert {
 namespace {
@@ -11,7 +12,13 @@ namespace {
 struct Found {
   int phase = 0;  // 0: there is no checkpoint
   int64_t step = 0;
+  Path path;
+  std::string state;  // the text of its TrainerState, unless the step is 0
+  std::optional<Path> history;
+  bool is_branch_point = false;
+  bool makes_branch = false;
 };
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Found, phase, step, path, state, history, is_branch_point, makes_branch)
 
 std::optional<std::string> why_unusable(const CheckpointFolder& folder, int phase) {
   // global_step_0 is never ours. Someone put it there to start the phase from, and it may be any Hugging Face folder.
@@ -30,7 +37,7 @@ Found newest_usable(const Path& output_dir, int last_phase, int first_phase) {
     std::ranges::reverse(folders);
     for (const CheckpointFolder& folder : folders) {
       const std::optional<std::string> reason = why_unusable(folder, phase);
-      if (!reason) return {phase, folder.step};
+      if (!reason) return {phase, folder.step, folder.path};
       const std::string problem = fmt::format("{} cannot be used ({})", folder.path.string(), *reason);
       if (folder.step == 0) reject("{}. Copy it again", problem);
       log::warn("{}. Looking for an earlier checkpoint", problem);
@@ -54,29 +61,42 @@ StartPoint without_checkpoint(const Config& config, int phase) {
   return {.phase = phase, .weights = config.init_from};
 }
 
+Found find_checkpoint(const Config& config, const StartRequest& request) {
+  if (request.branch_from && !has_checkpoints(config)) {
+    const auto [path, state] = find_branch_point(config, *request.branch_from, request.only_phase);
+    return {state.phase, state.step, path, state.to_json(), run_of(*request.branch_from), true, true};
+  }
+  std::optional<RunStep> branch_point;
+  if (request.branch_from) branch_point = require_same_branch(config, *request.branch_from);
+  const int last = request.only_phase.value_or(narrow<int>(config.phases.size()));
+  Found found = newest_usable(config.output_dir, last, request.only_phase ? std::max(1, last - 1) : 1);
+  if (found.step > 0) {
+    found.state = TrainerState::read(found.path).to_json();
+  }
+  found.history = config.output_dir;
+  found.is_branch_point = branch_point == RunStep{found.phase, found.step};
+  return found;
+}
+
 }  // namespace
 
-StartPoint find_start_point(const World& world, const Config& config, std::optional<int> only_phase) {
-  const Found found = world.from_root([&] {
-    const int last = only_phase.value_or(narrow<int>(config.phases.size()));
-    return newest_usable(config.output_dir, last, only_phase ? std::max(1, last - 1) : 1);
-  });
-
+StartPoint find_start_point(const World& world, const Config& config, const StartRequest& request) {
+  const Found found = world.from_root([&] { return find_checkpoint(config, request); });
+  const std::optional<int>& only_phase = request.only_phase;
   StartPoint start;
-  const Path path = checkpoint_path(config.output_dir, found.phase, found.step);
-  const std::string state = world.from_root([&]() -> std::string {
-    const bool is_ours = found.phase > 0 && is_file(path / TrainerState::kFileName);
-    return is_ours ? TrainerState::read(path).to_json() : "";
-  });
   world.together([&] {
     // A step 0 in the phase before --phase is only where that phase would have started.
     if (found.phase == 0 || (found.step == 0 && only_phase > found.phase)) {
       start = without_checkpoint(config, only_phase.value_or(1));
       return;
     }
-    start = {.phase = found.phase, .weights = path};
+    start = {.phase = found.phase,
+             .weights = found.path,
+             .history = found.history,
+             .is_branch_point = found.is_branch_point,
+             .makes_branch = found.makes_branch};
     if (found.step == 0) return;
-    start.saved = TrainerState::from_json(state, path);
+    start.saved = TrainerState::from_json(found.state, found.path);
     const bool ended =
         found.step >= start.saved->phase_steps && has_same_length(start.saved->recipe, config.phases[found.phase - 1]);
     if (!ended && only_phase > found.phase) {

@@ -10,6 +10,10 @@ KeyType<int64_t> size_up_to(int64_t limit) { return key_type::integer(1, limit);
 
 KeyType<int64_t> optional_token_type() {
   KeyType<int64_t> type = key_type::integer(0, kMaxVocabulary);
+  type.description += ", or none";
+  type.read = [read = type.read](const Section& section, std::string_view key) {
+    return to_lower(section.text(key).value_or("")) == "none" ? std::optional<int64_t>(-1) : read(section, key);
+  };
   type.write = [](int64_t id) { return id < 0 ? Json() : Json(id); };
   return type;
 }

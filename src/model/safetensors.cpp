@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <span>
 
 #include "core/errors.h"
@@ -77,6 +78,39 @@ std::vector<float> read_any(const StoredTensor& tensor, int64_t count) {
          tensor.name, tensor.dtype);
 }
 
+int64_t element_count(const std::vector<int64_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
+// For tensors that have a name and a shape, and whose values will follow in this order.
+void write_safetensors_header(OutputFile& file, const auto& tensors, DType dtype) {
+  const char* dtype_name = dtype == DType::f32 ? "F32" : dtype == DType::bf16 ? "BF16" : "F16";
+  nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
+  int64_t end = 0;
+  for (const auto& tensor : tensors) {
+    const int64_t begin = std::exchange(end, end + element_count(tensor.shape) * (dtype == DType::f32 ? 4 : 2));
+    header[tensor.name] = {{"dtype", dtype_name}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
+  }
+  std::string text = header.dump();
+  text.resize(round_up(std::ssize(text), 8), ' ');  // readers that map the file need aligned tensors
+  const uint64_t header_bytes = text.size();
+  file.write(&header_bytes, 8);
+  file.write(text);
+}
+
+std::vector<uint16_t> in_16_bits(const StoredTensor& tensor, const std::vector<float>& values, DType dtype) {
+  const bool is_half = dtype == DType::f16;
+  const uint16_t infinity = is_half ? 0x7C00 : 0x7F80;
+  std::vector<uint16_t> narrowed(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    narrowed[i] = is_half ? to_float16(values[i]) : to_bfloat16(values[i]);
+    if ((narrowed[i] & infinity) != infinity) continue;
+    reject("{}: {} holds {}, which is too large for {}", tensor.file->path().string(), tensor.name, values[i],
+           is_half ? "fp16. Use bf16 or fp32" : "bf16. Use fp32");
+  }
+  return narrowed;
+}
+
 }  // namespace
 
 std::vector<float> StoredTensor::read(int64_t count) const {
@@ -104,19 +138,8 @@ std::vector<StoredTensor> open_safetensors(const Path& path) {
 }
 
 std::string save_safetensors(const Path& path, Backend* device, const std::vector<TensorToSave>& tensors) {
-  nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
-  int64_t end = 0;
-  for (const TensorToSave& tensor : tensors) {
-    const int64_t begin = std::exchange(end, end + tensor.values.bytes());
-    header[tensor.name] = {{"dtype", "F32"}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
-  }
-  std::string text = header.dump();
-  text.resize(round_up(std::ssize(text), 8), ' ');  // readers that map the file need aligned tensors
-  const uint64_t header_bytes = text.size();
-
   OutputFile file(path, OutputFile::Mode::bulk);
-  file.write(&header_bytes, 8);
-  file.write(text);
+  write_safetensors_header(file, tensors, DType::f32);
   std::vector<float> buffer(device != nullptr ? 1 << 20 : 1 << 16);  // the host's pieces stay in cache for three reads
   for (const TensorToSave& tensor : tensors) {
     for (int64_t first = 0; first < tensor.values.size(); first += std::ssize(buffer)) {
@@ -132,6 +155,21 @@ std::string save_safetensors(const Path& path, Backend* device, const std::vecto
     }
   }
   return file.finish();
+}
+
+void convert_safetensors(const Path& path, const std::vector<StoredTensor>& tensors, DType dtype) {
+  OutputFile file(path, OutputFile::Mode::bulk);
+  write_safetensors_header(file, tensors, dtype);
+  for (const StoredTensor& tensor : tensors) {
+    const std::vector<float> values = tensor.read(element_count(tensor.shape));
+    if (dtype == DType::f32) {
+      file.write(values.data(), values.size() * sizeof(float));
+    } else {
+      file.write(in_16_bits(tensor, values, dtype).data(), values.size() * sizeof(uint16_t));
+    }
+    progress::tick();
+  }
+  file.finish();
 }
 
 }  // namespace bert

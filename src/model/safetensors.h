@@ -36,4 +36,7 @@ struct TensorToSave {
 // The values are in `device`'s memory, or in the host's if that is null.
 std::string save_safetensors(const Path& path, Backend* device, const std::vector<TensorToSave>& tensors);
 
+// Writes stored tensors again as f32, bf16 or f16, one at a time. A value that the type cannot hold is refused.
+void convert_safetensors(const Path& path, const std::vector<StoredTensor>& tensors, DType dtype);
+
 }  // namespace bert

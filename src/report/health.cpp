@@ -37,7 +37,7 @@ std::optional<std::string> LossWatch::add(int64_t step, double loss) {
   if (*smoothed_ < 1.2 * lowest_ + 0.5 || std::exchange(has_warned_, true)) return std::nullopt;
   return fmt::format(
       "the loss is climbing: it was about {:.2f} at step {}, and is about {:.2f} at step {}. If it stays up, "
-      "move the checkpoints after the best one away, and resume with --accept-changes and a lower learning_rate or a "
+      "go back to an earlier checkpoint with --branch-from, a new output_dir, and a lower learning_rate or a "
       "longer warm-up",
       lowest_, lowest_step_, *smoothed_, step);
 }

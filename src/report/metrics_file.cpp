@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "core/json.h"
+#include "core/progress.h"
 
 namespace bert {
 namespace {
@@ -55,7 +56,7 @@ class Rewinder {
     if (!record.is_object()) return Fate::goes;
     if (record.value("phase", Json()) != start_.phase) return Fate::stays;
     const bool is_step = record.contains("loss");
-    const bool is_done_again = !is_step && (start_.evaluation_pending || start_.phase_steps == 0);
+    const bool is_done_again = !is_step && (start_.evaluation_pending || start_.step == 0);
     if (record.value("step", Json()) > start_.step - (is_done_again ? 1 : 0)) return Fate::goes;
     return is_step ? Fate::stays_as_earlier_step : Fate::stays;
   }
@@ -98,7 +99,37 @@ void copy_what_stays(const InputFile& file, int64_t first_change, const Rewinder
   copy.write(piece);
 }
 
+// With each whole record's text, step and fields.
+void for_each_record(const Path& path, const std::function<void(std::string_view, RunStep, const Json&)>& visit) {
+  for_each_line(InputFile(path), 0, [&](const MetricsLine& line) {
+    progress::tick();
+    const Json record = try_parse_json(line.text);
+    const auto has_count = [&](const char* key) { return record.contains(key) && record[key].is_number_integer(); };
+    if (has_count("phase") && has_count("step")) visit(line.text, {record["phase"], record["step"]}, record);
+  });
+}
+
 }  // namespace
+
+void copy_metrics(const Path& from, const Path& to, RunStep last) {
+  replace_file(to, [&](OutputFile& copy) {
+    std::string piece;
+    for_each_record(from, [&](std::string_view text, RunStep step, const Json& /*record*/) {
+      if (step <= last) piece.append(text).push_back('\n');
+      if (std::ssize(piece) >= kPieceBytes) copy.write(std::exchange(piece, {}));
+    });
+    copy.write(piece);
+  });
+}
+
+std::optional<double> recorded_rate(const Path& path, RunStep step) {
+  std::optional<double> rate;
+  if (!is_file(path)) return rate;
+  for_each_record(path, [&](std::string_view /*text*/, RunStep at, const Json& record) {
+    if (at == step && record.value("lr", Json()).is_number()) rate = record["lr"];
+  });
+  return rate;
+}
 
 Path rewind_metrics(const Path& path, const TrainerState& start) {
   if (!is_file(path)) return path;

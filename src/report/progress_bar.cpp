@@ -29,15 +29,16 @@ std::string ProgressBar::render(int64_t done) const {
                      format_duration(seconds_left));
 }
 
-void ProgressBar::show(int64_t done) {
+void ProgressBar::show(int64_t done, const std::string& remark) {
   constexpr double kSecondsBetweenLines = 15;
   done = std::min(done, total_);
   if (done <= done_before_) return;
+  const auto line = [&] { return render(done) + (remark.empty() ? "" : " | " + remark); };
   if (is_terminal_) {
-    log::set_footer(render(done));
+    log::set_footer(line());
   } else if (since_logged_.seconds() > kSecondsBetweenLines) {
     since_logged_.lap();
-    log::info("{}", render(done));
+    log::info("{}", line());
   }
 }
 

@@ -24,7 +24,8 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  void show(int64_t done);
+  // `remark` ends the line.
+  void show(int64_t done, const std::string& remark = "");
 
  private:
   std::string render(int64_t done) const;

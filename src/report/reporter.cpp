@@ -9,14 +9,23 @@
 #include "report/metrics_file.h"
 
 namespace bert {
+namespace {
 
-Reporter::Reporter(const Path& output_dir, const TrainerState& start, const BatchSchedule& batches,
-                   const std::vector<std::string>& hosts, double peak_flops)
+double nearest_millisecond(double seconds) { return std::round(seconds * 1e3) / 1e3; }
+
+}  // namespace
+
+Reporter::Reporter(const Config& config, const TrainerState& start, const BatchSchedule& batches,
+                   const std::vector<std::string>& hosts, double peak_flops, RunSoFar so_far)
     : phase_(start.phase),
+      last_step_(start.phase_steps),
+      so_far_(std::move(so_far)),
+      line_seconds_(config.log.every_seconds),
       batch_varies_(batches.varies()),
-      metrics_(rewind_metrics(output_dir / "metrics.jsonl", start), OutputFile::Mode::append),
-      events_(output_dir / "tensorboard" / fmt::format("phase-{}", start.phase), start.step + 1),
+      metrics_(rewind_metrics(config.output_dir / kMetricsFile, start), OutputFile::Mode::append),
+      events_(events_folder(config.output_dir, start.phase), start.step + 1),
       pace_watch_(hosts, peak_flops) {
+  const Path& output_dir = config.output_dir;
   std::filesystem::create_directories(output_dir / "logs");
   log::use_file(output_dir / "logs" / fmt::format("phase-{}.txt", start.phase));
   Recipe hyperparameters = start.recipe;
@@ -71,26 +80,41 @@ void Reporter::step(const StepMetrics& metrics) {
     log::info("step {} overflowed in fp16 and was done again: the loss scale is now {}", metrics.step,
               metrics.loss_scale);
   }
+  if (so_far_.earlier_tokens && metrics.phase_tokens)
+    record["tokens_seen"] = *so_far_.earlier_tokens + *metrics.phase_tokens;
+  record["unix_seconds"] = nearest_millisecond(unix_time());
+  record["elapsed_seconds"] = nearest_millisecond(so_far_.seconds());
   metrics_.write(json_line(record) + "\n");
   events_.add_scalars(metrics.step, {{"train/loss", scores.loss()},
                                      {"train/lr", metrics.learning_rate},
                                      {"train/epoch", metrics.epoch},
                                      {"train/samples_per_second", sequences_per_second},
                                      {"train/grad_norm", metrics.grad_norm}});
-  log::info(
-      "phase: {} | epoch: {} | step: {} | loss: {:.3f} | lr: {:.2e} | samples/s: {:.2f} | time (s): {:.3f}{}", phase_,
-      metrics.epoch, metrics.step, scores.loss(), metrics.learning_rate, sequences_per_second, times.total(),
-      batch_varies_ ? fmt::format(" | sequences: {:.0f} | tokens: {:.0f}", metrics.sequences, metrics.tokens) : "");
+  log_step(metrics);
   log::debug("grad norm: {:.4g} | compute (s): {:.3f} | data (s): {:.3f} | communication (s): {:.3f}",
              metrics.grad_norm, times.compute, times.data, times.communication);
   watch(metrics);
-  if (progress_) progress_->show(metrics.step);
+  if (progress_) progress_->show(metrics.step, fmt::format("loss {:.3f}", scores.loss()));
+}
+
+void Reporter::log_step(const StepMetrics& metrics) {
+  const bool is_due = !since_line_ || since_line_->seconds() >= line_seconds_ || metrics.step == last_step_;
+  if (is_due) since_line_.emplace();
+  const double seconds = mean_of(metrics.ranks).total();
+  const std::string batch =
+      batch_varies_ ? fmt::format(" | sequences: {:.0f} | tokens: {:.0f}", metrics.sequences, metrics.tokens) : "";
+  log::write(log::Level::info,
+             fmt::format("phase: {} | epoch: {} | step: {} | loss: {:.3f} | lr: {:.2e} | samples/s: {:.2f} | "
+                         "time (s): {:.3f}{}",
+                         phase_, metrics.epoch, metrics.step, metrics.scores.loss(), metrics.learning_rate,
+                         metrics.sequences / seconds, seconds, batch),
+             is_due && !has_only_the_bar() ? log::Reach::everywhere : log::Reach::file_only);
 }
 
 void Reporter::watch(const StepMetrics& metrics) {
   if (const auto warning = loss_watch_.add(metrics.step, metrics.scores.loss())) log::warn("{}", *warning);
   if (const auto report = pace_watch_.add(metrics)) {
-    log::info("{}", report->summary);
+    log::write(log::Level::info, report->summary, has_only_the_bar() ? log::Reach::file_only : log::Reach::everywhere);
     for (const std::string& warning : report->warnings) log::warn("{}", warning);
   }
 }

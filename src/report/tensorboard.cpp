@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <bit>
-#include <chrono>
+
+#include "core/stopwatch.h"
 
 namespace bert {
 namespace {
@@ -45,10 +46,6 @@ std::string masked_crc(const std::string& bytes) {
   return bytes_of(std::rotr(~crc, 15) + 0xA282EAD8U);
 }
 
-double unix_time() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
 Path new_file_in(const Path& folder) {
   std::filesystem::create_directories(folder);
   // Readers take files in the order of their names, so the fraction keeps two starts in one second apart.
@@ -56,6 +53,10 @@ Path new_file_in(const Path& folder) {
 }
 
 }  // namespace
+
+Path events_folder(const Path& output_dir, int phase) {
+  return output_dir / "tensorboard" / fmt::format("phase-{}", phase);
+}
 
 EventWriter::EventWriter(const Path& folder, int64_t first_step) : file_(new_file_in(folder)) {
   add_event(0, bytes_field(kFileVersion, "brain.Event:2"));

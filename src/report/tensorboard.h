@@ -10,6 +10,8 @@
 
 namespace bert {
 
+Path events_folder(const Path& output_dir, int phase);
+
 // One TensorBoard event file. The few protobuf messages that it needs are encoded here.
 class EventWriter {
  public:

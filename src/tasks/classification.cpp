@@ -158,7 +158,7 @@ KeyTable<LabelOptions> label_keys() {
 }
 
 FinetuningKind kind_with_columns(const char* name, bool wants_regression) {
-  const auto read = [wants_regression](const Section& top, const Config& run) {
+  const auto read = [wants_regression](const Section& top, const Config& run) -> TaskSettings {
     LabelOptions options;
     read_keys(top, label_keys(), options);
     if (options.columns.texts.size() > 2)
@@ -167,8 +167,9 @@ FinetuningKind kind_with_columns(const char* name, bool wants_regression) {
       top.refuse("label_column", "is none, which needs epochs: 0");
     if (wants_regression && options.type == LabelType::classes)
       top.refuse("label_type", "is classes, but task is regression. Change one of them");
+    const KeyValues values = values_of(label_keys(), options);
     if (wants_regression) options.type = LabelType::scores;
-    return [=](const Config& config) { return open_classification(config, options); };
+    return {values, [=](const Config& config) { return open_classification(config, options); }};
   };
   return {name, 128, values_of(label_keys(), LabelOptions()), read};
 }

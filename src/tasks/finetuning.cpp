@@ -55,7 +55,10 @@ Finetuning Finetuning::load(const Path& path, const std::vector<std::string>& ov
   for (const KeyValue& key : kind.keys) own_keys.push_back(key.name);
   Config config = Config::with_one_phase(root, own_keys, {});
   require_usable_start(top, config);
-  return {config, kind.read_keys(top, config)};
+  const TaskSettings settings = kind.read_keys(top, config);
+  config.task_keys = settings.keys;
+  config.task_keys.insert(config.task_keys.begin(), KeyValue{{"task"}, kind.name});
+  return {config, settings.open};
 }
 
 std::string Finetuning::list_keys() {
@@ -92,7 +95,9 @@ Workload Finetuning::open(const World& world) const {
     if (own == on_root) return;
     reject("train_data gives other examples or labels than on rank 0. Give every host the same data and output_dir");
   });
-  return {task->model(), [task](const PhaseConfig& /*phase*/) { return task; }};
+  return {.model = task->model(),
+          .open_task = [task](const PhaseConfig& /*phase*/) { return task; },
+          .final_model = config.output_dir / "model"};
 }
 
 }  // namespace bert

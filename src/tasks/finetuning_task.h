@@ -51,13 +51,19 @@ class FinetuningTask : public Task, private BlockSource {
 // Reads the task's data. The config must outlive the task.
 using OpenFinetuningTask = std::function<std::shared_ptr<FinetuningTask>(const Config&)>;
 
+// A task's own keys, as a config sets them.
+struct TaskSettings {
+  KeyValues keys;
+  OpenFinetuningTask open;
+};
+
 // One value of the config's `task`.
 struct FinetuningKind {
   std::string name;
   int64_t usual_sequence_length = 0;
   // Those that only this task has. They need no place in the recipe, which has the fingerprint of the samples.
   KeyValues keys;
-  std::function<OpenFinetuningTask(const Section& top, const Config&)> read_keys;
+  std::function<TaskSettings(const Section& top, const Config&)> read_keys;
 };
 
 }  // namespace bert

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "checkpoint/run_record.h"
 #include "checkpoint/starting_weights.h"
 #include "config/config_file.h"
 #include "core/encoding.h"
@@ -11,6 +12,7 @@
 #include "core/progress.h"
 #include "model/heads/heads.h"
 #include "model/pretrained.h"
+#include "tasks/evaluation_defaults.h"
 #include "tasks/finetuning_task.h"
 #include "tasks/shard_sets.h"
 #include "train/losses.h"
@@ -111,14 +113,57 @@ std::vector<Guess> best_guesses(const Tokenizer& tokenizer, std::span<const doub
   return guesses;
 }
 
+std::vector<std::string> model_setting_keys() {
+  return {"device",
+          "precision",
+          "threads",
+          "attention",
+          "timeout_seconds",
+          "tokenizer",
+          "micro_batch_size",
+          "micro_batch_tokens",
+          "sequence_length",
+          "masking",
+          "mlm_probability",
+          "mask_replace_prob",
+          "random_replace_prob",
+          "sentence_task",
+          "full_sentences",
+          "whole_documents",
+          "eval"};
+}
+
+PooledLosses evaluate_set(const World& world, const Config& config, const Dataset& data, LoadedModel& model) {
+  const StepRules rules = model.step_rules();
+  const int64_t most = std::min(config.eval.max_sequences, data.rows());
+  const int64_t at_once = std::clamp<int64_t>(kTokensPerExchange / data.max_length(), 1, kSequencesPerExchange);
+  BatchFeed feed(world, data, evaluation_reading(data, data.rows(), most, at_once));
+  PooledLosses pooled;
+  while (true) {
+    GlobalBatch next = feed.next({std::min(at_once, most - static_cast<int64_t>(pooled.counts.sequences))});
+    if (next.size() == 0) return pooled;
+    const StepBatch batch(world, std::move(next), rules);
+    pooled.add(model.evaluator().evaluate(batch).value(), batch.counts());
+  }
+}
+
 }  // namespace
 
-Config config_for_model(const Path& model, const std::string& data, const std::vector<std::string>& overrides) {
+bool is_model_setting(const std::string& argument) {
+  const std::vector<std::string> keys = model_setting_keys();
+  return argument.find('=') != std::string::npos &&
+         std::ranges::count(keys, argument.substr(0, argument.find_first_of(".="))) > 0;
+}
+
+Config config_for_model(const Path& model, const std::string& data, const std::vector<std::string>& overrides,
+                        const std::string& defaults) {
   Setting root = settings_of(overrides);
-  Section(root, "").allow_only({"device", "precision", "threads", "attention", "timeout_seconds", "tokenizer",
-                                "micro_batch_size", "micro_batch_tokens", "sequence_length", "masking",
-                                "mlm_probability", "mask_replace_prob", "random_replace_prob", "sentence_task",
-                                "full_sentences", "whole_documents", "eval"});
+  Section(root, "").allow_only(model_setting_keys());
+  // A key that is typed as null stays so, and gets the usual default in place of the run's.
+  const Setting of_run = settings_from_json(defaults, model / RunRecord::kFileName);
+  for (const Setting& setting : of_run.children) {
+    if (root.find(setting.key) == nullptr) root.put(setting);
+  }
   root.put_default("init_from", model.string());
   root.put_default("eval_data", data);
   root.put_default("sequence_length",
@@ -129,39 +174,54 @@ Config config_for_model(const Path& model, const std::string& data, const std::v
   return Config::with_one_phase(root, {}, {.eval = {.max_sequences = std::numeric_limits<int64_t>::max()}});
 }
 
-NamedValues evaluate_model(const World& world, const Config& config) {
+NamedValues evaluate_model(const World& world, const Path& folder, const std::optional<std::string>& shards,
+                           const std::vector<std::string>& overrides) {
+  const std::string defaults = world.from_root([&] { return json_line(evaluation_defaults(folder, shards)); });
+  Config config;
+  world.together([&] { config = config_for_model(folder, shards.value_or(""), overrides, defaults); });
+  const Setting typed = settings_of(overrides);
+  const auto is_typed = [&](const char* key) { return typed.find(key) != nullptr; };
+  const bool has_typed_shares =
+      is_typed("mlm_probability") || is_typed("mask_replace_prob") || is_typed("random_replace_prob");
   const PhaseConfig& phase = config.phases[0];
   const bool has_sentence_head = require_token_head(world, config);
   const std::vector<Dataset> sets =
       open_shards(world, config, phase, phase.eval_data, has_sentence_head ? phase.sentence_task : SentenceTask::none);
-  const Dataset& data = sets.front();  // DATA is one path, so it has no named sets
-  world.together([&] {
-    const Shard* premasked = data.find_shard(is_premasked);
-    if (phase.mask_shares.are_usual() || premasked == nullptr) return;
-    reject(
-        "{} is pre-masked, so mlm_probability, mask_replace_prob and random_replace_prob cannot hold for it. Leave "
-        "them out, or use shards from bert_data encode",
-        premasked->path.string());
-  });
-  const int64_t most = std::min(config.eval.max_sequences, data.rows());
-  LoadedModel model(world, config,
-                    {.length = data.max_length(),
-                     .predictions = data.max_predictions(),
-                     .sentence_task = data.sentence_task() != SentenceTask::none},
-                    most);
-  const StepRules rules = model.step_rules();
-  const int64_t at_once = std::clamp<int64_t>(kTokensPerExchange / data.max_length(), 1, kSequencesPerExchange);
-  BatchFeed feed(world, data, evaluation_reading(data, data.rows(), most, at_once));
-  PooledLosses pooled;
-  const auto& [sums, counts] = pooled;
-  while (true) {
-    GlobalBatch next = feed.next({std::min(at_once, most - static_cast<int64_t>(counts.sequences))});
-    if (next.size() == 0) break;
-    const StepBatch batch(world, std::move(next), rules);
-    pooled.add(model.evaluator().evaluate(batch).value(), batch.counts());
+  BatchLimits limits{.sentence_task = sets.front().sentence_task() != SentenceTask::none};
+  int64_t most = 0;
+  for (const Dataset& data : sets) {
+    world.together([&] {
+      const Shard* premasked = data.find_shard(is_premasked);
+      // A run's own shares leave its pre-masked shards as they are.
+      if (phase.mask_shares.are_usual() || premasked == nullptr || !has_typed_shares) return;
+      reject(
+          "{} is pre-masked, so mlm_probability, mask_replace_prob and random_replace_prob cannot hold for it. Leave "
+          "them out, or use shards from bert_data encode",
+          premasked->path.string());
+    });
+    limits.length = std::max(limits.length, data.max_length());
+    limits.predictions = std::max(limits.predictions, data.max_predictions());
+    most = std::max(most, std::min(config.eval.max_sequences, data.rows()));
   }
-  NamedValues scores = model.evaluator().mean_of(sums, counts).named();
-  scores.insert(scores.end(), {{"sequences", counts.sequences}, {"masked_tokens", counts.masked_tokens}});
+  LoadedModel model(world, config, limits, most);
+  PooledLosses pooled;
+  NamedValues of_sets;
+  for (size_t i = 0; i < sets.size(); ++i) {
+    const auto [sums, counts] = evaluate_set(world, config, sets[i], model);
+    pooled.add(sums, counts);
+    if (shards && !is_typed("eval") && std::llround(counts.sequences) == config.eval.max_sequences &&
+        sets[i].rows() > config.eval.max_sequences) {
+      log::warn("only {} sequences were scored, as in the checkpoint's own run. For all, pass eval.max_sequences=null",
+                config.eval.max_sequences);
+    }
+    if (phase.eval_data.parts.empty()) continue;
+    for (const auto& [name, value] : model.evaluator().mean_of(sums, counts).named()) {
+      of_sets.emplace_back(fmt::format("{}_{}", phase.eval_data.parts[i].name, name), value);
+    }
+  }
+  NamedValues scores = model.evaluator().mean_of(pooled.sums, pooled.counts).named();
+  scores.insert(scores.end(), {{"sequences", pooled.counts.sequences}, {"masked_tokens", pooled.counts.masked_tokens}});
+  scores.insert(scores.end(), of_sets.begin(), of_sets.end());
   if (std::isfinite(scores[0].second)) return scores;
   throw SharedError(ExitStatus::diverged, "the loss is not finite. Try precision=bf16 or precision=fp32");
 }

@@ -61,6 +61,7 @@ class Pretraining final : public Task {
         summary_(summary_of(mixture_)) {
     const SentenceTask task = train_.front().sentence_task();
     if (!phase.eval_data.paths.empty()) held_out_ = open_shards(world, config, phase, phase.eval_data, task);
+    summary_.held_out = fingerprint_of_evaluation();
     BatchLimits& limits = summary_.limits;
     limits.sentence_task = task != SentenceTask::none;
     for (const std::vector<Dataset>* datasets : {&train_, &held_out_}) {
@@ -109,6 +110,12 @@ class Pretraining final : public Task {
   }
 
  private:
+  std::string fingerprint_of_evaluation() const {
+    std::string text = fmt::format("{} {} {}", max_evaluated_, phase_.sequence_length, phase_.mask_shares.predicted);
+    for (const Dataset& set : held_out_) text += " " + set.fingerprint();
+    return checksum_of(text);
+  }
+
   void warn_of_likely_mistakes() const {
     for (size_t i = 0; i < train_.size(); ++i) {
       const DataSource& source = phase_.train_data.sets()[i];

@@ -288,18 +288,24 @@ KeyTable<SquadOptions> squad_keys() {
   };
 }
 
+KeyValues squad_values(const SquadOptions& options, const SplitChoice& splits) {
+  KeyValues keys = values_of(squad_keys(), options);
+  std::ranges::copy(values_of(SplitChoice::keys(), splits), std::back_inserter(keys));
+  return keys;
+}
+
 }  // namespace
 
 FinetuningKind squad_kind() {
-  KeyValues keys = values_of(squad_keys(), SquadOptions());
-  std::ranges::copy(values_of(SplitChoice::keys(), SplitChoice()), std::back_inserter(keys));
-  return {"squad", 384, keys, [](const Section& top, const Config& /*config*/) {
-            SquadOptions options;
-            SplitChoice splits;
-            read_keys(top, squad_keys(), options);
-            read_keys(top, SplitChoice::keys(), splits);
-            return [=](const Config& config) { return std::make_shared<Squad>(config, options, splits); };
-          }};
+  const auto read = [](const Section& top, const Config& /*config*/) -> TaskSettings {
+    SquadOptions options;
+    SplitChoice splits;
+    read_keys(top, squad_keys(), options);
+    read_keys(top, SplitChoice::keys(), splits);
+    return {squad_values(options, splits),
+            [=](const Config& config) { return std::make_shared<Squad>(config, options, splits); }};
+  };
+  return {"squad", 384, squad_values({}, {}), read};
 }
 
 }  // namespace bert

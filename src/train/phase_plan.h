@@ -19,6 +19,7 @@ struct Workload {
   ModelDefinition model;
   OpenTask open_task;
   OpenTask open_generated;  // stands in for a phase's data, or is empty if the task cannot do without
+  Path final_model;         // where the task puts it. Empty if it is just the last checkpoint
 };
 
 struct PhasePlan {

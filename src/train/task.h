@@ -18,6 +18,7 @@ class Task {
     std::string fingerprint;   // a resume with another needs --accept-changes
     BatchLimits limits;        // but for the micro-batch size
     std::string ranking_loss;  // the score by which the best checkpoint is kept, the lowest winning; or empty
+    std::string held_out;      // a fingerprint of what that is measured on
   };
 
   virtual ~Task() = default;

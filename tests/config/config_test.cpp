@@ -16,6 +16,7 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::EndsWith;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 const std::string kClean = R"(output_dir: runs/x
 gradient_checkpointing: true
@@ -145,6 +146,10 @@ TEST_F(ConfigTest, OverridesAreDottedKeysWithYamlValues) {
 
   EXPECT_THAT(refusal(kClean, {"phases.0.steps=1"}), HasSubstr("count from 1"));
   EXPECT_THAT(refusal(kClean, {"sede=1"}), HasSubstr("argument 'sede=1': unknown key 'sede'. Did you mean 'seed'"));
+  EXPECT_THAT(refusal(kClean, {"phases.1.max_steps=1"}), HasSubstr("Did you mean 'steps'"));
+  for (const char* far : {"wandb=1", "gpus=4", "phases.1.lr=1", "phases.1.dropout=0", "optimizer.momentum=0.9"}) {
+    EXPECT_THAT(refusal(kClean, {far}), AllOf(HasSubstr("The keys here are"), Not(HasSubstr("Did you mean")))) << far;
+  }
   EXPECT_THAT(refusal(kClean, {"seed"}), HasSubstr("not KEY=VALUE"));
   EXPECT_THAT(refusal(kClean, {"model.max_position_embeddings=64"}), HasSubstr("line 10"));
 }

@@ -8,7 +8,7 @@ import socket
 
 import numpy as np
 import pytest
-from jobs import Job, assert_agree, contents, force, planted, small_config, some
+from jobs import Job, assert_agree, force, planted, small_config, some, trained_contents
 
 TWO = {"ranks": 2, "gpus": "--gpus 2"}
 # Of each loss, and of the gradient's norm. Eight steps lie between the first and the last.
@@ -152,7 +152,7 @@ def test_a_resume_changes_no_bit(tmp_path, in_fp16):
         job.run("--stop-after", 2, **TWO)
         assert job.status()[1:] == place
     assert job.results() == in_fp16.results()
-    assert contents(job.checkpoint(2, 4)) == contents(in_fp16.checkpoint(2, 4))
+    assert trained_contents(job.checkpoint(2, 4)) == trained_contents(in_fp16.checkpoint(2, 4))
 
 
 def test_checkpoints_move_between_devices_and_precisions(job, on_cpu):
@@ -228,7 +228,7 @@ def test_a_failed_collective_is_status_4_and_the_run_resumes(tmp_path, in_fp16, 
     assert re.search(rf"rank \d on {re.escape(socket.gethostname())}", line)
     assert job.status()[0] == "failed"
     job.run(**TWO)
-    assert contents(job.checkpoint(2, 4)) == contents(in_fp16.checkpoint(2, 4))
+    assert trained_contents(job.checkpoint(2, 4)) == trained_contents(in_fp16.checkpoint(2, 4))
 
 
 @pytest.mark.parametrize("call", [1, 2], ids=["broadcast", "sum"])

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import shards
-from jobs import Job, assert_same_run, contents, force, planted, small_config
+from jobs import Job, assert_same_run, force, planted, small_config, trained_contents
 
 # Each of these is faster than the plain path, and gives other bits.
 FAST = ("0.9x@algorithm=1", "0.5x@epilogue=d?gelu", "0.1x@backward_whole")
@@ -180,7 +180,7 @@ def test_both_phases_resume_to_the_same_bits_on_two_cards(tmp_path):
 def test_the_cache_makes_two_runs_the_same_and_the_choices_matter(job, tuned):
     other_times = planted("0.1x@algorithm=2")
     job.run(gpus=other_times, environment={"XDG_CACHE_HOME": str(tuned.folder / "cache")})
-    assert contents(job.checkpoint(1, 1)) == contents(tuned.checkpoint(1, 1))
+    assert trained_contents(job.checkpoint(1, 1)) == trained_contents(tuned.checkpoint(1, 1))
     job.output = job.folder / "uncached"
     job.run(gpus=other_times)
     assert job.results() != tuned.results()

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 import pytest
-from jobs import Job, contents, warnings
+from jobs import Job, trained_contents, warnings
 from safetensors.numpy import load_file
 from test_families import masked_lm_job
 from test_other_models import assert_same_training, on_both_back_ends
@@ -51,7 +51,7 @@ def test_a_resume_repeats_the_bits_on_other_ranks(job, tmp_path):
     job.run("--stop-after", 3, ranks=2)
     assert "freeze" in job.error("freeze=[]")
     job.run(ranks=3)
-    assert contents(job.checkpoint(2, 4)) == contents(unbroken.checkpoint(2, 4))
+    assert trained_contents(job.checkpoint(2, 4)) == trained_contents(unbroken.checkpoint(2, 4))
 
 
 def test_tensors_that_thaw_start_without_moments(job):

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from jobs import PROGRAM, SAMPLE, Job, assert_same_run, contents, run_command, small_config, warnings
+from jobs import PROGRAM, SAMPLE, Job, assert_same_run, run_command, small_config, trained_contents, warnings
 from texts import bert_data, read_documents, refusal
 
 ROTARY = {"model_type": "modernbert", "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 1}
@@ -52,7 +52,8 @@ def test_an_epoch_serves_each_document_once_and_whole_up_to_the_length(tmp_path)
 def test_documents_in_one_pass_do_not_see_each_other(tmp_path, short):
     job = rotary_job(tmp_path, short, {})
     job.run()
-    alone, together = (scores(job.checkpoint(1, 2), short, f"micro_batch_size={size}") for size in (1, "auto"))
+    settings = (job.checkpoint(1, 2), short, "sequence_length=null")
+    alone, together = (scores(*settings, f"micro_batch_size={size}") for size in (1, "auto"))
     assert alone["sequences"] == 40 and together == pytest.approx(alone, rel=1e-6)
     assert scores(job.checkpoint(1, 2), short, "eval.max_sequences=17", "sequence_length=32")["sequences"] == 17
 
@@ -83,9 +84,9 @@ def test_the_shares_of_masks_hold_in_training_evaluation_and_inspection(tmp_path
     job.config["eval"] = {}
     job.run()
     settings = (job.checkpoint(1, 2), short, "sequence_length=128")
-    assert scores(*settings, "mlm_probability=0.5")["masked_tokens"] == 8 * (6 + 11 + 16 + 26 + 46)
-    assert scores(*settings)["masked_tokens"] == 8 * (2 + 3 + 5 + 8 + 14)
-    same = scores(job.checkpoint(1, 2), short, "sequence_length=64", "mlm_probability=0.5")
+    assert scores(*settings)["masked_tokens"] == 8 * (6 + 11 + 16 + 26 + 46)
+    assert scores(*settings, "mlm_probability=null")["masked_tokens"] == 8 * (2 + 3 + 5 + 8 + 14)
+    same = scores(job.checkpoint(1, 2), short)
     assert job.evaluations()[-1]["eval_mlm_loss"] == pytest.approx(same["mlm_loss"], rel=1e-6)
 
 
@@ -120,4 +121,4 @@ def test_a_phase_computes_with_its_own_theta_and_hands_it_on(tmp_path, short):
     continued = rotary_job(tmp_path / "continued", short, {}, {}, {})
     continued.config |= {"model": {}, "init_from": str(unbroken.checkpoint(2, 2))}
     continued.run("--phase", 3)
-    assert contents(continued.checkpoint(3, 2)) == contents(unbroken.checkpoint(3, 2))
+    assert trained_contents(continued.checkpoint(3, 2)) == trained_contents(unbroken.checkpoint(3, 2))

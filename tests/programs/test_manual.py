@@ -29,7 +29,7 @@ def known_keys(job, prefix=""):
     [
         ("Top level", ""),
         ("`phases`", "phases.1."),
-        *((f"`{name}`", f"{name}.") for name in ("model", "optimizer", "checkpoint", "eval")),
+        *((f"`{name}`", f"{name}.") for name in ("model", "optimizer", "checkpoint", "eval", "log")),
     ],
 )
 def test_the_reference_has_exactly_the_parser_s_keys(job, heading, prefix):
@@ -51,7 +51,7 @@ def test_the_reference_has_the_defaults_of_the_tables_of_keys():
     """Where a row has a plain value for each of its keys."""
     listed = listed_keys("bert_finetune") | listed_keys("bert_pretrain")
     prefixes = {"Top level": "", "Fine-tuning": "", "`phases`": "phases.N."}
-    prefixes |= {f"`{name}`": f"{name}." for name in ("model", "optimizer", "checkpoint", "eval")}
+    prefixes |= {f"`{name}`": f"{name}." for name in ("model", "optimizer", "checkpoint", "eval", "log")}
     compared = 0
     for heading, prefix in prefixes.items():
         for row in re.findall(r"^\| `.*", REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0], re.MULTILINE):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 import shards
-from jobs import SAMPLE, Job, assert_same_run, contents, fault, small_config, warnings
+from jobs import SAMPLE, Job, assert_same_run, fault, small_config, trained_contents, warnings
 from texts import bert_data
 
 Config = dict[str, Any]
@@ -71,7 +71,7 @@ def test_70_30_has_the_same_bits_on_1_2_and_3_ranks_across_a_pause(tmp_path: Pat
         job = Job(tmp_path / f"{before}-{after}", config)
         job.run("--stop-after", 3, ranks=before)
         job.run(ranks=after)
-        assert contents(job.checkpoint(*last)) == contents(unbroken.checkpoint(*last))
+        assert trained_contents(job.checkpoint(*last)) == trained_contents(unbroken.checkpoint(*last))
         assert [step["source_tokens"] for step in job.steps()] == [step["source_tokens"] for step in unbroken.steps()]
 
 

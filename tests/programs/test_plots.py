@@ -42,6 +42,15 @@ def test_a_run_is_plotted_while_a_line_is_half_written(unbroken, tmp_path):
     assert "output_dir" in script("plot_run.py", tmp_path / "absent", status=2)
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_other_line_ends_give_the_same_figure(tmp_path, line_end):
+    metrics = write_run(tmp_path / "run", 3, 2) / "metrics.jsonl"
+    script("plot_run.py", metrics, "--output", tmp_path / "plain.png")
+    metrics.write_text(metrics.read_text(), newline=line_end)
+    script("plot_run.py", metrics, "--output", tmp_path / "other.png")
+    assert (tmp_path / "other.png").read_bytes() == (tmp_path / "plain.png").read_bytes()
+
+
 def write_run(folder: Path, *phases: int, loss: float = 5, has_counters: bool = True) -> Path:
     """A step has 10 tokens. It takes an hour by the clock, and half of one by its own seconds."""
     records: list[dict[str, Any]] = []
@@ -49,10 +58,12 @@ def write_run(folder: Path, *phases: int, loss: float = 5, has_counters: bool = 
         for step in range(steps + 1):
             done = sum(phases[: phase - 1]) + step
             place = {"phase": phase, "step": step}
-            place |= {"tokens_seen": 10 * done, "elapsed_seconds": 3600 * done} if has_counters else {}
+            counters = {"tokens_seen": 10 * done, "elapsed_seconds": 3600 * done} if has_counters else {}
             seconds = {f"{part}_seconds": 450 for part in ("compute", "data", "communication", "save")}
             if step:
-                records.append(place | seconds | {"loss": loss, "tokens": 10, "tokens_per_second": 100 * loss})
+                records.append(
+                    place | counters | seconds | {"loss": loss, "tokens": 10, "tokens_per_second": 100 * loss}
+                )
             if step in (0, steps):
                 scores = {"eval_loss": loss + 1, "eval__web_mlm_loss": loss + 2, "eval__web_mlm_accuracy": 0.5}
                 records.append(place | scores)

@@ -1,7 +1,7 @@
 """reproducible: true gives the same bits however the work is shared."""
 
 import pytest
-from jobs import Job, assert_agree, contents, small_config
+from jobs import Job, assert_agree, small_config, trained_contents
 
 
 def config(micro_batch=2):
@@ -15,7 +15,7 @@ def config(micro_batch=2):
 def last_bits(folder, config, *arguments, **options):
     job = Job(folder, config)
     job.run(*arguments, **options)
-    return contents(job.checkpoint(2, 2))
+    return trained_contents(job.checkpoint(2, 2))
 
 
 @pytest.mark.parametrize("micro_batch", [2, "auto"])
@@ -43,7 +43,7 @@ def test_across_resumes_on_4_then_3_then_1(tmp_path):
     job.run("--stop-after", 1, ranks=4)
     job.run("--stop-after", 2, ranks=3)
     job.run()
-    assert contents(job.checkpoint(2, 2)) == last_bits(tmp_path / "alone", config())
+    assert trained_contents(job.checkpoint(2, 2)) == last_bits(tmp_path / "alone", config())
 
 
 def test_it_is_the_same_model(job, unbroken):

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from jobs import Job, assert_same_run, contents, small_config
+from jobs import Job, assert_same_run, contents, small_config, trained_contents
 
 
 @pytest.mark.parametrize("reset_optimizer", [True, False])
@@ -46,7 +46,7 @@ def test_phase_2_starts_from_a_copy_named_step_0(job, unbroken, arguments, weigh
     left_out = shutil.ignore_patterns("optimizer*", "trainer*") if weights_only else None
     shutil.copytree(unbroken.checkpoint(1, 4), job.checkpoint(2, 0), ignore=left_out)
     job.run(*arguments, "checkpoint={every_steps: 1, keep: 1}")
-    assert contents(job.checkpoint(2, 4)) == contents(unbroken.checkpoint(2, 4))
+    assert trained_contents(job.checkpoint(2, 4)) == trained_contents(unbroken.checkpoint(2, 4))
     assert job.saved_steps(2) == [0, 4]
 
 
@@ -54,7 +54,7 @@ def test_phase_2_never_starts_from_random_weights(job, unbroken):
     assert "phase-2/global_step_0" in job.error("--phase", 2)
     assert not job.output.exists()
     job.run("--phase", 2, f"init_from={unbroken.checkpoint(1, 4)}")
-    assert contents(job.checkpoint(2, 4)) == contents(unbroken.checkpoint(2, 4))
+    assert trained_contents(job.checkpoint(2, 4)) == trained_contents(unbroken.checkpoint(2, 4))
 
 
 def test_phase_2_warns_of_an_unfinished_phase_1(job):

@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from jobs import Job, assert_same_run, contents, fault, rank_process
+from jobs import Job, assert_same_run, fault, rank_process, trained_contents
 
 
 def assert_paused_and_saved(job, cause):
@@ -61,7 +61,7 @@ def test_signals_that_land_inside_a_product_change_no_bit(tmp_path, endless):
     step = endless.status()[2]
     undisturbed = Job(tmp_path / "undisturbed", endless.config)
     undisturbed.run("threads=2", "--stop-after", step, environment=with_onednn)
-    assert contents(endless.checkpoint(1, step)) == contents(undisturbed.checkpoint(1, step))
+    assert trained_contents(endless.checkpoint(1, step)) == trained_contents(undisturbed.checkpoint(1, step))
 
 
 def test_a_stop_file_is_honoured_once(endless):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from jobs import MPI_FOLDER, SAMPLE, Job, assert_same_run, contents, fault, small_config
+from jobs import MPI_FOLDER, SAMPLE, Job, assert_same_run, contents, fault, small_config, trained_contents
 from shards import random_rows, write_shard
 from texts import bert_data
 
@@ -65,7 +65,10 @@ def test_one_error_at_each_read_of_a_resume_changes_no_bit(tmp_path, layout):
         job, mark = run.copy(str(call)), tmp_path / f"struck-{call}"
         log = job.run(environment=fault(READS, watched, first=call, times=1, mark=mark, errno=errno.EIO))
         assert_same_run(job, run.unbroken)
-        assert contents(job.output / "checkpoints") == contents(run.unbroken.output / "checkpoints"), (call, log)
+        assert trained_contents(job.output / "checkpoints") == trained_contents(run.unbroken.output / "checkpoints"), (
+            call,
+            log,
+        )
         assert f"resuming from {job.checkpoint(1, 2)}" in log, (call, log)
         shutil.rmtree(job.folder)
         return mark.exists()

@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 import shards
-from jobs import Job, assert_agree, assert_same_run, contents, fault, small_config, warnings
+from jobs import Job, assert_agree, assert_same_run, fault, small_config, trained_contents, warnings
 
 
 def config_with(**keys):
@@ -108,7 +108,7 @@ def test_kills_and_other_rank_counts_keep_the_batches(tmp_path, reproducible):
     assert column(moved, "tokens") == column(unbroken, "tokens")
     assert_agree(moved, unbroken)
     last = unbroken.status()[1:]
-    assert (contents(moved.checkpoint(*last)) == contents(unbroken.checkpoint(*last))) == reproducible
+    assert (trained_contents(moved.checkpoint(*last)) == trained_contents(unbroken.checkpoint(*last))) == reproducible
 
 
 def test_another_batch_on_a_resume_is_told_to_move_the_budget_s_end(tmp_path):

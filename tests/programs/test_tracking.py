@@ -210,7 +210,7 @@ def test_a_real_run_arrives_once_though_it_goes_on_and_moves(job: Job, tracker: 
         (run,) = tracker.runs()
         assert (run.data.params["model.hidden_size"], run.data.params["phases.2.sequence_length"]) == ("32", "64")
         assert (run.info.run_name, run.data.tags["bert_pretrain.launches"]) == ("out", "2")
-        assert run.info.start_time < run.info.end_time == round(1000 * job.records()[-1]["unix_seconds"])
+        assert run.info.start_time < run.info.end_time == round(1000 * job.steps()[-1]["unix_seconds"])
     if isinstance(tracker, Wandb):
         config = tracker.values("config")[-1]
         assert (config["model/hidden_size"], config["phases/2/sequence_length"]) == (32, 64)
@@ -239,6 +239,15 @@ def test_following_lasts_through_a_job_chain(tracker: Tracker, tmp_path: Path) -
         assert process.wait() == 0
     expected = [*((step, step) for step in range(1, 8)), (7, 0.5), (8, 0.5), (9, 1), (10, 2)]
     assert tracker.curves()["train/loss"] == sorted(expected) and tracker.state() == "FAILED"
+
+
+def test_an_evaluation_stands_where_the_step_before_it_ended(mlflow: Mlflow, tmp_path: Path) -> None:
+    evaluation = '{{"phase": 1, "step": {}, "eval_loss": 3}}\n'.format
+    run = make_run(tmp_path / "run", evaluation(0), "paused")
+    assert "Sent 1 new records" in mlflow.send(run)
+    append(run, lines(1, 2, tokens_seen=64) + evaluation(2))
+    assert "Sent 3 new records" in mlflow.send(run)
+    assert len(mlflow.runs()) == 1 and mlflow.curves()["eval/tokens_seen"] == [(2, 64)]
 
 
 def test_a_kill_in_the_middle_of_a_wide_record_doubles_nothing(mlflow: Mlflow, tmp_path: Path) -> None:

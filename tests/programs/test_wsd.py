@@ -1,7 +1,7 @@
 """The schedule that warms up, holds and decays, and adding steps to a run that has it."""
 
 import pytest
-from jobs import Job, contents, small_config, warnings
+from jobs import Job, small_config, trained_contents, warnings
 
 
 def wsd_job(folder, **keys):
@@ -32,7 +32,7 @@ def test_a_run_that_has_not_begun_to_decay_may_grow(tmp_path, keys, longer):
     log = grown.run(f"phases.1.{longer}")
     assert "has not begun to decay" in log and warnings(log) == []
     last = planned.status()[1:]
-    assert contents(grown.checkpoint(*last)) == contents(planned.checkpoint(*last))
+    assert trained_contents(grown.checkpoint(*last)) == trained_contents(planned.checkpoint(*last))
     assert grown.results() == planned.results()
 
 

@@ -226,7 +226,7 @@ def assert_same_run(job, unbroken):
     """Finished, with the same bits in the last checkpoint and the same records."""
     state, phase, step = unbroken.status()
     assert job.status() == (state, phase, step) and state == "finished"
-    assert contents(job.checkpoint(phase, step)) == contents(unbroken.checkpoint(phase, step))
+    assert trained_contents(job.checkpoint(phase, step)) == trained_contents(unbroken.checkpoint(phase, step))
     assert job.results() == unbroken.results()
 
 
@@ -250,3 +250,8 @@ def warnings(log):
 def contents(folder):
     """Of a folder that must hold a file, or two missing ones would be equal."""
     return {path.relative_to(folder): path.read_bytes() for path in some(filter(Path.is_file, folder.rglob("*")))}
+
+
+def trained_contents(folder):
+    """Without run.json, whose times and commands differ between runs that train alike."""
+    return {path: content for path, content in contents(folder).items() if path.name != "run.json"}

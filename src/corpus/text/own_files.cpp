@@ -26,7 +26,7 @@ bool RunFolders::own(const Path& file) const {
     if (!folders_.contains(entry.parent_path())) continue;
     const std::string name = entry.filename().string();
     if (is_any_of(name, {"checkpoints", "jobs", "logs", "model", "tensorboard", "metrics.jsonl", "predictions.json",
-                         "results.json", "status.json", "retention.json", "written.json", "STOP"}) ||
+                         "results.json", "status.json", "retention.json", "run.json", "written.json", "STOP"}) ||
         (name.starts_with("lease-") && name.ends_with(".json"))) {
       return true;
     }
