@@ -112,15 +112,18 @@ job_has() { prints " $1 " scontrol --oneliner show job "$job"; }
 status_has() { grep -qs "\"$2\"" "$1/status.json"; }
 ended_with() { job_has "JobState=$1" && job_has "Restarts=$2" && grep -q "No further job: $3" "slurm-$job.out"; }
 
-# The second job finishes, although the first could not: its copy of the config is given fewer steps.
+# The second job finishes, although the first could not: its copy of the config is given fewer steps. A job that
+# follows another accepts no change, so one step with the new length is taken by hand.
 test_chain() {
   local step
-  submit chain $STEPS 1 --accept-changes
+  submit chain $STEPS 1
   await "the requeue" job_has Restarts=1
   scontrol hold "$job"
   check "a job pauses before its time limit, and requeues itself" status_has chain deadline
   step=$(sed -n 's/.*"step": \([0-9]*\).*/\1/p' chain/status.json)
   sed -i "s/$STEPS/$((step + 4))/" "chain/jobs/$job.yaml"
+  "$BIN/bert_pretrain" "chain/jobs/$job.yaml" --accept-changes --stop-after 1 >/dev/null
+  step=$((step + 1))
   echo "edited: while the job waited" >chain.yaml
   scontrol release "$job"
   await "the end of the chain" has_left

@@ -10,6 +10,8 @@ PROGRAM=$BUILD_DIR/bin/bert_pretrain
 DEADLINE='' # a Unix time, if it is known
 IS_RERUN=0 # whether the scheduler has run this very job before
 IS_OPEN=0
+# Whether an earlier job of the chain started this one. A PBS job hands on BERT_STORAGE_FAULTS, even when it is 0.
+is_follower() { ((IS_RERUN || ${SLURM_RESTART_COUNT:-0} > 0)) || [[ -n ${BERT_STORAGE_FAULTS:-} ]]; }
 MOST_STORAGE_FAULTS=3
 # How many jobs in a row met a storage fault and saved nothing. The scheduler's script hands this on. For one that does
 # not, every restart counts.
@@ -37,13 +39,41 @@ copy_config() {
   local folder copy number=1
   mkdir -p -- "$OUTPUT_DIR/jobs" && folder=$(realpath -- "$OUTPUT_DIR/jobs") || return
   copy=$folder/$1.yaml
-  if [[ ${2%/*} -ef $folder ]]; then
+  if [[ ${2%/*} -ef $folder ]] && is_follower; then
     copy=$2
   elif ((!IS_RERUN)) || [[ ! -f $copy ]]; then
     while [[ -e $copy || -L $copy ]]; do copy=$folder/$1-$((++number)).yaml; done
     cp -- "$2" "$copy" || { rm -f -- "$copy" && return 1; }
   fi
   echo "$copy"
+}
+
+# The first line of a copy that has become the resolved config. It names the file, so a copy of that copy does not count.
+resolved_mark() { echo "# ${1##*/}: the config as run.json records it, with the chain's overrides."; }
+is_resolved() { [[ $(head -n 1 -- "$1" 2>/dev/null) == "$(resolved_mark "$1")" ]]; }
+
+# own_arguments WORD...: sets ARGUMENTS to the words that hold for this job. --accept-changes was meant for the first,
+# and overrides cannot be applied twice: a second null would take another item from a list.
+own_arguments() {
+  local word before='' has_overrides=0
+  ARGUMENTS=()
+  if is_follower && is_resolved "$CONFIG"; then has_overrides=1; fi
+  for word in "$@"; do
+    if [[ $word == --accept-changes* ]] && is_follower; then
+      :
+    elif ((!has_overrides)) || [[ $word != [!-]*=* || $before == --branch-from ]]; then
+      ARGUMENTS+=("$word")
+    fi
+    before=$word
+  done
+}
+
+# Once the launch is on record, the copy becomes what that record says. If that fails, it stays as it is, and later jobs
+# go on applying the overrides to it.
+resolve_config() {
+  [[ -n $STATE && -f $OUTPUT_DIR/run.json ]] && ! is_resolved "$CONFIG" || return 0
+  { resolved_mark "$CONFIG" && "$PROGRAM" "$CONFIG" "${SETTINGS[@]}" --print-config; } >"$CONFIG.partial" &&
+    mv -- "$CONFIG.partial" "$CONFIG" || rm -f -- "$CONFIG.partial" || true
 }
 
 # open_run JOB_ID CONFIG [KEY=VALUE ...]: sets OUTPUT_DIR, and sets CONFIG to a copy of the config there. A scheduler
@@ -54,7 +84,9 @@ open_run() {
   shift
   [[ -x $PROGRAM ]] || die "$PROGRAM is missing. Run scripts/build.sh, or set BERT_BUILD_DIR"
   CONFIG=$(realpath --canonicalize-missing -- "$1")
-  OUTPUT_DIR=$("$PROGRAM" "$@" --print-output-dir) || status=$?
+  own_arguments "${@:2}"
+  SETTINGS=("${ARGUMENTS[@]}")
+  OUTPUT_DIR=$("$PROGRAM" "$1" "${SETTINGS[@]}" --print-output-dir) || status=$?
   ((status != 1)) || return 0
   ((status == 0)) || exit "$status"
   if answer=$(LC_ALL=C copy_config "$job" "$CONFIG" 2>&1); then
@@ -137,9 +169,15 @@ end_chain() {
 
 # train_and_chain RESUBMIT COMMAND...: runs the command, calls RESUBMIT if the run should go on, and exits.
 train_and_chain() {
-  local resubmit=$1
+  local resubmit=$1 launcher=()
   shift
-  train "$@"
+  while (($# > 0)) && [[ $1 != "$CONFIG" ]]; do launcher+=("$1") && shift; done
+  own_arguments "${@:2}"
+  if is_follower && [[ " $* " == *" --accept-changes"* ]]; then
+    echo "This job follows another, so --accept-changes no longer holds."
+  fi
+  train "${launcher[@]}" "${@:1:1}" "${ARGUMENTS[@]}"
+  resolve_config
   judge_ending
   case $ENDING in
     finished) end_chain "the run is finished." ;;

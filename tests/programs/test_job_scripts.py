@@ -1,5 +1,6 @@
 """The job scripts, against strict stand-ins for the schedulers. Each job here trains for real."""
 
+import json
 import os
 import signal
 import subprocess
@@ -115,3 +116,31 @@ def test_one_task_under_plain_srun_trains(job, unbroken, flags):
     step |= {"SLURM_NODELIST": "localhost", "SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "2" if flags else "1"}
     job.run(*flags, environment=step)
     assert_same_run(job, unbroken)
+
+
+@pytest.mark.parametrize("kind", ["plain", "slurm"])
+def test_later_jobs_read_the_recorded_config_and_accept_no_changes(job, kind):
+    """Applied twice, the null would take the second source too."""
+    sources = [{"name": name, "path": job.config["phases"][0]["train_data"], "weight": 1} for name in "abc"]
+    job.config["phases"][0] |= {"train_data": sources, "steps": 9}
+    job.run("--stop-after", 1, "seed=1")
+    scheduler = submitted(job, kind, "--accept-changes", "seed=7", "phases.1.train_data.1=null")
+    killed = fault("write", "metrics.jsonl", first=3, signal=signal.SIGKILL)
+    job.config["checkpoint"] = {"every_steps": 1}
+    job.command()
+    assert scheduler.run(environment=killed), scheduler.log
+    [copy] = (job.output / "jobs").iterdir()
+    config = job.written("run.json")["launches"][1]["config"]
+    assert json.loads(copy.read_text().split("\n", 1)[1]) == config and config["seed"] == 7
+
+    assert scheduler.run(environment=killed) and "--accept-changes no longer holds" in scheduler.log
+    assert job.written("run.json")["launches"][2]["config"] == config
+    copy.write_text(copy.read_text().replace('"seed": 7', '"seed": 8'))
+    assert scheduler.run() is None and scheduler.status == 2 and "seed: 7 -> 8" in scheduler.log
+
+    # Submitted by hand, the copy is a config like any other.
+    scheduler.config = copy
+    words = ["--accept-changes", "seed=9"]
+    scheduler.submit(*words) if kind == "slurm" else scheduler.submit(OVERRIDES=" ".join(words))
+    assert scheduler.run() is None and job.status() == ("finished", 2, 4)
+    assert job.written("run.json")["launches"][-1]["config"]["seed"] == 9 and '"seed": 8' in copy.read_text()
