@@ -17,6 +17,7 @@ model:
 optimizer: {name: lamb, bias_correction: false}
 checkpoint: {every_steps: 5000}
 eval: {every_steps: 5000}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/albert/shards

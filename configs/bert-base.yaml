@@ -18,6 +18,7 @@ model:
 
 optimizer: {name: adamw, epsilon: 1.0e-8, weight_decay: 0.01, max_grad_norm: 1.0}
 checkpoint: {every_steps: 500, every_minutes: 30, keep: 3}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/wikibooks/seq128

@@ -11,6 +11,7 @@ model:
 
 checkpoint: {every_steps: 200}
 eval: {every_steps: 100}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/sample/seq32

@@ -6,6 +6,8 @@ output_dir: runs/continued
 init_from: models/bert-base-uncased
 
 optimizer: {name: adamw}
+eval: {at_start: true}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/domain

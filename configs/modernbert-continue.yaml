@@ -7,6 +7,8 @@ output_dir: runs/modernbert-continued
 init_from: models/ModernBERT-base
 
 optimizer: {name: stable_adamw, beta1: 0.9, beta2: 0.98, epsilon: 1.0e-6, weight_decay: 1.0e-6, max_grad_norm: 0}
+eval: {at_start: true}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/domain

@@ -29,6 +29,7 @@ model:
 optimizer: {name: stable_adamw, beta1: 0.9, beta2: 0.98, epsilon: 1.0e-6, weight_decay: 1.0e-5, max_grad_norm: 0}
 checkpoint: {every_steps: 4000}
 eval: {every_steps: 4000}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/modernbert/shards

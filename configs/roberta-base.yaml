@@ -28,6 +28,7 @@ model:
 optimizer: {name: adamw, beta1: 0.9, beta2: 0.98, epsilon: 1.0e-6, weight_decay: 0.01, max_grad_norm: 0}
 checkpoint: {every_steps: 5000}
 eval: {every_steps: 5000}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/roberta/shards

@@ -13,6 +13,7 @@ model:
 optimizer: {name: adamw, epsilon: 1.0e-8}
 checkpoint: {every_steps: 2000}
 eval: {every_steps: 2000}
+log: {every_seconds: 30}
 
 phases:
   - train_data: data/corpus/shards

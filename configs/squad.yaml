@@ -17,4 +17,5 @@ learning_rate: 3.0e-5
 warmup_ratio: 0.1
 optimizer: {name: adamw, bias_correction: false}
 checkpoint: {every_steps: 2000, keep: 1}
-eval: {every_steps: 0}
+eval: {every_steps: 0, at_start: true}
+log: {every_seconds: 30}

@@ -37,8 +37,9 @@ bin=$(realpath "$BUILD_DIR")/bin
 "$bin/bert_data" vocab "$@" --output "$top/$output/tokenizer" --size $vocab_size --overwrite
 "$bin/bert_data" encode "$@" --tokenizer "$top/$output/tokenizer" --output "$top/$output/shards" --holdout 0.05 --overwrite
 cd "$top"
-report=$("$bin/bert_data" inspect "$output/shards" --quick --sequence-length 32)
-echo "$report"
+inspect=("$bin/bert_data" inspect "$top/$output/shards" --quick --sequence-length 32)
+report=$("${inspect[@]}" 2>&1) || die "the shards have faults:"$'\n'"$report"
+echo "For the shards' statistics and some samples, run: $(printf '%q ' "${inspect[@]}")"
 
 read -r documents lone < <(sed -n 's/^documents: \([0-9]*\), of which \([0-9]*\) .*/\1 \2/p' <<<"$report")
 task=auto
@@ -46,7 +47,7 @@ if ((2 * lone > documents)); then
   echo "Most documents have one sentence, so only the masked words are trained."
   task=none
 fi
-settings=("output_dir=$output" "tokenizer=$output/tokenizer")
+settings=("output_dir=$output" "tokenizer=$output/tokenizer" eval.every_steps=200 checkpoint.every_steps=400)
 for phase in 1 2; do
   settings+=("phases.$phase."{train,eval}"_data=$output/shards" "phases.$phase.sentence_task=$task")
 done
@@ -61,12 +62,13 @@ device=device=$( ((gpus > 0)) && echo cuda || echo cpu)
 mpiexec -np $((gpus > 0 ? gpus : 2)) --bind-to none "$bin/bert_pretrain" "$ROOT/configs/bert-tiny.yaml" \
   "${settings[@]}" "$device"
 
+model=$(printf '%s\n' "$output"/checkpoints/phase-2/global_step_* | sort -V | tail -n 1)
 echo
-echo "Masked words of held-out text:"
-sed -n 's/.*evaluation at \(phase [0-9]* step [0-9]*\) .*mlm_loss: \([^ ]*\) .*mlm_accuracy: \([^ ]*\).*/  \1: loss \2, accuracy \3/p' \
-  "$output"/logs/phase-*.txt
-model=$top/$(printf '%s\n' "$output"/checkpoints/phase-2/global_step_* | sort -V | tail -n 1)
-echo "The model, which transformers' from_pretrained loads as it is:"
-echo "  $model"
+echo "The model, which transformers' from_pretrained loads as it is: $top/$model"
 echo "Its guesses for: $example"
 "$bin/bert_model" fill-mask "$model" "$example" "$device"
+if python3 -c 'import matplotlib' 2>/dev/null; then
+  python3 "$ROOT/scripts/plot_run.py" "$output" --output "$top/$output/logs/loss.png"
+else
+  echo "For a plot of the loss, install matplotlib and run: $(printf '%q ' "$ROOT/scripts/plot_run.py" "$top/$output")"
+fi
