@@ -1,6 +1,7 @@
 #include "checkpoint/run_record.h"
 
 #include "core/encoding.h"
+#include "core/log.h"
 #include "core/optional_reads.h"
 
 namespace bert {
@@ -66,6 +67,15 @@ std::optional<RunRecord> RunRecord::read(const Path& folder) {
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
+}
+
+RunRecord RunRecord::read_or_warn(const Path& folder, std::string_view consequence) {
+  const std::optional<RunRecord> record = read(folder);
+  if (!record && is_file(folder / kFileName)) {
+    log::warn("{} is not as the run wrote it, so {}. Restore it from a copy", (folder / kFileName).string(),
+              consequence);
+  }
+  return record.value_or(RunRecord());
 }
 
 std::optional<int64_t> RunRecord::tokens_before(int phase) const {

@@ -51,6 +51,8 @@ struct RunRecord {
 
   // From an output_dir or a checkpoint. Nothing if the file is absent, damaged or another program's.
   static std::optional<RunRecord> read(const Path& folder);
+  // An empty record in those cases. A file that is there but of no use gets a warning, which ends with `consequence`.
+  static RunRecord read_or_warn(const Path& folder, std::string_view consequence);
   std::string to_json() const;
 
   // Of the last launch, or empty.

@@ -12,7 +12,8 @@ namespace bert {
 namespace {
 
 Json defaults_of_run(const Path& checkpoint, const TrainerState& state) {
-  const Json config = RunRecord::read(checkpoint).value_or(RunRecord()).last_config();
+  const Json config =
+      RunRecord::read_or_warn(checkpoint, "the run's masking and eval_data are not known").last_config();
   const Json phase = phase_in(config, state.phase);
   Json defaults = Json::object();
   for (const std::string key : {"eval_data", "sequence_length", "masking", "sentence_task", "mlm_probability",

@@ -180,7 +180,7 @@ std::string describe_training(const RunRecord& record, const TrainerState& state
 std::string model_card(const Path& checkpoint, const TrainerState& state, const ExportedModel& exported) {
   const ModelDefinition model(ModelConfig::from_file(checkpoint / "config.json"),
                               stored_head(checkpoint / "config.json"));
-  const RunRecord record = RunRecord::read(checkpoint).value_or(RunRecord());
+  const RunRecord record = RunRecord::read_or_warn(checkpoint, "the card lacks the earlier phases and the hardware");
   const std::string init_from = record.launches.empty() ? "" : record.launches.front().config.value("init_from", "");
   const std::optional<std::string> base_model = hub_name_of(init_from);
   std::string origin;

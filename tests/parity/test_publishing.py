@@ -140,6 +140,13 @@ def evaluate(checkpoint, *arguments, launcher=()):
     return json.loads(text[text.index("{\n") : text.rindex("}") + 1]), text
 
 
+def test_a_damaged_record_is_named(unbroken, tmp_path):
+    checkpoint = shutil.copytree(unbroken.checkpoint(2, 4), tmp_path / "checkpoint")
+    (checkpoint / "run.json").write_text('{"launches": [')
+    for text in (export(checkpoint, tmp_path / "public"), evaluate(checkpoint, SAMPLE / "seq32")[1]):
+        assert "run.json is not as the run wrote it" in text
+
+
 def test_evaluate_repeats_the_run_s_own_figure(job):
     shards = SAMPLE / "bpe"
     job.config["tokenizer"] = str(shards / "tokenizer")
