@@ -122,7 +122,7 @@ test_chain() {
   check "a job pauses before its time limit, and requeues itself" status_has chain deadline
   step=$(sed -n 's/.*"step": \([0-9]*\).*/\1/p' chain/status.json)
   sed -i "s/$STEPS/$((step + 4))/" "chain/jobs/$job.yaml"
-  "$BIN/bert_pretrain" "chain/jobs/$job.yaml" --accept-changes --stop-after 1 >/dev/null
+  srun -n 1 "$BIN/bert_pretrain" "chain/jobs/$job.yaml" --accept-changes --stop-after 1 >/dev/null
   step=$((step + 1))
   echo "edited: while the job waited" >chain.yaml
   scontrol release "$job"
