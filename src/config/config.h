@@ -57,8 +57,10 @@ struct PhaseConfig {
 };
 
 // An interval of 0 means never.
+inline bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
+
 struct CheckpointPolicy {
-  bool keeps_for_good(int64_t step) const { return keep_every_steps > 0 && step % keep_every_steps == 0; }
+  bool keeps_for_good(int64_t step) const { return is_multiple(step, keep_every_steps); }
 
   int64_t every_steps = 500;
   double every_minutes = 30;

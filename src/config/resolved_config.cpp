@@ -34,10 +34,7 @@ Config with_absolute_paths(Config config) {
 
 void put_keys(Json& section, const KeyValues& keys) {
   for (const KeyValue& key : keys) {
-    if (key.value.is_null()) continue;
-    std::string pointer = "/" + key.name;
-    std::ranges::replace(pointer, '.', '/');
-    section[Json::json_pointer(pointer)] = key.value;
+    if (!key.value.is_null()) section[pointer_to_key(key.name)] = key.value;
   }
 }
 
@@ -72,6 +69,11 @@ Json resolved_config(const Config& config) {
   }
   for (const PhaseConfig& phase : absolute.phases) put_keys(json["phases"].emplace_back(), keys_in_force(phase));
   return json;
+}
+
+Json::json_pointer pointer_to_key(std::string name) {
+  std::ranges::replace(name, '.', '/');
+  return Json::json_pointer("/" + name);
 }
 
 Json phase_in(const Json& resolved, int phase) {

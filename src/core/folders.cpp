@@ -24,6 +24,10 @@ bool is_writable_folder(const Path& path) {
   return is_writable && is_folder(path);
 }
 
+Path real_path(const Path& path) {
+  return (std::filesystem::weakly_canonical(std::filesystem::absolute(path)) / "").parent_path();
+}
+
 Path nearest_present(const Path& path) {
   Path existing = std::filesystem::absolute(path);
   while (!status_of_path(existing)) existing = existing.parent_path();

@@ -12,6 +12,8 @@ namespace bert {
 bool is_present(const Path& path);
 bool is_link(const Path& path);
 bool is_writable_folder(const Path& path);
+// Absolute, with its links resolved and no final slash. It need not exist.
+Path real_path(const Path& path);
 // The path made absolute, or else the nearest one above it that leads somewhere.
 Path nearest_present(const Path& path);
 // Whether `path` is `folder` or lies below it, by any route of links.

@@ -68,9 +68,9 @@ void copy_events(const Path& parent, const Path& output_dir, int last_phase) {
 
 void require_folder_apart(const Config& config, const std::string& argument) {
   if (argument.empty()) refuse_branch_point(argument);
-  const Path output = std::filesystem::weakly_canonical(std::filesystem::absolute(config.output_dir));
+  const Path output = real_path(config.output_dir);
   const auto holds_output = [&](const Path& folder) {
-    const Path outer = (std::filesystem::weakly_canonical(std::filesystem::absolute(folder)) / "").parent_path();
+    const Path outer = real_path(folder);
     return std::ranges::mismatch(outer, output).in1 == outer.end();
   };
   const std::optional<Path> parent = run_of(argument);

@@ -15,8 +15,6 @@ namespace {
 
 constexpr double kStatusSeconds = 3;
 
-bool is_multiple(int64_t step, int64_t interval) { return interval > 0 && step % interval == 0; }
-
 void require_finite(const StepMetrics& metrics, int phase) {
   if (std::isfinite(metrics.grad_norm) && std::isfinite(metrics.scores.loss())) return;
   const std::string in_fp16 =

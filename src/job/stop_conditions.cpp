@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <csignal>
 #include <cstdlib>
 
 #include "core/quantities.h"
+#include "core/stopwatch.h"
 
 namespace bert {
 namespace {
@@ -57,7 +57,7 @@ void catch_stop_signals() {
 }
 
 std::optional<double> find_time_budget(const std::optional<std::string>& time_limit, std::optional<int64_t> deadline) {
-  const double now = std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  const double now = unix_time();
   const auto budget_until = [&](int64_t time) {
     return static_cast<double>(time) - now + since_process_start.seconds();
   };

@@ -88,7 +88,7 @@ void write_safetensors_header(OutputFile& file, const auto& tensors, DType dtype
   nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
   int64_t end = 0;
   for (const auto& tensor : tensors) {
-    const int64_t begin = std::exchange(end, end + element_count(tensor.shape) * (dtype == DType::f32 ? 4 : 2));
+    const int64_t begin = std::exchange(end, end + element_count(tensor.shape) * size_of(dtype));
     header[tensor.name] = {{"dtype", dtype_name}, {"shape", tensor.shape}, {"data_offsets", {begin, end}}};
   }
   std::string text = header.dump();

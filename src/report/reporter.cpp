@@ -90,17 +90,16 @@ void Reporter::step(const StepMetrics& metrics) {
                                      {"train/epoch", metrics.epoch},
                                      {"train/samples_per_second", sequences_per_second},
                                      {"train/grad_norm", metrics.grad_norm}});
-  log_step(metrics);
+  log_step(metrics, times.total());
   log::debug("grad norm: {:.4g} | compute (s): {:.3f} | data (s): {:.3f} | communication (s): {:.3f}",
              metrics.grad_norm, times.compute, times.data, times.communication);
   watch(metrics);
   if (progress_) progress_->show(metrics.step, fmt::format("loss {:.3f}", scores.loss()));
 }
 
-void Reporter::log_step(const StepMetrics& metrics) {
+void Reporter::log_step(const StepMetrics& metrics, double seconds) {
   const bool is_due = !since_line_ || since_line_->seconds() >= line_seconds_ || metrics.step == last_step_;
   if (is_due) since_line_.emplace();
-  const double seconds = mean_of(metrics.ranks).total();
   const std::string batch =
       batch_varies_ ? fmt::format(" | sequences: {:.0f} | tokens: {:.0f}", metrics.sequences, metrics.tokens) : "";
   log::write(log::Level::info,

@@ -34,7 +34,7 @@ class Reporter {
   void finish() const;
 
  private:
-  void log_step(const StepMetrics& metrics);
+  void log_step(const StepMetrics& metrics, double seconds);
   void watch(const StepMetrics& metrics);
   // With log.every_seconds, a terminal has the bar in place of the lines about steps.
   bool has_only_the_bar() const { return progress_ && line_seconds_ > 0; }

@@ -48,9 +48,7 @@ struct Stage {
 template <class Target>
 void show_keys(const KeyTable<Target>& table, const Json& section, ShownSettings& shown) {
   for (const KeyValue& key : values_of(table, Target())) {
-    std::string pointer = "/" + key.name;
-    std::ranges::replace(pointer, '.', '/');
-    const Json value = section.value(Json::json_pointer(pointer), Json());
+    const Json value = section.value(pointer_to_key(key.name), Json());
     const bool is_always_shown = key.name.starts_with("optimizer.") || is_any_of(key.name, {"seed", "schedule"});
     const bool shapes_training =
         key.role >= KeyRole::recipe ||

@@ -114,7 +114,7 @@ void move_into(const Path& aside, const Path& folder) {
 std::string export_for_hub(const ExportRequest& request) {
   const Path checkpoint = checkpoint_to_export(request);
   if (request.folder.empty()) reject("DIR is empty. Name a new folder for the model");
-  const Path folder = (std::filesystem::weakly_canonical(std::filesystem::absolute(request.folder)) / "").parent_path();
+  const Path folder = real_path(request.folder);
   if (is_present(folder) && !(is_folder(folder) && list_folder(folder).empty())) {
     reject("{} exists, and is not an empty folder. Name a new one", request.folder.string());
   }
