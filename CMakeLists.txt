@@ -22,6 +22,7 @@ set(BERT_PROGRAMS bert_data bert_doctor bert_finetune bert_model bert_pretrain)
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/onednn.cmake)
 include(cmake/cuda.cmake)
 include(cmake/arrow.cmake)
 

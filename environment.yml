@@ -18,7 +18,7 @@ dependencies:
   - libsentencepiece
   - libutf8proc
   - nlohmann_json
-  - onednn=*=omp*
+  - onednn=3.*=omp*
   - pcre2
   - simdjson
   - spdlog>=1.12

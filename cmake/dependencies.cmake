@@ -29,8 +29,7 @@ function(bert_find_library target header library)
     IMPORTED_LOCATION ${${target}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${target}_INCLUDE_DIR})
 endfunction()
 
-# Debian's CMake package for oneDNN demands OpenCL's headers, which we do not use; the others have no package.
-bert_find_library(oneDNN dnnl.h dnnl)
+# These have no CMake package.
 bert_find_library(xxHash xxhash.h xxhash)
 bert_find_library(Utf8proc utf8proc.h utf8proc)
 bert_find_library(Pcre2 pcre2.h pcre2-8)

@@ -1,7 +1,5 @@
 bert_library(bert_kernels_cpu
-  SOURCES cpu/add_norm.cpp cpu/attention.cpp cpu/classify.cpp cpu/column_sums.cpp cpu/embed.cpp cpu/exact_sum.cpp
-          cpu/gate.cpp cpu/gather_rows.cpp cpu/instruction_set.cpp cpu/linear.cpp cpu/matmul.cpp cpu/packed_product.cpp
-          cpu/drop.cpp cpu/residual_norm.cpp cpu/runtime.cpp cpu/task_heads.cpp cpu/update.cpp
+  FOLDER cpu
   PUBLIC bert_core OpenMP::OpenMP_CXX
   PRIVATE hwy::hwy oneDNN)
 # SVE's vectors cannot be held in arrays, which the attention tiles need. The others add build time and no speed.

@@ -31,8 +31,12 @@ struct Variable {
 // A trained tensor.
 struct Parameter {
   Tensor master;   // fp32
-  Tensor working;  // in the activations' dtype, for matrix products; the same memory as `master` in fp32
+  Tensor working;  // in the activations' dtype, for matrix products; `master` itself in fp32, and on the CPU
   Tensor grad;     // fp32; absent if the tensor is frozen
+  // [2, packed_size] bf16, optional: the CPU's working weights, in the orders that forward and backward read them
+  Tensor packed{};
+
+  static int64_t packed_size(int64_t rows, int64_t cols) { return round_up(rows, 64) * round_up(cols, 64); }
 
   BERT_HOST_DEVICE bool present() const { return master.present(); }
 };

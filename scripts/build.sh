@@ -7,9 +7,20 @@ source "$(dirname "$0")/common.sh"
 source "$(dirname "$0")/job_count.sh"
 help_if_asked "$@"
 
-install_packages g++ cmake ninja-build ccache pkg-config openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev libhwy-dev \
+install_packages g++ cmake ninja-build ccache pkg-config openmpi-bin libopenmpi-dev libhdf5-dev libhwy-dev \
   libyaml-cpp-dev nlohmann-json3-dev libcli11-dev libfmt-dev libspdlog-dev libutf8proc-dev libxxhash-dev \
   libicu-dev libpcre2-dev libsimdjson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev libsentencepiece-dev
+
+# Debian 12's oneDNN is too old for bf16. Intel's own wheels have version 3.2, built for GCC's OpenMP, on x86-64 only.
+if [[ -z ${BERT_NO_INSTALL:-}${ONEDNN_ROOT:-} && $* != *ONEDNN_ROOT* ]]; then
+  if [[ $(uname -m) == x86_64 ]]; then
+    ONEDNN_ROOT=$(fetch_wheel --prefix onednn-cpu-gomp==2023.2.0 onednn-devel-cpu-gomp==2023.2.0) ||
+      die "oneDNN could not be installed. Install version 3 and set ONEDNN_ROOT"
+    export ONEDNN_ROOT
+  else
+    install_packages libdnnl-dev
+  fi
+fi
 
 # Debian and Ubuntu have no Apache Arrow. The Arrow project's own wheel has the C++ headers and libraries.
 if [[ -z ${BERT_NO_INSTALL:-}${ARROW_ROOT:-} && $* != *ARROW_ROOT* && $* != *BERT_ARROW=OFF* ]]; then

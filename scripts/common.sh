@@ -45,12 +45,15 @@ install_test_packages() { install_packages libgtest-dev libgmock-dev librapidche
 install_python() { install_packages python3 python3-venv ca-certificates; }
 
 # fetch_wheel NAME==VERSION: unpacks a Python package that holds C++ files into the cache, and prints its folder.
+# With --prefix first, it lays out one or more packages as an installation, with lib and include.
 fetch_wheel() {
+  local layout=--target
+  if [[ $1 == --prefix ]]; then layout=$1 && shift; fi
   local folder=$CACHE_DIR/wheels/${1//[^A-Za-z0-9.-]/_}
   if [[ ! -d $folder ]]; then
     install_python >&2 &&
       python3 -m venv "$CACHE_DIR/pip" >&2 &&
-      "$CACHE_DIR/pip/bin/python" -m pip install --quiet --no-deps --upgrade --target "$folder.partial" "$1" >&2 &&
+      "$CACHE_DIR/pip/bin/python" -m pip install --quiet --no-deps --upgrade "$layout" "$folder.partial" "$@" >&2 &&
       mv "$folder.partial" "$folder" || return 1
   fi
   echo "$folder"

@@ -6,7 +6,7 @@
 #define BERT_ACTIVATION_INL_H
 #endif
 
-#include "kernels/cpu/vectors-inl.h"
+#include "kernels/cpu/storage-inl.h"
 #include "kernels/ops.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -50,13 +50,13 @@ HWY_INLINE void evaluate(D d, V x, V& value, V& slope) {
 }
 
 // Calls body(tag, index, value, slope) along a row of inputs.
-template <class Body>
-HWY_INLINE void for_each_activated(Activation kind, const float* input, int64_t width, const Body& body) {
+template <class T, class Body>
+HWY_INLINE void for_each_activated(Activation kind, const T* input, int64_t width, const Body& body) {
   const auto run = [&](auto constant) HWY_ATTR {
     for_each_vector(width, [&](auto d, int64_t i) HWY_ATTR {
       auto value = hn::Zero(d);
       auto slope = hn::Zero(d);
-      evaluate<decltype(constant)::value>(d, hn::LoadU(d, input + i), value, slope);
+      evaluate<decltype(constant)::value>(d, load(d, input + i), value, slope);
       body(d, i, value, slope);
     });
   };

@@ -1,10 +1,7 @@
 // AddNorm on the CPU: bias, dropout, residual and LayerNorm, all done to one row while it is in the first-level cache.
-//
-// In forward each thread takes an equal run of rows. In backward the threads take the parts that ColumnSums cuts.
 #include <algorithm>
 
 #include "kernels/cpu/column_sums.h"
-#include "kernels/cpu/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/add_norm.cpp"
@@ -16,31 +13,33 @@
 HWY_BEFORE_NAMESPACE();
 namespace bert::cpu::HWY_NAMESPACE {
 
-void add_norm_row(const AddNorm& op, int64_t row) {
+void add_norm_row(const AddNorm& op, int64_t row, Room room) {
   const int64_t width = op.input.value.cols;
-  const float* input = op.input.value.row<float>(row);
-  float* sum = op.norm.normalized.row<float>(row);
+  const float* input = read_row(op.input.value, row, room);
+  float* sum = blank_row(op.norm.normalized, row, room);
   if (op.input_bias.present()) {
     add_rows(input, op.input_bias.master.as<float>(), sum, width);
-  } else if (sum != input) {
-    std::copy_n(input, width, sum);
+  } else {
+    convert(input, sum, width);
   }
   if (op.dropout.active()) drop_channels(op.dropout, op.row_keys.as<uint64_t>()[row], sum, width);
-  if (op.residual.value.present()) add_rows(sum, op.residual.value.row<float>(row), sum, width);
-  normalize_row(op.norm, row, op.output.value.row<float>(row));
+  if (op.residual.value.present()) add_rows(sum, read_row(op.residual.value, row, room), sum, width);
+  float* output = blank_row(op.output.value, row, room);
+  normalize_row(op.norm, row, sum, output);
+  write_row(output, op.output.value, row);
 }
 
 // `sums` has three runs of H values: for the gain, the norm's bias and the input's bias.
-void add_norm_rows_backward(const AddNorm& op, int64_t first, int64_t end, float* sums) {
+void add_norm_row_backward(const AddNorm& op, int64_t row, float* sums, Room room) {
   const int64_t width = op.input.value.cols;
   float* input_bias_sums = sums + 2 * width;
-  for (int64_t row = first; row < end; ++row) {
-    float* grad = op.input.grad.row<float>(row);
-    normalize_row_backward(op.norm, row, op.output.grad.row<float>(row), grad, sums);
-    if (op.residual.value.present()) std::copy_n(grad, width, op.residual.grad.row<float>(row));
-    if (op.dropout.active()) drop_channels(op.dropout, op.row_keys.as<uint64_t>()[row], grad, width);
-    add_rows(input_bias_sums, grad, input_bias_sums, width);
-  }
+  const float* output_grad = read_row(op.output.grad, row, room);
+  float* grad = blank_row(op.input.grad, row, room);
+  normalize_row_backward(op.norm, row, output_grad, grad, sums, room);
+  if (op.residual.value.present()) write_row(grad, op.residual.grad, row);
+  if (op.dropout.active()) drop_channels(op.dropout, op.row_keys.as<uint64_t>()[row], grad, width);
+  add_rows(input_bias_sums, grad, input_bias_sums, width);
+  write_row(grad, op.input.grad, row);
 }
 
 }  // namespace bert::cpu::HWY_NAMESPACE
@@ -50,18 +49,19 @@ HWY_AFTER_NAMESPACE();
 namespace bert::cpu {
 
 HWY_EXPORT(add_norm_row);
-HWY_EXPORT(add_norm_rows_backward);
+HWY_EXPORT(add_norm_row_backward);
 
 void forward(const AddNorm& op, const Context& context) {
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-  for (int64_t row = 0; row < op.input.value.rows; ++row) HWY_DYNAMIC_DISPATCH(add_norm_row)(op, row);
+  for_each_row("norm", op.input.value, context, [&](int64_t row, Room room) {
+    HWY_DYNAMIC_DISPATCH(add_norm_row)(op, row, room);
+  });
 }
 
 void backward(const AddNorm& op, const Context& context) {
-  ColumnSums::add(op.input.value.rows, op.input.value.cols,
+  ColumnSums::add("norm's backward", op.input.value,
                   {op.norm.gain.grad.as<float>(), op.norm.bias.grad.as<float>(), op.input_bias.grad.as<float>()},
-                  context, [&](int64_t first, int64_t end, float* sums) {
-                    HWY_DYNAMIC_DISPATCH(add_norm_rows_backward)(op, first, end, sums);
+                  context, [&](int64_t row, float* sums, Room room) {
+                    HWY_DYNAMIC_DISPATCH(add_norm_row_backward)(op, row, sums, room);
                   });
 }
 

@@ -1,15 +1,14 @@
-// Attention on the CPU. A task is one head of one sequence, and a thread does a whole task in its own slice of the
-// working space. Sequences differ in length, so the threads take new tasks as they become free.
+// Attention on the CPU. A task is one head of one sequence, and a thread does a whole task in its own room. Only where
+// a few long sequences would leave threads idle is a head cut into stretches of positions.
 //
 // The keys are taken a block at a time, and each block meets the queries that can see it, a strip at a time. So scores
 // exist for only one strip and block, and all that is in use stays in cache at any length. Backward finds the scores
-// again from the saved log-sum-exp.
-#include <omp.h>
-
+// again from the saved log-sum-exp. The tiles are fp32. In bf16, each product rounds its factors as it packs them.
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/packed_tiles.h"
+#include "kernels/cpu/product.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention.cpp"
@@ -17,18 +16,20 @@
 
 #include "kernels/cpu/attention_head-inl.h"
 #include "kernels/cpu/dropout-inl.h"
+#include "kernels/cpu/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace bert::cpu::HWY_NAMESPACE {
 
-constexpr int64_t kStrip = 48;  // a multiple of the product's 6 rows and of dropout's blocks of 16
-constexpr int64_t kKeyBlock = 256;
+// Strips are multiples of dropout's blocks of 16, and of the rows that a product takes at once.
+constexpr int64_t kStripInFp32 = 48;
+constexpr int64_t kStripInBf16 = 128;
 constexpr int64_t kLongestPrefetched = 512;  // a longer head would push this one out of the cache
 
 // One thread's working space for L tokens and head size D. Rows are padded with zeros to multiples of 16.
 struct Tiles {
-  Tiles(void* memory, int64_t length, int64_t head_size)
-      : keys(std::min(kKeyBlock, round_up(length, 16))), channels(round_up(head_size, 16)) {
+  Tiles(void* memory, int64_t length, int64_t head_size, int64_t strip)
+      : strip(strip), keys(std::min(kKeyBlock, round_up(length, 16))), channels(round_up(head_size, 16)) {
     const auto take = [&](int64_t rows, int64_t row_step) {
       const Tile tile{reinterpret_cast<float*>(reinterpret_cast<uintptr_t>(memory) + bytes), row_step};
       bytes += rows * row_step * int64_t{sizeof(float)};
@@ -37,12 +38,13 @@ struct Tiles {
     const int64_t long_step = keys | 16;  // an odd number of cache lines, or a column would crowd into few cache sets
     for (Tile* tile : {&k, &v, &k_grad, &v_grad}) *tile = take(keys, channels);
     for (Tile* tile : {&k_transposed, &v_transposed}) *tile = take(head_size, long_step);
-    for (Tile* tile : {&weights, &weights_grad}) *tile = take(kStrip, long_step);
-    draws = reinterpret_cast<uint16_t*>(take(kStrip / 2, keys).data);
+    for (Tile* tile : {&weights, &weights_grad}) *tile = take(strip, long_step);
+    draws = reinterpret_cast<uint16_t*>(take(strip / 2, keys).data);
     for (float** numbers : {&top, &total}) *numbers = take(1, round_up(length, 16)).data;
     for (Tile* tile : {&q, &result, &output_grad}) *tile = take(length, channels);
   }
 
+  int64_t strip;     // queries
   int64_t keys;      // of a block, padded
   int64_t channels;  // D, padded
   int64_t bytes = 0;
@@ -68,36 +70,76 @@ HWY_INLINE Positions within_reach(Positions own, int64_t reach, Positions bounds
   return {std::max(bounds.first, own.first - reach) / 16 * 16, std::min(bounds.end, own.end + reach)};
 }
 
+// `queries` are those that the task serves.
 template <class Body>
-HWY_INLINE void for_each_patch(const Attention& op, const Head& head, Positions block, const Body& body) {
-  const Positions seeing = within_reach(block, op.reach, {0, head.length});
-  for (int64_t first = seeing.first; first < seeing.end; first += kStrip) {
-    const Positions queries{first, std::min(first + kStrip, seeing.end)};
-    const Positions keys = within_reach(queries, op.reach, block);
-    body(Patch{queries, keys, keys.first - block.first});
+HWY_INLINE void for_each_patch(const Attention& op, const Tiles& tiles, Positions block, Positions queries,
+                               const Body& body) {
+  const Positions seeing = within_reach(block, op.reach, queries);
+  for (int64_t first = seeing.first; first < seeing.end; first += tiles.strip) {
+    const Positions strip{first, std::min(first + tiles.strip, seeing.end)};
+    const Positions keys = within_reach(strip, op.reach, block);
+    body(Patch{strip, keys, keys.first - block.first});
   }
 }
+
+// The blocks of keys that any of these queries sees.
+template <class Body>
+HWY_INLINE void for_each_block(const Attention& op, const Head& head, Positions queries, const Body& body) {
+  const int64_t end = std::min(head.length, queries.end + op.reach);
+  for (int64_t first = std::max<int64_t>(0, queries.first - op.reach) / kKeyBlock * kKeyBlock; first < end;
+       first += kKeyBlock) {
+    body(Positions{first, std::min(first + kKeyBlock, head.length)});
+  }
+}
+
+// A smaller head would fill bf16's tiles mostly with padding.
+HWY_INLINE DType precision_of(const Attention& op) {
+  return op.output.value.cols / op.heads < PackedTiles::kDepthMultiple ? DType::f32 : op.qkv.value.dtype;
+}
+
+// A narrow window would be lost in a tall strip.
+HWY_INLINE int64_t strip_of(const Attention& op) {
+  if (precision_of(op) == DType::f32) return kStripInFp32;
+  return op.has_window() ? kStripInBf16 / 2 : kStripInBf16;
+}
+
+HWY_INLINE Tiles take_tiles(const Attention& op, const Head& head, Room& room) {
+  const int64_t bytes = Tiles(nullptr, head.length, head.size, strip_of(op)).bytes;
+  return {room.take<char>(bytes), head.length, head.size, strip_of(op)};
+}
+
+// Products of tiles, in fp32 or bf16.
+struct TileProducts {
+  DType precision;
+  Room room;
+
+  HWY_INLINE void operator()(Tile a, Tile b, Tile c, int64_t rows, int64_t columns, int64_t depth, Write write) const {
+    if (precision == DType::f32) return multiply(a, b, c, rows, columns, depth, write);
+    const auto matrix = [](Tile tile) {
+      return Matrix{tile.data, DType::f32, std::max(tile.row_step, tile.column_step), tile.column_step > 1};
+    };
+    const Product product{precision, matrix(a), matrix(b), matrix(c), rows, columns, depth, write};
+    for (int64_t column = 0; column < columns; column += kKeyBlock) {
+      bf16::multiply_part(product, {0, rows, column, std::min(kKeyBlock, columns - column)}, room);
+    }
+  }
+};
 
 HWY_INLINE void clear(Tile tile, int64_t rows) { std::fill(tile.row(0), tile.row(rows), 0.0F); }
 
 HWY_INLINE void transpose(Tile from, Tile to, int64_t rows, int64_t columns) {
-  for (int64_t first = 0; first < rows; first += 16) {
-    const int64_t count = std::min<int64_t>(16, rows - first);
-    for (int64_t column = 0; column < columns; ++column) {
-      float* line = to.row(column) + first;
-      for (int64_t i = 0; i < 16; ++i) line[i] = i < count ? from.row(first + i)[column] : 0.0F;
-    }
-  }
+  transpose(from.data, from.row_step, rows, columns, to.data, to.row_step, round_up(rows, 16));
 }
 
 HWY_INLINE void load_keys_and_values(const Attention& op, const Head& head, const Tiles& tiles, Positions block) {
-  head.load(op.qkv.value, Part::keys, block, tiles.k);
-  head.load(op.qkv.value, Part::values, block, tiles.v);
+  head.read(op.qkv.value, Third::keys, block, tiles.k);
+  head.read(op.qkv.value, Third::values, block, tiles.v);
   transpose(tiles.k, tiles.k_transposed, block.count(), head.size);
 }
 
 // Fills the scores in tiles.weights, and tiles.draws.
-HWY_INLINE void score(const Attention& op, const Head& head, const Tiles& tiles, const Patch& patch) {
+HWY_INLINE void score(const Attention& op, const Head& head, const Tiles& tiles, const Patch& patch,
+                      const TileProducts& multiply) {
   const auto& [queries, keys, first_in_block] = patch;
   multiply(tiles.q.from(queries.first), tiles.k_transposed.from(0, first_in_block), tiles.weights, queries.count(),
            patch.columns(), head.size, Write::overwrite);
@@ -138,18 +180,19 @@ HWY_INLINE void advance_softmax(const Attention& op, const Tiles& tiles, const P
   if (op.dropout.active()) drop(op.dropout, tiles.draws + row * tiles.keys, weights, weights, patch.columns());
 }
 
-void attend(const Attention& op, int64_t task, void* memory) {
+// `own` starts at a multiple of kKeyBlock.
+void attend(const Attention& op, int64_t task, Positions own, Room room) {
   const Head head(op, task);
-  const Tiles tiles(memory, head.length, head.size);
-  head.load(op.qkv.value, Part::queries, {0, head.length}, tiles.q);
-  clear(tiles.result, head.length);
-  std::fill_n(tiles.top, head.length, std::numeric_limits<float>::lowest());
-  std::fill_n(tiles.total, head.length, 0.0F);
-  for (int64_t first = 0; first < head.length; first += kKeyBlock) {
-    const Positions block{first, std::min(first + kKeyBlock, head.length)};
+  const Tiles tiles = take_tiles(op, head, room);
+  const TileProducts multiply{precision_of(op), room};
+  head.read(op.qkv.value, Third::queries, own, tiles.q.from(own.first));
+  clear(tiles.result.from(own.first), own.count());
+  std::fill_n(tiles.top + own.first, own.count(), std::numeric_limits<float>::lowest());
+  std::fill_n(tiles.total + own.first, own.count(), 0.0F);
+  for_each_block(op, head, own, [&](Positions block) HWY_ATTR {
     load_keys_and_values(op, head, tiles, block);
-    for_each_patch(op, head, block, [&](const Patch& patch) HWY_ATTR {
-      score(op, head, tiles, patch);
+    for_each_patch(op, tiles, block, own, [&](const Patch& patch) HWY_ATTR {
+      score(op, head, tiles, patch, multiply);
       for (int64_t query = patch.queries.first; query < patch.queries.end; ++query) {
         if (prefetches_at(head, block, query)) {
           for (const Tensor& tensor : {op.qkv.value, op.output.value}) head.prefetch_next_head(tensor, query);
@@ -159,12 +202,12 @@ void attend(const Attention& op, int64_t task, void* memory) {
       multiply(tiles.weights, tiles.v.from(patch.first_in_block), tiles.result.from(patch.queries.first),
                patch.queries.count(), tiles.channels, patch.keys.count(), Write::accumulate);
     });
-  }
-  for (int64_t query = 0; query < head.length; ++query) {
+  });
+  for (int64_t query = own.first; query < own.end; ++query) {
     head.log_sum_exp[query] = tiles.top[query] + std::log(tiles.total[query]);
     scale_row(tiles.result.row(query), 1 / tiles.total[query], tiles.result.row(query), tiles.channels);
   }
-  head.store(tiles.result, Part::whole, {0, head.length}, op.output.value);
+  head.write(tiles.result.from(own.first), Third::whole, own, op.output.value);
 }
 
 // Turns one query's scores into its weights after dropout, and their gradient into the scores' gradient.
@@ -186,33 +229,36 @@ HWY_INLINE void softmax_backward(const Attention& op, const Head& head, const Ti
 }
 
 // The sum of a query's weights, each times its gradient, is also its output times that output's gradient.
-HWY_INLINE void find_mean_gradients(const Attention& op, const Head& head, const Tiles& tiles) {
-  head.load(op.output.value, Part::whole, {0, head.length}, tiles.result);
-  for (int64_t query = 0; query < head.length; ++query) {
+HWY_INLINE void find_mean_gradients(const Attention& op, const Head& head, const Tiles& tiles, Positions queries) {
+  head.read(op.output.value, Third::whole, queries, tiles.result.from(queries.first));
+  for (int64_t query = queries.first; query < queries.end; ++query) {
     tiles.total[query] = sum_vectors(tiles.channels, [&](auto d, int64_t i) HWY_ATTR {
       return hn::Mul(hn::LoadU(d, tiles.result.row(query) + i), hn::LoadU(d, tiles.output_grad.row(query) + i));
     });
   }
 }
 
-void attend_backward(const Attention& op, int64_t task, void* memory) {
+// The task finds the gradients of its own positions, as queries and as keys. So no two tasks add to the same value.
+void attend_backward(const Attention& op, int64_t task, Positions own, Room room) {
   const Head head(op, task);
-  const Tiles tiles(memory, head.length, head.size);
-  head.load(op.qkv.value, Part::queries, {0, head.length}, tiles.q);
-  head.load(op.output.grad, Part::whole, {0, head.length}, tiles.output_grad);
-  find_mean_gradients(op, head, tiles);
-  clear(tiles.result, head.length);
-  for (int64_t first = 0; first < head.length; first += kKeyBlock) {
-    const Positions block{first, std::min(first + kKeyBlock, head.length)};
+  const Tiles tiles = take_tiles(op, head, room);
+  const TileProducts multiply{precision_of(op), room};
+  const Positions near = within_reach(own, op.reach, {0, head.length});
+  head.read(op.qkv.value, Third::queries, near, tiles.q.from(near.first));
+  head.read(op.output.grad, Third::whole, near, tiles.output_grad.from(near.first));
+  find_mean_gradients(op, head, tiles, near);
+  clear(tiles.result.from(near.first), near.count());
+  for_each_block(op, head, own, [&](Positions block) HWY_ATTR {
+    const bool owns_keys = own.overlaps(block);
     load_keys_and_values(op, head, tiles, block);
     transpose(tiles.v, tiles.v_transposed, block.count(), head.size);
     for (const Tile& grad : {tiles.k_grad, tiles.v_grad}) clear(grad, block.count());
-    for_each_patch(op, head, block, [&](const Patch& patch) HWY_ATTR {
+    for_each_patch(op, tiles, block, owns_keys ? near : own, [&](const Patch& patch) HWY_ATTR {
       const int64_t queries = patch.queries.count();
       const int64_t keys = patch.keys.count();
       const int64_t at = patch.first_in_block;
       const Tile output_grad = tiles.output_grad.from(patch.queries.first);
-      score(op, head, tiles, patch);
+      score(op, head, tiles, patch, multiply);
       multiply(output_grad, tiles.v_transposed.from(0, at), tiles.weights_grad, queries, patch.columns(), head.size,
                Write::overwrite);
       for (int64_t query = patch.queries.first; query < patch.queries.end; ++query) {
@@ -222,20 +268,24 @@ void attend_backward(const Attention& op, int64_t task, void* memory) {
         }
         softmax_backward(op, head, tiles, patch, query);
       }
-      multiply(tiles.weights.transposed(), output_grad, tiles.v_grad.from(at), keys, tiles.channels, queries,
-               Write::accumulate);
-      multiply(tiles.weights_grad.transposed(), tiles.q.from(patch.queries.first), tiles.k_grad.from(at), keys,
-               tiles.channels, queries, Write::accumulate);
+      if (owns_keys) {
+        multiply(tiles.weights.transposed(), output_grad, tiles.v_grad.from(at), keys, tiles.channels, queries,
+                 Write::accumulate);
+        multiply(tiles.weights_grad.transposed(), tiles.q.from(patch.queries.first), tiles.k_grad.from(at), keys,
+                 tiles.channels, queries, Write::accumulate);
+      }
+      if (!own.overlaps(patch.queries)) return;
       multiply(tiles.weights_grad, tiles.k.from(at), tiles.result.from(patch.queries.first), queries, tiles.channels,
                keys, Write::accumulate);
     });
-    head.store(tiles.k_grad, Part::keys, block, op.qkv.grad);
-    head.store(tiles.v_grad, Part::values, block, op.qkv.grad);
-  }
-  head.store(tiles.result, Part::queries, {0, head.length}, op.qkv.grad);
+    if (!owns_keys) return;
+    head.write(tiles.k_grad, Third::keys, block, op.qkv.grad);
+    head.write(tiles.v_grad, Third::values, block, op.qkv.grad);
+  });
+  head.write(tiles.result.from(own.first), Third::queries, own, op.qkv.grad);
 }
 
-int64_t tile_bytes(int64_t length, int64_t head_size) { return Tiles(nullptr, length, head_size).bytes; }
+int64_t tile_bytes(int64_t length, int64_t head_size) { return Tiles(nullptr, length, head_size, kStripInBf16).bytes; }
 
 }  // namespace bert::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -248,46 +298,49 @@ HWY_EXPORT(attend_backward);
 
 namespace {
 
-// A thread takes a run of neighbouring heads, which share cache lines. Even the longest sequence's runs are short
-// enough to even out the load.
-int64_t heads_in_a_run(const Attention& op, const Context& context) {
+// The positions in a task. Stretches find most scores twice in backward, so a head stays whole unless it alone is more
+// than a thread's share.
+int64_t stretch_length(const Attention& op, const Context& context) {
   const auto work = [&](int64_t length) { return length * std::min(length, 2 * int64_t{op.reach} + 1); };
   const int32_t* offsets = op.offsets.as<int32_t>();
-  int64_t total = 0;
+  int64_t total = 1;
   for (int64_t sequence = 0; sequence + 1 < op.offsets.rows; ++sequence) {
-    total += work(offsets[sequence + 1] - offsets[sequence]);
+    total += work(offsets[sequence + 1] - offsets[sequence]) * op.heads;
   }
-  const int64_t longest = std::max<int64_t>(work(op.max_length), 1);
-  return std::clamp<int64_t>(total * op.heads / longest / 8 / context.threads, 1, op.heads);
+  const double shares = static_cast<double>(work(op.max_length)) * context.threads / static_cast<double>(total);
+  const int64_t stretches = context.fixed_tiles || shares < 1.5 ? 1 : std::llround(6 * shares);
+  return round_up(ceil_div(std::max(op.max_length, 1), stretches), kKeyBlock);
 }
 
 // Runs `kernel` on every sequence and head, then zeroes the filler rows of what it wrote.
 template <class Kernel>
-void for_each_head(const Attention& op, const Context& context, const Tensor& written, const Kernel& kernel) {
-  const int64_t sequences = op.offsets.rows - 1;
-  const int64_t bytes = attention_scratch_bytes(op.max_length, op.output.value.cols / op.heads, context);
-  char* memory = static_cast<char*>(context.take(bytes));
-  const int64_t bytes_per_thread = bytes / context.threads;
-  const int64_t run = heads_in_a_run(op, context);
-#pragma omp parallel for num_threads(context.threads) schedule(dynamic, run)
-  for (int64_t task = 0; task < sequences * op.heads; ++task) {
-    kernel(op, task, memory + omp_get_thread_num() * bytes_per_thread);
-  }
+void for_each_head(const char* name, const Attention& op, const Context& context, const Tensor& written,
+                   const Kernel& kernel) {
+  const int32_t* offsets = op.offsets.as<int32_t>();
+  const int64_t stretch = stretch_length(op, context);
+  const int64_t stretches = ceil_div(op.max_length, stretch);
+  const Workspace space(context, attention_room_bytes(op.max_length, op.output.value.cols / op.heads));
+  for_each_task(name, (op.offsets.rows - 1) * op.heads * stretches, context, [&](int64_t task, int thread) {
+    const int64_t sequence = task / stretches / op.heads;
+    const int64_t first = task % stretches * stretch;
+    const int64_t end = std::min<int64_t>(first + stretch, offsets[sequence + 1] - offsets[sequence]);
+    if (first < end) kernel(op, task / stretches, Positions{first, end}, space.room(thread));
+  });
   zero(written.row_range(op.real_rows, written.rows - op.real_rows), context);
 }
 
 }  // namespace
 
-int64_t attention_scratch_bytes(int64_t length, int64_t head_size, const Context& context) {
-  return HWY_STATIC_DISPATCH(tile_bytes)(length, head_size) * context.threads;
+int64_t attention_room_bytes(int64_t length, int64_t head_size) {
+  return HWY_STATIC_DISPATCH(tile_bytes)(length, head_size) + bf16::room_bytes();
 }
 
 void forward(const Attention& op, const Context& context) {
-  for_each_head(op, context, op.output.value, HWY_DYNAMIC_DISPATCH(attend));
+  for_each_head("attention", op, context, op.output.value, HWY_DYNAMIC_DISPATCH(attend));
 }
 
 void backward(const Attention& op, const Context& context) {
-  for_each_head(op, context, op.qkv.grad, HWY_DYNAMIC_DISPATCH(attend_backward));
+  for_each_head("attention's backward", op, context, op.qkv.grad, HWY_DYNAMIC_DISPATCH(attend_backward));
   backward(LinearTail{op.qkv_bias_grad}, op.qkv.grad, context);
 }
 

@@ -1,32 +1,29 @@
-// GatherRows on the CPU. Each thread copies an equal run of the chosen rows. No row is chosen twice, so in backward no
-// two threads write the same one.
-#include <algorithm>
+// GatherRows on the CPU. No row is chosen twice, so in backward no two threads write the same one.
+#include <cstring>
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/parallel.h"
 
 namespace bert::cpu {
 
 void forward(const GatherRows& op, const Context& context) {
-  const int64_t width = op.output.value.cols;
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-  for (int64_t row = 0; row < op.indices.rows; ++row) {
+  for_each_row("gathering rows", op.output.value.first_rows(op.indices.rows), context, [&](int64_t row) {
     const int32_t source = op.indices.as<int32_t>()[row];
+    const Tensor target = op.output.value.row_range(row, 1);
     if (source < 0) {
-      std::fill_n(op.output.value.row<float>(row), width, 0.0F);
+      std::memset(target.data, 0, target.bytes());
     } else {
-      std::copy_n(op.input.value.row<float>(source), width, op.output.value.row<float>(row));
+      std::memcpy(target.data, op.input.value.row_range(source, 1).data, target.bytes());
     }
-  }
+  });
 }
 
 void backward(const GatherRows& op, const Context& context) {
   zero(op.input.grad, context);
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-  for (int64_t row = 0; row < op.indices.rows; ++row) {
+  for_each_row("gathering rows", op.output.grad.first_rows(op.indices.rows), context, [&](int64_t row) {
     const int32_t source = op.indices.as<int32_t>()[row];
-    if (source < 0) continue;
-    std::copy_n(op.output.grad.row<float>(row), op.output.grad.cols, op.input.grad.row<float>(source));
-  }
+    const Tensor grad = op.output.grad.row_range(row, 1);
+    if (source >= 0) std::memcpy(op.input.grad.row_range(source, 1).data, grad.data, grad.bytes());
+  });
 }
 
 }  // namespace bert::cpu

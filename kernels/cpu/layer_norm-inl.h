@@ -8,7 +8,7 @@
 
 #include <cmath>
 
-#include "kernels/cpu/vectors-inl.h"
+#include "kernels/cpu/storage-inl.h"
 #include "kernels/ops.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,9 +45,8 @@ HWY_INLINE void scale_and_shift(const Parameter& gain, const Parameter& bias, co
   });
 }
 
-// The row of norm.normalized holds the input on entry.
-HWY_INLINE void normalize_row(const LayerNorm& norm, int64_t row, float* output) {
-  float* x = norm.normalized.row<float>(row);
+// Normalizes `x` in place, and saves it as the row of norm.normalized.
+HWY_INLINE void normalize_row(const LayerNorm& norm, int64_t row, float* x, float* output) {
   const RowStatistics statistics = statistics_of(x, norm.normalized.cols, norm.epsilon);
   norm.inverse_std.as<float>()[row] = statistics.inverse_std;
   const auto normalize_in_place = [&](auto d, int64_t i) HWY_ATTR {
@@ -56,6 +55,7 @@ HWY_INLINE void normalize_row(const LayerNorm& norm, int64_t row, float* output)
     return normalized;
   };
   scale_and_shift(norm.gain, norm.bias, normalize_in_place, output);
+  write_row(x, norm.normalized, row);
 }
 
 // `x` is the normalized row. Adds to `sums`: the gain's gradient, then the bias's. `input_grad` may be `output_grad`.
@@ -83,8 +83,8 @@ HWY_INLINE void normalize_backward(const Parameter& gain, const float* x, float 
 }
 
 HWY_INLINE void normalize_row_backward(const LayerNorm& norm, int64_t row, const float* output_grad, float* input_grad,
-                                       float* sums) {
-  normalize_backward(norm.gain, norm.normalized.row<float>(row), norm.inverse_std.as<float>()[row], output_grad,
+                                       float* sums, Room room) {
+  normalize_backward(norm.gain, read_row(norm.normalized, row, room), norm.inverse_std.as<float>()[row], output_grad,
                      input_grad, sums);
 }
 

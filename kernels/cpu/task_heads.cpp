@@ -2,15 +2,44 @@
 // are plain loops.
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
-#include "kernels/cpu/kernels.h"
+#include "core/float16.h"
+#include "kernels/cpu/parallel.h"
 
 namespace bert::cpu {
 namespace {
 
+constexpr int64_t kMeanPiece = 32;  // channels: a cache line of bf16
+
+float value_at(const Tensor& tensor, int64_t row, int64_t column) {
+  return tensor.dtype == DType::bf16 ? from_bfloat16(tensor.row<Bf16>(row)[column]) : tensor.row<float>(row)[column];
+}
+
+void set_value(const Tensor& tensor, int64_t row, int64_t column, float value) {
+  if (tensor.dtype == DType::bf16) {
+    tensor.row<Bf16>(row)[column] = to_bfloat16(value);
+  } else {
+    tensor.row<float>(row)[column] = value;
+  }
+}
+
+// Calls body(sequence, first row, end row, first channel, end channel). There may be fewer sequences than threads.
+template <class Body>
+void for_each_piece(const MeanRows& op, const Context& context, const Body& body) {
+  const int32_t* offsets = op.offsets.as<int32_t>();
+  const int64_t width = op.input.value.cols;
+  const int64_t pieces = ceil_div(width, kMeanPiece);
+  for_each_task("mean of rows", (op.offsets.rows - 1) * pieces, context, [&](int64_t task, int /*thread*/) {
+    const int64_t sequence = task / pieces;
+    const int64_t channel = task % pieces * kMeanPiece;
+    body(sequence, offsets[sequence], offsets[sequence + 1], channel, std::min(channel + kMeanPiece, width));
+  });
+}
+
 // Side 0 is the start and side 1 the end.
 double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int side) {
-  const auto score = [&](int32_t row) { return double{op.scores.value.row<float>(row)[side]}; };
+  const auto score = [&](int32_t row) { return double{value_at(op.scores.value, row, side)}; };
   double top = score(first);
   for (int32_t row = first; row < end; ++row) top = std::max(top, score(row));
   double sum = 0;
@@ -19,8 +48,8 @@ double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int si
   for (int32_t row = first; row < end; ++row) {
     const int chosen = op.labels.as<int32_t>()[row] >> side & 1;
     loss -= chosen * score(row);
-    op.scores.grad.row<float>(row)[side] =
-        static_cast<float>((std::exp(score(row) - top) / sum - chosen) * op.gradient_scale / 2);
+    set_value(op.scores.grad, row, side,
+              static_cast<float>((std::exp(score(row) - top) / sum - chosen) * op.gradient_scale / 2));
   }
   return loss;
 }
@@ -29,48 +58,46 @@ double span_cross_entropy(const SpanLoss& op, int32_t first, int32_t end, int si
 
 void forward(const MeanRows& op, const Context& context) {
   zero(op.output.value, context);
-  const int32_t* offsets = op.offsets.as<int32_t>();
-#pragma omp parallel for num_threads(context.threads) schedule(dynamic)
-  for (int64_t sequence = 0; sequence < op.offsets.rows - 1; ++sequence) {
-    float* mean = op.output.value.row<float>(sequence);
-    const float share = 1.0F / static_cast<float>(offsets[sequence + 1] - offsets[sequence]);
-    for (int32_t row = offsets[sequence]; row < offsets[sequence + 1]; ++row) {
-      const float* input = op.input.value.row<float>(row);
-      for (int64_t channel = 0; channel < op.input.value.cols; ++channel) mean[channel] += input[channel] * share;
+  for_each_piece(op, context, [&](int64_t sequence, int32_t first, int32_t end, int64_t from, int64_t to) {
+    const float share = 1.0F / static_cast<float>(end - first);
+    float means[kMeanPiece] = {};
+    for (int32_t row = first; row < end; ++row) {
+      for (int64_t i = from; i < to; ++i) means[i - from] += value_at(op.input.value, row, i) * share;
     }
-  }
+    for (int64_t i = from; i < to; ++i) set_value(op.output.value, sequence, i, means[i - from]);
+  });
 }
 
 void backward(const MeanRows& op, const Context& context) {
-  const int32_t* offsets = op.offsets.as<int32_t>();
-  const int64_t real_rows = offsets[op.offsets.rows - 1];
+  const int64_t real_rows = op.offsets.as<int32_t>()[op.offsets.rows - 1];
   zero(op.input.grad.row_range(real_rows, op.input.grad.rows - real_rows), context);
-#pragma omp parallel for num_threads(context.threads) schedule(dynamic)
-  for (int64_t sequence = 0; sequence < op.offsets.rows - 1; ++sequence) {
-    const float* mean_grad = op.output.grad.row<float>(sequence);
-    const float share = 1.0F / static_cast<float>(offsets[sequence + 1] - offsets[sequence]);
-    for (int32_t row = offsets[sequence]; row < offsets[sequence + 1]; ++row) {
-      std::transform(mean_grad, mean_grad + op.input.grad.cols, op.input.grad.row<float>(row),
-                     [share](float grad) { return grad * share; });
+  for_each_piece(op, context, [&](int64_t sequence, int32_t first, int32_t end, int64_t from, int64_t to) {
+    const float share = 1.0F / static_cast<float>(end - first);
+    for (int32_t row = first; row < end; ++row) {
+      for (int64_t i = from; i < to; ++i)
+        set_value(op.input.grad, row, i, value_at(op.output.grad, sequence, i) * share);
     }
-  }
+  });
 }
 
 void forward(const SpanLoss& op, const Context& context) {
   zero(op.scores.grad, context);
   const int32_t* offsets = op.offsets.as<int32_t>();
-  for (int64_t sequence = 0; sequence + 1 < op.offsets.rows; ++sequence) {
+  const int64_t sequences = op.offsets.rows - 1;
+  std::vector<double> losses(2 * sequences);
+  for_each_task("span loss", sequences, context, [&](int64_t sequence, int /*thread*/) {
     for (const int side : {0, 1}) {
-      *op.total.as<double>() += span_cross_entropy(op, offsets[sequence], offsets[sequence + 1], side) / 2;
+      losses[2 * sequence + side] = span_cross_entropy(op, offsets[sequence], offsets[sequence + 1], side) / 2;
     }
-  }
+  });
+  for (const double loss : losses) *op.total.as<double>() += loss;
 }
 
 void forward(const SquaredError& op, const Context& /*context*/) {
   for (int64_t row = 0; row < op.targets.rows; ++row) {
     const float target = op.targets.as<float>()[row];
-    const float error = std::isnan(target) ? 0 : op.scores.value.as<float>()[row] - target;
-    op.scores.grad.as<float>()[row] = 2 * error * op.gradient_scale;
+    const float error = std::isnan(target) ? 0 : value_at(op.scores.value, row, 0) - target;
+    set_value(op.scores.grad, row, 0, 2 * error * op.gradient_scale);
     *op.total.as<double>() += double{error} * error;
   }
 }

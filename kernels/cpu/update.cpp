@@ -1,11 +1,11 @@
 // One step of the optimizer on the CPU. LAMB and AdamW take three sweeps: the gradient's norm, then the moments and the
 // direction, then the weights. StableAdamW takes two: the norm and the relative squares, then the moments and the
-// weights. In each sweep a thread takes an equal run of the chunks.
+// weights. In each sweep the threads take the chunks.
 //
 // Only exactly rounded operations are used, and sums have a fixed order, so every processor gives the same bits.
 #include <cmath>
 
-#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/parallel.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/update.cpp"
@@ -168,20 +168,19 @@ void finish_stable_update(const Update& op, double norm, const Context& context)
   const auto* chunks = op.chunks.as<UpdateChunk>();
   const auto* segments = op.segments.as<UpdateSegment>();
   if (op.clips(norm)) {
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-    for (int64_t i = 0; i < op.chunks.rows; ++i)
+    for_each_task("update", op.chunks.rows, context, [&](int64_t i, int /*thread*/) {
       op.chunk_sums.row<double>(i)[1] = relative_squares(op, chunks[i], norm);
+    });
   }
   for (int64_t i = 0; i < op.segments.rows; ++i) {
     const double root = norm_of_chunks(op, segments[i].first_chunk, segments[i].chunk_count, 1);
     op.step_sizes.as<float>()[i] = op.stable_step_size(root / std::sqrt(op.size_of_tensor(segments[i])));
   }
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-  for (int64_t i = 0; i < op.chunks.rows; ++i) {
+  for_each_task("update", op.chunks.rows, context, [&](int64_t i, int /*thread*/) {
     const float size = op.step_sizes.as<float>()[chunks[i].segment];
     const auto kernel = HWY_DYNAMIC_DISPATCH(take_stable_step);
     kernel(op, chunks[i], op.gradient_factor(norm), size, op.stable_decay(segments[chunks[i].segment], size));
-  }
+  });
 }
 
 }  // namespace
@@ -189,33 +188,30 @@ void finish_stable_update(const Update& op, double norm, const Context& context)
 void update(const Update& op, const Context& context) {
   const auto* chunks = op.chunks.as<UpdateChunk>();
   const auto* segments = op.segments.as<UpdateSegment>();
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-  for (int64_t i = 0; i < op.chunks.rows; ++i) {
+  for_each_task("update", op.chunks.rows, context, [&](int64_t i, int /*thread*/) {
     op.chunk_sums.row<double>(i)[0] = gradient_squares(op, chunks[i]);
     if (op.is_stable) op.chunk_sums.row<double>(i)[1] = relative_squares(op, chunks[i], 0);
-  }
+  });
   const double norm = norm_of_chunks(op, 0, op.chunks.rows, 0) / op.loss_scale;
   *op.grad_norm.as<double>() = norm;
   if (!std::isfinite(norm)) return;
   if (op.is_stable) return finish_stable_update(op, norm, context);
 
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-  for (int64_t i = 0; i < op.chunks.rows; ++i) {
+  for_each_task("update", op.chunks.rows, context, [&](int64_t i, int /*thread*/) {
     const UpdateSegment& segment = segments[chunks[i].segment];
     HWY_DYNAMIC_DISPATCH(find_direction)(op, chunks[i], op.gradient_factor(norm), segment.weight_decay);
-    if (segment.uses_trust_ratio == 0) continue;
+    if (segment.uses_trust_ratio == 0) return;
     op.chunk_sums.row<double>(i)[0] = weight_squares(op, chunks[i]);
     op.chunk_sums.row<double>(i)[1] = gradient_squares(op, chunks[i]);
-  }
+  });
 
   for (int64_t i = 0; i < op.segments.rows; ++i) op.step_sizes.as<float>()[i] = step_size(op, segments[i]);
-#pragma omp parallel for num_threads(context.threads) schedule(static)
-  for (int64_t i = 0; i < op.chunks.rows; ++i) {
+  for_each_task("update", op.chunks.rows, context, [&](int64_t i, int /*thread*/) {
     const UpdateChunk& chunk = chunks[i];
     const auto kernel = HWY_DYNAMIC_DISPATCH(take_step);
     kernel(op.flat.master.as<float>() + chunk.offset, op.flat.grad.as<float>() + chunk.gradient_offset(),
            op.step_sizes.as<float>()[chunk.segment], chunk.size);
-  }
+  });
 }
 
 }  // namespace bert::cpu

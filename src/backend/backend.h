@@ -31,6 +31,7 @@ struct DeviceTraits {
   int generation = 0;             // a GPU's, such as 80 for sm_80; 0 on any other device
   int max_shared_bytes = 0;       // the shared memory that one of a GPU's blocks may have
   bool uses_cudnn = false;        // attention is handed to cuDNN
+  bool packs_weights = false;     // the working weights are Parameter::packed, and there is no plain copy
 };
 
 // A device that runs ops. Calls take effect in order, but may return before they have: only download() and

@@ -1,15 +1,19 @@
 // The back end for CPUs. It hands each op to the kernels in kernels/cpu.
 #pragma once
 
+#include <unordered_map>
+
 #include "backend/backend.h"
 #include "kernels/cpu/kernels.h"
 
 namespace bert {
 
-// Runs every call at once, in host memory and in fp32.
+// Runs every call at once, in host memory, in fp32 or bf16.
 class CpuBackend final : public Backend {
  public:
-  static DeviceTraits default_traits(int threads, int64_t memory_bytes);
+  // Both refuse a precision that the CPU lacks.
+  static void require_precision(Precision precision);
+  static DeviceTraits default_traits(int threads, int64_t memory_bytes, Precision precision = Precision::fp32);
 
   // With `reproducible`, no result depends on `threads`. Neither setting affects any other back end.
   CpuBackend(int threads, DeviceTraits traits, bool reproducible = false);
@@ -25,14 +29,21 @@ class CpuBackend final : public Backend {
   void forward(const Op& op) override;
   void backward(const Op& op) override;
   void reactivate(const Linear& op) override { cpu::reactivate(op, context_); }
-  void update(const Update& op) override { cpu::update(op, context_); }
-  void refresh_weights(const Parameter& /*flat*/) override {}  // the working weights are the master weights
+  void update(const Update& op) override;
+  void refresh_weights(const Parameter& /*flat*/) override { packed_rows_.clear(); }
   void add_exactly(const ExactSum& op) override { cpu::add_exactly(op, context_); }
   void round_sums(const ExactSum& op) override { cpu::round_sums(op, context_); }
 
+  // For counting a step's work: see cpu::Context.
+  void run_loops_with(cpu::LoopRunner runner) { context_.run_loop = std::move(runner); }
+
  private:
+  void pack_once(const Op& op);
+
   DeviceTraits traits_;
   cpu::Context context_;
+  // The weights that have been packed since they last changed. Views of one address differ in their rows.
+  std::unordered_map<const void*, int64_t> packed_rows_;
 };
 
 }  // namespace bert

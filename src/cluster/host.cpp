@@ -69,6 +69,18 @@ std::string to_text(const Cores& cores) {
   return text;
 }
 
+std::map<int, int> numa_nodes(const Cores& cores, const Path& cpus) {
+  std::map<int, int> nodes;
+  for (const int core : cores) {
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(cpus / fmt::format("cpu{}", core), absent)) {
+      const std::string name = entry.path().filename();
+      if (name.starts_with("node")) nodes[core] = std::atoi(name.substr(4).c_str());
+    }
+  }
+  return nodes;
+}
+
 std::string process_namespace() {
   std::error_code ignored;
   return fmt::format("{} {} {}", name(), line_after("/proc/sys/kernel/random/boot_id", ""),

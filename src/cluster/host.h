@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <map>
 #include <set>
 #include <string>
 
@@ -17,6 +19,8 @@ Cores bound_cores();
 Cores allowed_cores();
 // Such as "0-7,16".
 std::string to_text(const Cores& cores);
+// The NUMA node of each of these cores. It is empty if Linux names none.
+std::map<int, int> numa_nodes(const Cores& cores, const std::filesystem::path& cpus = "/sys/devices/system/cpu");
 
 // Physical memory, or the job's or container's limit if that is lower.
 int64_t memory_bytes();

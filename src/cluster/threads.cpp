@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
 
 #include "cluster/control_groups.h"
 #include "cluster/world.h"
@@ -10,14 +11,32 @@
 namespace bert {
 namespace {
 
-CoreLayout survey_cores(const World& world) {
+CoreLayout survey_cores(const World& world, NumaNodes nodes) {
+  const host::Cores allowed = host::allowed_cores();
   CoreLayout layout{.bound = world.gather_on_host(host::bound_cores()),
                     .local_rank = world.local_rank(),
-                    .allowed = static_cast<int>(host::allowed_cores().size()),
-                    .quota = GroupLimits::read().cores};
+                    .allowed = static_cast<int>(allowed.size()),
+                    .quota = GroupLimits::read().cores,
+                    .numa_node = host::numa_nodes(nodes == NumaNodes::matter ? allowed : host::Cores())};
   const char* variable = std::getenv("OMP_NUM_THREADS");
   if (variable != nullptr && std::atoi(variable) > 0) layout.omp_num_threads = std::atoi(variable);
   return layout;
+}
+
+// A thread reads another node's memory slowly. A few threads fit on one node, and Linux mostly keeps them there.
+std::string numa_advice(const CoreLayout& layout, int threads) {
+  std::set<int> all;
+  std::set<int> own;
+  for (const auto& [core, node] : layout.numa_node) {
+    all.insert(node);
+    if (layout.bound[layout.local_rank].contains(core)) own.insert(node);
+  }
+  const int64_t host_threads = threads * std::ssize(layout.bound);
+  if (own.size() < 2 || threads == 1 || host_threads * std::ssize(all) <= std::ssize(layout.numa_node)) return "";
+  return fmt::format(
+      "has its {} threads on {} NUMA nodes, whose memory is slow to reach from each other. Start one rank per NUMA "
+      "node: `mpiexec --map-by ppr:1:numa --bind-to numa`, or `srun --ntasks-per-node={} -c {} --cpu-bind=ldoms`",
+      threads, own.size(), all.size(), layout.numa_node.size() / all.size());
 }
 
 }  // namespace
@@ -43,12 +62,14 @@ ThreadChoice choose_threads(const CoreLayout& layout, std::optional<int> request
   } else if (!requested && choice.threads < usable) {
     choice.warning = fmt::format("uses {} of its {} cores because of OMP_NUM_THREADS. Unset it, or set threads={}",
                                  choice.threads, usable, usable);
+  } else {
+    choice.warning = numa_advice(layout, choice.threads);
   }
   return choice;
 }
 
-ThreadChoice settle_threads(const World& world, std::optional<int> requested) {
-  ThreadChoice choice = choose_threads(survey_cores(world), requested);
+ThreadChoice settle_threads(const World& world, std::optional<int> requested, NumaNodes nodes) {
+  ThreadChoice choice = choose_threads(survey_cores(world, nodes), requested);
   // One line for the job, however many ranks have something to say.
   const auto warnings = world.gather(
       choice.warning.empty() ? "" : fmt::format("rank {} on {} {}", world.rank(), world.host(), choice.warning));

@@ -25,21 +25,36 @@ std::vector<GpuReport> survey_gpus(const World& world) {
   return world.gather(mine);
 }
 
+// `auto` stays fp32, so that a config trains alike on every processor. The log says what would be faster.
+void advise_on_precision(const World& world, std::optional<Precision> asked) {
+  const std::vector<std::string> lacking = world.gather(cpu::bf16_instructions().empty() ? world.host() : "");
+  const auto first = std::ranges::find_if_not(lacking, &std::string::empty);
+  if (first == lacking.end()) {
+    if (!asked)
+      log::info("this processor has {}, so precision=bf16 would train faster than fp32", cpu::bf16_instructions());
+  } else if (asked == Precision::bf16) {
+    log::warn("precision is bf16, but {}. The results are the same to rounding, and precision=fp32 is faster {}",
+              cpu::has_bf16_library() ? fmt::format("the processor of {} offers neither AVX512-BF16 nor AMX", *first)
+                                      : "this build's oneDNN is older than version 3",
+              cpu::has_bf16_library() ? "there" : "until it is rebuilt with a newer one");
+  }
+}
+
 Device open_cpu(const World& world, const DeviceRequest& request) {
+  const Precision precision = request.precision.value_or(Precision::fp32);
   world.together([&] {
-    if (request.precision.value_or(Precision::fp32) != Precision::fp32) {
-      reject("the CPU runs fp32 only. Pass precision=fp32 or precision=auto");
-    }
+    CpuBackend::require_precision(precision);
     if (request.cudnn_attention)
       reject("attention is cudnn, which needs a GPU, and the CPU trains. Pass attention=fused");
   });
-  const ThreadChoice choice = settle_threads(world, request.threads);
+  const ThreadChoice choice = settle_threads(world, request.threads, NumaNodes::matter);
   // Every rank must plan the same micro-batches, so the smallest host decides.
   const DeviceTraits traits =
       CpuBackend::default_traits(request.reproducible ? 1 : narrow<int>(world.minimum(choice.threads)),
-                                 world.minimum(host::memory_bytes() / world.local_size()));
+                                 world.minimum(host::memory_bytes() / world.local_size()), precision);
   omp_set_num_threads(choice.threads);  // for the loops outside the back end, such as drawing the first weights
   log::info("ranks: {} | device: {} | threads per rank: {}", world.size(), traits.description, choice.threads);
+  advise_on_precision(world, request.precision);
   return {.backend = std::make_unique<CpuBackend>(choice.threads, traits, request.reproducible),
           .communicator = make_mpi_communicator(world, request.reduction),
           .is_underused = !choice.warning.empty(),

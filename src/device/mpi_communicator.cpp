@@ -38,7 +38,8 @@ class MpiCommunicator final : public Communicator {
     const int count = narrow<int>(tensor.size());
     if (tensor.dtype == DType::f32 && bfloat16_sum_ != MPI_OP_NULL) {
       sum.narrowed.resize(count);
-      std::transform(tensor.as<float>(), tensor.as<float>() + count, sum.narrowed.begin(), to_bfloat16);
+#pragma omp parallel for schedule(static)
+      for (int i = 0; i < count; ++i) sum.narrowed[i] = to_bfloat16(tensor.as<float>()[i]);
       MPI_Iallreduce(MPI_IN_PLACE, sum.narrowed.data(), count, MPI_UINT16_T, bfloat16_sum_, MPI_COMM_WORLD,
                      &sum.request);
     } else {
@@ -83,7 +84,8 @@ class MpiCommunicator final : public Communicator {
     const progress::Waiting waiting;
     Sum& sum = in_flight_.front();
     MPI_Wait(&sum.request, MPI_STATUS_IGNORE);
-    std::ranges::transform(sum.narrowed, sum.tensor.as<float>(), from_bfloat16);
+#pragma omp parallel for schedule(static) if (!sum.narrowed.empty())
+    for (size_t i = 0; i < sum.narrowed.size(); ++i) sum.tensor.as<float>()[i] = from_bfloat16(sum.narrowed[i]);
     in_flight_.pop_front();
   }
 

@@ -50,10 +50,18 @@ void fill_sinusoids(std::vector<float>& values, int64_t width) {
 
 ParameterStore::ParameterStore(Arena& arena, Backend& backend, const ModelDefinition& model)
     : backend_(backend), model_(model), table_(model) {
-  const DType dtype = backend.traits().dtype;
+  const DeviceTraits& traits = backend.traits();
   flat_.master = arena.take(DType::f32, table_.flat_size(), 1);
-  flat_.working = dtype == DType::f32 ? flat_.master : arena.take(dtype, table_.flat_size(), 1);
+  const bool has_copy = traits.dtype != DType::f32 && !traits.packs_weights;
+  flat_.working = has_copy ? arena.take(traits.dtype, table_.flat_size(), 1) : flat_.master;
   flat_.grad = arena.take(DType::f32, table_.gradient_size(), 1);
+  if (!traits.packs_weights) return;
+  // Neighbours that are used as one take no more than their rooms together.
+  for (const ParameterEntry& entry : table_.entries()) {
+    if (entry.role == ParameterEntry::Role::matrix) {
+      packed_[entry.name] = arena.take(traits.dtype, 2, Parameter::packed_size(entry.rows, entry.cols));
+    }
+  }
 }
 
 void ParameterStore::redefine(const ModelDefinition& model) {
@@ -74,7 +82,11 @@ Parameter ParameterStore::padded_word_table() const {
 }
 
 Parameter ParameterStore::view_of(const ParameterEntry& entry) const {
-  return {entry.in(flat_.master), entry.in(flat_.working), entry.gradient_in(flat_.grad)};
+  Parameter view{entry.in(flat_.master), entry.in(flat_.working), entry.gradient_in(flat_.grad)};
+  if (const auto room = packed_.find(entry.name); room != packed_.end()) {
+    view.packed = room->second.view(0, 2, Parameter::packed_size(entry.rows, entry.cols));
+  }
+  return view;
 }
 
 Parameter ParameterStore::bias_of(const std::string& prefix, int64_t fused) const {

@@ -1,6 +1,7 @@
 // A model's weights and gradients on the device. They lie in flat buffers, and each layer gets views of its own part.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "backend/arena.h"
@@ -47,6 +48,7 @@ class ParameterStore {
   ModelDefinition model_;
   ParameterTable table_;
   Parameter flat_;
+  std::map<std::string, Tensor> packed_;  // by name, if the back end packs its weights
 };
 
 }  // namespace bert

@@ -66,6 +66,30 @@ TEST(CpuBackends, CanRunAtTheSameTime) {
   expect_repeats(&plain, plain_alone);
 }
 
+TEST(CpuBackends, PackAWeightOnceUntilItChanges) {
+  CpuBackend backend(1, CpuBackend::default_traits(1, 0, Precision::bf16));
+  Rig rig(backend);
+  const Linear op{rig.input(1, 2), rig.parameter(1, 2), {}, rig.output(1, 1)};
+  upload(backend, op.input.value, {1, 2});
+  upload(backend, op.weight.master, {3, 4});
+  rig.plan_scratch(kSmallLayer);
+  int packings = 0;
+  backend.run_loops_with([&](const char* name, int64_t count, const cpu::Task& task) {
+    if (name == std::string("packing weights")) ++packings;
+    for (int64_t index = 0; index < count; ++index) task(index, 0);
+  });
+  for (int micro_batch = 0; micro_batch < 3; ++micro_batch) {
+    backend.forward(op);
+    backend.backward(op);
+  }
+  EXPECT_EQ(packings, 2);  // for each direction
+  EXPECT_EQ(download(backend, op.output.value), Values{11});
+  upload(backend, op.weight.master, {5, 6});
+  backend.refresh_weights(op.weight);
+  backend.forward(op);
+  EXPECT_EQ(download(backend, op.output.value), Values{17});
+}
+
 TEST(CpuBackends, LeaveTheProcessItsThreadCount) {
   const int before = omp_get_max_threads();
   CpuBackend backend(before + 1, {});

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include "cluster/threads.h"
 
@@ -33,6 +34,29 @@ TEST(Threads, RespectsAContainersQuotaAndTheEnvironment) {
   EXPECT_EQ(asked.threads, 3);
   EXPECT_THAT(asked.warning, HasSubstr("OMP_NUM_THREADS"));
   EXPECT_EQ(choose_threads({.bound = {all, all}, .allowed = 8, .omp_num_threads = 8}, {}).threads, 4);
+}
+
+TEST(Threads, AdvisesOneRankPerNumaNode) {
+  const host::Cores all = {0, 1, 2, 3, 4, 5, 6, 7};
+  CoreLayout layout{.bound = {all}, .allowed = 8};
+  for (const int core : all) layout.numa_node[core] = core / 4;
+  EXPECT_EQ(choose_threads(layout, {}).threads, 8);
+  EXPECT_THAT(choose_threads(layout, {}).warning, HasSubstr("8 threads on 2 NUMA nodes"));
+  EXPECT_THAT(choose_threads(layout, {}).warning, HasSubstr("--ntasks-per-node=2 -c 4"));
+  EXPECT_EQ(choose_threads(layout, 4).warning, "");  // they fit on one node
+  layout.bound = {all, all};
+  EXPECT_THAT(choose_threads(layout, {}).warning, HasSubstr("--bind-to numa"));
+  layout.bound = {{0, 1, 2, 3}, {4, 5, 6, 7}};
+  EXPECT_EQ(choose_threads(layout, {}).warning, "");
+}
+
+TEST(Threads, FindsEachCoresNumaNode) {
+  const std::filesystem::path cpus = ::testing::TempDir() + "cpus" + std::to_string(getpid());
+  for (const char* entry : {"cpu0/node0", "cpu0/topology", "cpu1/node12", "cpu2/topology", "cpu4/node1"}) {
+    std::filesystem::create_directories(cpus / entry);
+  }
+  EXPECT_EQ(host::numa_nodes({0, 1, 2, 3}, cpus), (std::map<int, int>{{0, 0}, {1, 12}}));
+  std::filesystem::remove_all(cpus);
 }
 
 }  // namespace

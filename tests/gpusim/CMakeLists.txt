@@ -2,7 +2,6 @@
 include(CheckCXXCompilerFlag)
 
 find_package(Threads REQUIRED)
-find_library(GPUSIM_DNNL_LIBRARY dnnl REQUIRED)
 
 # What every simulated instruction and value passes through. All GPU tests wait for it.
 add_library(gpusim_core OBJECT
@@ -29,7 +28,7 @@ target_compile_features(gpusim_core PUBLIC cxx_std_20)
 target_include_directories(gpusim_core PUBLIC .)
 # Headers only. The vendors' libraries and oneDNN are found at run time, so that preloading stays light.
 target_include_directories(gpusim_core SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
-target_compile_definitions(gpusim_core PUBLIC GPUSIM_DNNL_LIBRARY="${GPUSIM_DNNL_LIBRARY}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+target_compile_definitions(gpusim_core PUBLIC GPUSIM_DNNL_LIBRARY="${onednn_file}" OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 target_link_libraries(gpusim_core PUBLIC fmt::fmt MPI::MPI_CXX Threads::Threads ${CMAKE_DL_LIBS})
 
 # Optimised in every build type.

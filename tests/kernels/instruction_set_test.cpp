@@ -33,7 +33,12 @@ TEST(InstructionSet, Avx512IsTestedAndUsedWhereTheProcessorHasIt) {
 // CTest repeats the tests of CpuProduct under each limit. If that had no effect, they would all test the same product.
 TEST(CpuProduct, IsHeldToTheInstructionsThatTheEnvironmentNames) {
   const char* limit = std::getenv("ONEDNN_MAX_CPU_ISA");
-  if (limit == nullptr || !__builtin_cpu_supports("avx2")) return;
+  if (limit == nullptr) {
+    EXPECT_EQ(cpu::bf16_instructions().empty(), !__builtin_cpu_supports("avx512bf16") || !cpu::has_bf16_library());
+    return;
+  }
+  EXPECT_EQ(cpu::bf16_instructions(), "");
+  if (limit == std::string("AVX512_CORE") || !__builtin_cpu_supports("avx2")) return;
   EXPECT_EQ(cpu::vector_instructions(), limit == std::string("AVX") ? "SSE4" : limit);
 }
 #endif

@@ -400,6 +400,7 @@ TEST_P(Ops, Drop) {
       expect_like_reference(GetParam(), [&](Rig& rig) {
         Drop op{rig.input(5, hidden), rig.keys(5), Dropout::with_probability(0.3, 9), rig.output(5, hidden)};
         if (in_place) op.input = op.output = {op.input.value, op.output.grad};
+        rig.plan_scratch({.rows = 5, .hidden = hidden, .heads = 1});
         rig.backend.forward(op);
         rig.record("output", op.output.value);
         rig.backend.backward(op);

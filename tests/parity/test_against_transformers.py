@@ -13,6 +13,8 @@ from transformers import AutoTokenizer, BertConfig, BertForMaskedLM, BertForPreT
 VOCAB_SIZE = 211
 ROWS = 12
 RATE = 0.01
+# Of each loss and of the gradient's norm, as for BERT in tests/gpu/test_training.py.
+BOUNDS = {"bf16": (2e-3, 2e-2), "fp16": (3e-4, 3e-3), "tf32": (3e-4, 3e-3)}
 SHIFTS_EVERY_SPAN_SCORE = (
     "qa_outputs.bias",
     "classifier.bias",
@@ -60,6 +62,16 @@ def assert_same_steps(records, loss_of, optimizer):
         assert record["lr"] == pytest.approx(rate, rel=1e-12)
         assert record["loss"] == pytest.approx(loss.item(), rel=2e-5)
         assert record["grad_norm"] == pytest.approx(optimizer.step(step, rate), rel=2e-4)
+
+
+def assert_steps_near(records, model, loss_of, bounds):
+    """Of LAMB, in a lower precision than the fp64 model's."""
+    optimizer = Lamb(model.double())
+    for step, record in enumerate(records, 1):
+        loss = loss_of()
+        loss.backward()
+        assert record["loss"] == pytest.approx(loss.item(), rel=bounds[0])
+        assert record["grad_norm"] == pytest.approx(optimizer.step(step, record["lr"]), rel=bounds[1])
 
 
 def assert_same_change(ours, model, start):

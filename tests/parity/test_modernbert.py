@@ -6,8 +6,8 @@ import pytest
 import torch
 import transformers
 from jobs import Job, run_command, warnings
-from peer import Lamb, StableAdamW
-from test_against_transformers import RATE, assert_same_change, assert_same_steps
+from peer import StableAdamW
+from test_against_transformers import BOUNDS, RATE, assert_same_change, assert_same_steps, assert_steps_near
 from test_bert_model import BERT_MODEL, result_of
 from test_families import SIZES, from_scratch, masked_lm_job
 from test_other_models import assert_same_training, on_both_back_ends
@@ -16,8 +16,6 @@ from tiny_models import load_whole, save_model, sentences, write_squad
 KIND = "ModernBertForMaskedLM"
 FULL, SLIDING = "full_attention", "sliding_attention"
 BIASES = dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias", "classifier_bias"], True) | {"decoder_bias": False}
-# Of each loss and of the gradient's norm, as for BERT in tests/gpu/test_training.py.
-BOUNDS = {"bf16": (2e-3, 2e-2), "fp16": (3e-4, 3e-3), "tf32": (3e-4, 3e-3)}
 
 
 def edit_config(folder, remove=(), **keys):
@@ -55,7 +53,9 @@ def test_five_steps_of_stable_adamw(tmp_path, launch):
     assert optimizer.largest_rms > 1.05
 
 
-@pytest.mark.parametrize(("card", "precision"), [("sm_90", "bf16"), ("sm_75", "fp16"), ("sm_80", "tf32")])
+@pytest.mark.parametrize(
+    ("card", "precision"), [(None, "bf16"), ("sm_90", "bf16"), ("sm_75", "fp16"), ("sm_80", "tf32")]
+)
 def test_lower_precisions_stay_near_transformers(tmp_path, card, precision):
     """With the published window and head size, and rows on both sides of that window's length."""
     sizes = {"num_attention_heads": 1, "num_hidden_layers": 2, "local_attention": 128, "max_position_embeddings": 256}
@@ -63,13 +63,8 @@ def test_lower_precisions_stay_near_transformers(tmp_path, card, precision):
     job, inputs = masked_lm_job(tmp_path, width=210, steps=3, learning_rate=0.002, micro_batch_size=4)
     lengths = inputs["attention_mask"].sum(1)
     assert lengths.min() < 65 and lengths.max() > 192
-    job.run(f"precision={precision}", "self_check=false", gpus=f"--card {card}")
-    optimizer = Lamb(model)
-    for step, record in enumerate(job.steps(), 1):
-        loss = model(**inputs).loss
-        loss.backward()
-        assert record["loss"] == pytest.approx(loss.item(), rel=BOUNDS[precision][0])
-        assert record["grad_norm"] == pytest.approx(optimizer.step(step, record["lr"]), rel=BOUNDS[precision][1])
+    job.run(f"precision={precision}", "self_check=false", gpus=card and f"--card {card}")
+    assert_steps_near(job.steps(), model, lambda: model(**inputs).loss, BOUNDS[precision])
 
 
 def test_long_rows_beside_short_ones(tmp_path):

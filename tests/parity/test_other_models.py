@@ -12,6 +12,7 @@ from test_against_transformers import RATE, assert_same_change, assert_same_step
 from tiny_models import TOKENS, load_whole, save_model, save_with_own_tokenizer, sentences, write_squad
 
 ROWS = 7
+ALL_FAMILIES = ["Bert", "Albert", "DistilBert", "Roberta", "XLMRoberta", "ModernBert"]
 SCHEDULE = {"global_batch_size": ROWS, "micro_batch_size": 3, "steps": 5, "warmup_steps": 2, "learning_rate": RATE}
 on_both_back_ends = pytest.mark.parametrize(
     "launch", [{"ranks": 2}, {"ranks": 2, "gpus": "--gpus 2"}], ids=["cpu", "gpu"]
@@ -27,15 +28,20 @@ def assert_same_training(job, launch, model, loss_of):
     assert_same_change(job.weights(1, 5), model, start)
 
 
-@on_both_back_ends
-def test_albert(tmp_path, launch):
+def albert_job(tmp_path):
     model = save_model(tmp_path / "start", "AlbertForPreTraining")
     arrays = shards.random_rows(ROWS, 40, len(TOKENS))
     phase = SCHEDULE | {"train_data": str(shards.write_shard(tmp_path / "rows.hdf5", arrays)), "sequence_length": 40}
     job = Job(tmp_path, {"device": "cpu", "init_from": str(tmp_path / "start"), "phases": [phase]})
     inputs = to_inputs(arrays)
     inputs["sentence_order_label"] = inputs.pop("next_sentence_label")
-    assert_same_training(job, launch, model, lambda: model(**inputs).loss)
+    return job, model, lambda: model(**inputs).loss
+
+
+@on_both_back_ends
+def test_albert(tmp_path, launch):
+    job, model, loss_of = albert_job(tmp_path)
+    assert_same_training(job, launch, model, loss_of)
 
     load_whole("AlbertForPreTraining", job.checkpoint(1, 5))
     masked_lm, report = transformers.AlbertForMaskedLM.from_pretrained(job.checkpoint(1, 5), output_loading_info=True)
@@ -50,9 +56,7 @@ def token_range(row, start, end):
     return [touching[0], touching[-1]]
 
 
-@on_both_back_ends
-@pytest.mark.parametrize("family", ["Bert", "Albert", "DistilBert", "Roberta", "XLMRoberta", "ModernBert"])
-def test_squad(tmp_path, launch, family):
+def squad_job(tmp_path, family):
     model = save_with_own_tokenizer(tmp_path / "start", f"{family}ForQuestionAnswering")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "start")
     questions, rows = [], []
@@ -69,25 +73,18 @@ def test_squad(tmp_path, launch, family):
     data = {"task": "squad", "train_data": write_squad(tmp_path / "train.json", questions), "sequence_length": 64}
     job = Job(tmp_path, SCHEDULE | data | {"device": "cpu", "init_from": str(tmp_path / "start")})
     # One unpadded row at a time, since transformers' softmax would cover the padding.
-    assert_same_training(job, launch, model, lambda: sum(model(**row).loss for row in rows) / ROWS)
-    load_whole(f"{family}ForQuestionAnswering", job.output / "model")
+    return job, model, lambda: sum(model(**row).loss for row in rows) / ROWS
 
 
 @on_both_back_ends
-@pytest.mark.parametrize(
-    ("family", "classes", "pairs", "keys"),
-    [
-        ("Bert", 3, True, {}),
-        ("Bert", 1, True, {}),
-        ("Albert", 2, False, {}),
-        ("DistilBert", 3, True, {}),
-        ("Roberta", 3, True, {}),
-        ("XLMRoberta", 3, True, {}),
-        ("ModernBert", 3, True, {"classifier_pooling": "mean"}),
-        ("ModernBert", 1, False, {"classifier_pooling": "cls"}),
-    ],
-)
-def test_classification_and_regression(tmp_path, launch, family, classes, pairs, keys):
+@pytest.mark.parametrize("family", ALL_FAMILIES)
+def test_squad(tmp_path, launch, family):
+    job, model, loss_of = squad_job(tmp_path, family)
+    assert_same_training(job, launch, model, loss_of)
+    load_whole(f"{family}ForQuestionAnswering", job.output / "model")
+
+
+def classification_job(tmp_path, family, classes, pairs, keys):
     model = save_with_own_tokenizer(
         tmp_path / "start", f"{family}ForSequenceClassification", num_labels=classes, **keys
     )
@@ -103,7 +100,30 @@ def test_classification_and_regression(tmp_path, launch, family, classes, pairs,
         *texts.values(), padding=True, return_tensors="pt"
     )
     targets = torch.tensor(labels, dtype=torch.int64 if classes > 1 else torch.float64)
-    assert_same_training(job, launch, model, lambda: model(**inputs, labels=targets).loss)
+    return job, model, dict(inputs, labels=targets)
+
+
+on_every_classifier = pytest.mark.parametrize(
+    ("family", "classes", "pairs", "keys"),
+    [
+        ("Bert", 3, True, {}),
+        ("Bert", 1, True, {}),
+        ("Albert", 2, False, {}),
+        ("DistilBert", 3, True, {}),
+        ("Roberta", 3, True, {}),
+        ("XLMRoberta", 3, True, {}),
+        ("ModernBert", 3, True, {"classifier_pooling": "mean"}),
+        ("ModernBert", 1, False, {"classifier_pooling": "cls"}),
+    ],
+)
+
+
+@on_both_back_ends
+@on_every_classifier
+def test_classification_and_regression(tmp_path, launch, family, classes, pairs, keys):
+    job, model, inputs = classification_job(tmp_path, family, classes, pairs, keys)
+    assert_same_training(job, launch, model, lambda: model(**inputs).loss)
+    del inputs["labels"]
 
     logits = load_whole(f"{family}ForSequenceClassification", job.output / "model")(**inputs).logits
     wanted = [f"LABEL_{i}" for i in logits.argmax(1)] if classes > 1 else pytest.approx(logits[:, 0].tolist(), abs=1e-5)

@@ -51,7 +51,7 @@ def test_the_config_flag(job):
         (["--debug"], "without mpiexec"),
         (["phases.1.stesp=3"], "Did you mean 'steps'"),
         (["model.num_attention_heads=5"], "does not divide"),
-        (["precision=bf16"], "fp32 only"),
+        (["precision=fp16"], "precision is fp16, and the CPU runs only fp32 and bf16"),
         (["output_dir=/dev/null/x"], "Choose another output_dir"),
         (["phases.1.global_batch_size=4_000_000", "phases.1.micro_batch_size=2e6"], "phases.1.micro_batch_size="),
         (["model.hidden_size=65536", "model.num_hidden_layers=4000"], "smaller model"),

@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <map>
 
 #include "backend/cpu_backend.h"
@@ -21,15 +22,15 @@ std::unique_ptr<Backend> borrow_gpu(Precision precision) {
 
 }  // namespace
 
-std::unique_ptr<Backend> open_cpu(int threads, bool recompute_gelu) {
-  DeviceTraits traits = CpuBackend::default_traits(threads, int64_t{1} << 40);
+std::unique_ptr<Backend> open_cpu(int threads, bool recompute_gelu, Precision precision) {
+  DeviceTraits traits = CpuBackend::default_traits(threads, int64_t{1} << 40, precision);
   traits.recompute_gelu = recompute_gelu;
   return std::make_unique<CpuBackend>(threads, traits);
 }
 
 void use_best_instructions() { hwy::SetSupportedTargetsForTest(0); }
 
-std::vector<TestDevice> cpu_devices() {
+std::vector<TestDevice> cpu_devices(Precision precision) {
   static const std::vector<int64_t> targets = [] {
     std::vector<int64_t> supported = hwy::SupportedAndGeneratedTargets();
     use_best_instructions();  // in Highway 1.0.3, asking has just undone the limit of ONEDNN_MAX_CPU_ISA
@@ -37,22 +38,27 @@ std::vector<TestDevice> cpu_devices() {
   }();
   std::vector<TestDevice> devices;
   for (const int64_t target : targets) {
-    const auto open = [target] {
+    const auto open = [target, precision] {
       hwy::SetSupportedTargetsForTest(target);
-      return open_cpu();
+      return open_cpu(2, true, precision);
     };
-    devices.push_back({std::string("cpu_") + hwy::TargetName(target), open, kFp32Tolerance});
+    const bool is_bf16 = precision == Precision::bf16;
+    devices.push_back({std::string(is_bf16 ? "cpu_bf16_" : "cpu_") + hwy::TargetName(target), open,
+                       is_bf16 ? kBf16Tolerance : kFp32Tolerance});
   }
   return devices;
 }
 
 std::vector<TestDevice> test_devices() {
   std::vector<TestDevice> devices = cpu_devices();
+  std::ranges::copy(cpu_devices(Precision::bf16), std::back_inserter(devices));
   GpuReport report;
   find_gpus(report);
   // Five to eight roundings' worth: bf16 keeps 8 bits, and fp16 and tf32 keep 11.
-  const std::pair<Precision, double> precisions[] = {
-      {Precision::fp32, kFp32Tolerance}, {Precision::tf32, 4e-3}, {Precision::bf16, 2e-2}, {Precision::fp16, 4e-3}};
+  const std::pair<Precision, double> precisions[] = {{Precision::fp32, kFp32Tolerance},
+                                                     {Precision::tf32, 4e-3},
+                                                     {Precision::bf16, kBf16Tolerance},
+                                                     {Precision::fp16, 4e-3}};
   for (const auto& [precision, tolerance] : precisions) {
     if (report.gpus.empty() || !runs_on(precision, report.gpus[0].generation)) continue;
     const auto open = [precision = precision] { return borrow_gpu(precision); };

@@ -19,13 +19,14 @@ struct TestDevice {
 };
 
 // The CPU, once for each instruction set that this processor has. Opening one holds the whole process to that set.
-std::vector<TestDevice> cpu_devices();
-// Those, and if there is a GPU, real or simulated, that once for each precision that it has.
+std::vector<TestDevice> cpu_devices(Precision precision = Precision::fp32);
+// Those in both precisions, and if there is a GPU, real or simulated, that once for each precision that it has.
 std::vector<TestDevice> test_devices();
 // Lets the kernels run as they do in the programs again, after one of cpu_devices() was opened.
 void use_best_instructions();
 constexpr double kFp32Tolerance = 2e-5;
-std::unique_ptr<Backend> open_cpu(int threads = 2, bool recompute_gelu = true);
+constexpr double kBf16Tolerance = 2e-2;
+std::unique_ptr<Backend> open_cpu(int threads = 2, bool recompute_gelu = true, Precision precision = Precision::fp32);
 
 class OnEveryDevice : public ::testing::TestWithParam<TestDevice> {
  public:

@@ -66,8 +66,10 @@ Parameter Rig::parameter(int64_t rows, int64_t cols, double deviation, double me
   const Values values = draw(rows * cols, deviation, mean);
   const Tensor master = filled(DType::f32, rows, cols, values);
   const DType dtype = backend.traits().dtype;
-  return {master, dtype == master.dtype ? master : filled(dtype, rows, cols, values),
-          filled(DType::f32, rows, cols, draw(rows * cols, 0.1))};
+  const bool packs = backend.traits().packs_weights;
+  return {master, dtype == master.dtype || packs ? master : filled(dtype, rows, cols, values),
+          filled(DType::f32, rows, cols, draw(rows * cols, 0.1)),
+          packs && cols > 1 ? blank(dtype, 2, Parameter::packed_size(rows, cols)) : Tensor()};
 }
 
 LayerNorm Rig::norm(const Tensor& normalized) {

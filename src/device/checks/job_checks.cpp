@@ -18,6 +18,10 @@ struct SquareLayer {
   SquareLayer(Arena& arena, Backend& backend, int64_t size) {
     const Tensor factor = arena.take(backend.traits().dtype, size, size);
     op = {.input = {factor}, .weight = {factor, factor}, .output = {arena.take(factor.dtype, size, size)}};
+    if (backend.traits().packs_weights) {
+      const Tensor master = arena.take(DType::f32, size, size);
+      op.weight = {master, master, {}, arena.take(factor.dtype, 2, Parameter::packed_size(size, size))};
+    }
     const ScratchShape shape{.rows = size, .hidden = size, .widest_linear = size, .heads = size / 64, .length = 1};
     scratch = arena.take(DType::u8, backend.scratch_bytes(shape), 1);
   }
@@ -26,6 +30,7 @@ struct SquareLayer {
     Values values(op.input.value.size());
     for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(child_key(0, i) % 255) / 128 - 1;
     upload(backend, op.input.value, values);
+    if (op.weight.packed.present()) upload(backend, op.weight.master, values);
   }
 
   Linear op;

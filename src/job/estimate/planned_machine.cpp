@@ -14,6 +14,7 @@ namespace bert {
 namespace {
 
 constexpr double kFlopsPerCore = 50e9;           // a rough rate, not a measurement
+constexpr double kBf16FlopsPerCore = 90e9;       // the same, with instructions for bf16
 constexpr double kDefaultBusGbPerSecond = 12.5;  // one link of 100 Gb/s to each host
 constexpr const char* kDefaultCard = "A100 SXM 40GB";
 
@@ -28,16 +29,19 @@ PlannedMachine plan_for_cpu(const DeviceRequest& device, const MachineRequest& r
   if (const char* flag = gpu_flag_in(request)) {
     reject("{} is given, but device is cpu. Remove it, or pass device=cuda", flag);
   }
-  if (device.precision.value_or(Precision::fp32) != Precision::fp32) {
-    reject("the CPU runs fp32 only. Pass precision=auto, or --gpu NAME to plan for GPUs");
+  const Precision precision = device.precision.value_or(Precision::fp32);
+  if (precision != Precision::fp32 && precision != Precision::bf16) {
+    reject("the CPU runs only fp32 and bf16. Pass precision=auto, or --gpu NAME to plan for GPUs");
   }
+  const bool is_faster = precision == Precision::bf16 && !cpu::bf16_instructions().empty();
+  const double flops_per_core = is_faster ? kBf16FlopsPerCore : kFlopsPerCore;
   const int ranks = request.ranks.value_or(1);
   const int cores = narrow<int>(host::allowed_cores().size());
   return {.traits = CpuBackend::default_traits(device.reproducible ? 1 : device.threads.value_or(cores / ranks),
-                                               host::memory_bytes() / ranks),
+                                               host::memory_bytes() / ranks, precision),
           .ranks = ranks,
-          .cpu_flops = cores * kFlopsPerCore,
-          .assumption = fmt::format("this host's {} cores at {} GFLOP/s each", cores, kFlopsPerCore / 1e9)};
+          .cpu_flops = cores * flops_per_core,
+          .assumption = fmt::format("this host's {} cores at {} GFLOP/s each", cores, flops_per_core / 1e9)};
 }
 
 Gpu imagine_gpu(const std::optional<std::string>& name) {

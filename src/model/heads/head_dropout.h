@@ -19,7 +19,7 @@ class HeadDropout {
       : stage_(parameters.spec().layer_count() + 1),
         site_(site),
         probability_(probability),
-        output_(arena.take_variable(parameters.flat().working.dtype, probability > 0 ? rows : 0,
+        output_(arena.take_variable(parameters.backend().traits().dtype, probability > 0 ? rows : 0,
                                     parameters.spec().hidden_size)) {}
 
   // `input` stands for the first of the batch's kept rows. Returns the output, which is `input` if nothing is dropped.

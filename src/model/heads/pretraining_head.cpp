@@ -20,7 +20,7 @@ class MaskedTokenLayers final : public HeadLayers {
         decoder_{parameters.padded_word_table(),
                  spec.biases.token_scores ? parameters.get(spec.heads.token_bias) : Parameter()},
         logits_(arena.take(
-            words_.working.dtype,
+            parameters.backend().traits().dtype,
             logit_slice_rows(rows, decoder_.weight.master.rows, parameters.backend().traits(), max_logit_bytes),
             decoder_.weight.master.rows)) {}
 

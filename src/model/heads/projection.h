@@ -10,11 +10,13 @@ namespace bert {
 class Projection {
  public:
   // `rows` is the most that it will be given.
-  Projection(Arena& arena, const Dense& dense, Activation activation, int64_t rows)
-      : op_{.weight = dense.weight,
-            .bias = dense.bias,
-            .output = arena.take_variable(dense.weight.working.dtype, rows, dense.weight.master.rows),
-            .activation = activation} {
+  Projection(Arena& arena, const ParameterStore& parameters, const std::string& name, Activation activation,
+             int64_t rows) {
+    const Dense dense = parameters.dense(name);
+    op_ = {.weight = dense.weight,
+           .bias = dense.bias,
+           .output = arena.take_variable(parameters.backend().traits().dtype, rows, dense.weight.master.rows),
+           .activation = activation};
     const Tensor& output = op_.output.value;
     if (activation != Activation::none) op_.pre_activation = arena.take(output.dtype, rows, output.cols);
   }

@@ -17,7 +17,7 @@ SentenceLayers::SentenceLayers(Arena& arena, const ParameterStore& parameters, c
     : before_pooler_(arena, parameters, HeadDropout::kBeforePooler, parameters.spec().heads.pooler.dropout, rows),
       before_scores_(arena, parameters, HeadDropout::kBeforeScores, classifier.dropout, rows),
       classifier_(parameters.dense(classifier.name)),
-      scorer_(arena, classifier_, Activation::none, rows),
+      scorer_(arena, parameters, classifier.name, Activation::none, rows),
       logits_(arena.take(scorer_.output_buffer().dtype, rows,
                          round_up(scorer_.output_buffer().cols, Classify::kLogitAlignment))) {
   const ModelSpec& spec = parameters.spec();
@@ -25,7 +25,7 @@ SentenceLayers::SentenceLayers(Arena& arena, const ParameterStore& parameters, c
   if (spec.heads.tasks_share_transform) {
     transform_.emplace(arena, parameters, rows);
   } else {
-    pooler_.emplace(arena, parameters.dense(spec.heads.pooler.name), spec.heads.pooler.activation, rows);
+    pooler_.emplace(arena, parameters, spec.heads.pooler.name, spec.heads.pooler.activation, rows);
   }
 }
 

@@ -17,7 +17,7 @@ class SpanLayers final : public HeadLayers {
  public:
   SpanLayers(Arena& arena, const ParameterStore& parameters, int64_t rows)
       : dropout_(arena, parameters, HeadDropout::kBeforeScores, parameters.spec().heads.span_classifier.dropout, rows),
-        scorer_(arena, parameters.dense(parameters.spec().heads.span_classifier.name), Activation::none, rows) {
+        scorer_(arena, parameters, parameters.spec().heads.span_classifier.name, Activation::none, rows) {
     if (parameters.spec().heads.tasks_share_transform) transform_.emplace(arena, parameters, rows);
   }
 

@@ -18,7 +18,7 @@ class Transform {
 
   // `rows` is the most that it will be given.
   Transform(Arena& arena, const ParameterStore& parameters, int64_t rows)
-      : dense_(arena, parameters.dense(parameters.spec().heads.token_transform),
+      : dense_(arena, parameters, parameters.spec().heads.token_transform,
                parameters.spec().heads.transform_activation.value_or(parameters.spec().activation), rows),
         norm_(parameters.layer_norm(parameters.spec().heads.token_norm, dense_.output_buffer(),
                                     arena.take(DType::f32, rows, 1))),
