@@ -32,7 +32,7 @@ Tiling choose_tiling(const Product& product, const PartLimits& limits, int64_t t
       const int64_t tasks = ceil_div(product.rows, rows) * ceil_div(product.columns, columns) * splits;
       const int64_t each = (rows * columns + limits.left_cost * rows + limits.right_cost * columns) / splits;
       // Threads differ in speed, and so lose a part of a task even if the tasks divide evenly.
-      const int64_t cost = ceil_div(tasks, threads) * each + (threads > 1 ? each / 8 : 0);
+      const int64_t cost = ceil_div(tasks, threads) * each + each * (threads - 1) / threads / 4;
       if (cost < best.cost) best = {rows, columns, cost};
       if (rows == row_multiple) break;
     }

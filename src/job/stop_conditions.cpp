@@ -31,8 +31,8 @@ void catch_signal(int number) {
   sigaction(number, &action, nullptr);
 }
 
-// oneDNN's products point the stack into the heap, where a handler's frame would overwrite other data. This follows
-// MPI's start, since MPICH puts a handler of its own in front of ours.
+// Some of oneDNN's kernels point the stack into the heap, where a handler's frame would overwrite other data. This
+// follows MPI's start, since MPICH puts a handler of its own in front of ours.
 void give_handlers_their_own_stack() {
   static std::array<char, 256 << 10> memory;
   const stack_t stack{.ss_sp = memory.data(), .ss_size = memory.size()};

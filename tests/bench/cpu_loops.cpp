@@ -1,8 +1,8 @@
 // Profiles a step on the CPU, loop by loop, and says how its work would divide among the config's `threads`.
 //
-// The work is cut as for that many threads. The tasks run on the cores that there are, and each is timed. Then they are
-// dealt out on paper, as the threads would take them. That counts the serial share and the imbalance, but not what
-// many cores lose to memory, to shared caches and to their clocks.
+// The work is cut as for that many threads. The tasks run on the cores that there are, and each counts with its least
+// time in three steps. Then they are dealt out on paper, as the threads would take them. That counts the serial share
+// and the imbalance, but not what many cores lose to memory, to shared caches and to their clocks.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -20,6 +20,8 @@
 
 namespace bert {
 namespace {
+
+constexpr int64_t kSteps = 4;
 
 // The time until the last thread has finished, under for_each_task's rule.
 double time_on(int threads, const std::vector<double>& seconds) {
@@ -44,66 +46,81 @@ double time_on(int threads, const std::vector<double>& seconds) {
   return end;
 }
 
-struct Loops {
-  int64_t count = 0;
-  int64_t tasks = 0;
-  double work = 0;     // the seconds of all tasks
-  double elapsed = 0;  // on this host's cores
-  double dealt = 0;    // on paper
+struct Loop {
+  const char* name;
+  std::vector<double> seconds;  // of each task
 };
 
-class Profile {
- public:
-  Profile(int threads, int cores) : threads_(threads), real_{.threads = cores} {}
+// What is measured of one step. Steps on full rows have the same loops.
+struct Step {
+  std::vector<Loop> loops;
+  double in_loops = 0;  // seconds, on this host's cores
+  double serial = 0;
 
-  void run_loop(const char* name, int64_t count, const cpu::Task& task) {
+  void run_loop(const char* name, int64_t count, const cpu::Task& task, int cores) {
     const Stopwatch watch;
-    std::vector<double> seconds(count);
-    cpu::for_each_task(name, count, real_, [&](int64_t index, int thread) {
+    std::vector<double>& seconds = loops.emplace_back(Loop{name, std::vector<double>(count)}).seconds;
+    cpu::for_each_task(name, count, {.threads = cores}, [&](int64_t index, int thread) {
       const Stopwatch own;
       task(index, thread);
       seconds[index] = own.seconds();
     });
-    const double elapsed = watch.seconds();
-    const double dealt = time_on(threads_, seconds);
-    const double work = std::accumulate(seconds.begin(), seconds.end(), 0.0);
-    for (Loops* loops : {&by_name_[name], &all_}) {
-      *loops = {loops->count + 1, loops->tasks + count, loops->work + work, loops->elapsed + elapsed,
-                loops->dealt + dealt};
-    }
-    own_seconds_ += watch.seconds() - elapsed;
+    in_loops += watch.seconds();
   }
 
-  void print(double step_seconds, double flops) const {
-    const double serial = step_seconds - own_seconds_ - all_.elapsed;
-    const double whole = all_.work + serial;
-    std::vector<std::pair<std::string, Loops>> rows(by_name_.begin(), by_name_.end());
-    std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.second.work; });
-    rows.emplace_back("all loops", all_);
-    fmt::print("{:24}{:>7}{:>12}{:>9}{:>8}{:>16}\n", "", "loops", "tasks each", "work, s", "share",
-               fmt::format("busy, of {}", threads_));
-    for (const auto& [name, loops] : rows) {
-      if (loops.tasks == 0) continue;
-      fmt::print("{:24}{:7}{:12}{:9.3f}{:7.1f}%{:15.0f}%\n", name, loops.count, loops.tasks / loops.count, loops.work,
-                 100 * loops.work / whole, 100 * loops.work / threads_ / loops.dealt);
-    }
-    fmt::print("serial: {:.2f} ms, or {:.3f}% of the work\n", 1e3 * serial, 100 * serial / whole);
-    fmt::print("measured on {} cores: {:.1f} GFLOP/s, and the threads waited for {:.1f}% of the loops' time\n",
-               real_.threads, flops / 1e9 / (all_.elapsed + serial),
-               100 - 100 * all_.work / real_.threads / all_.elapsed);
-    fmt::print("counted for {} threads: {:.1f} times the speed of one, with {:.2f} ms between two waits\n", threads_,
-               whole / (all_.dealt + serial), 1e3 * all_.dealt / static_cast<double>(all_.count));
+  double work() const {
+    double sum = 0;
+    for (const Loop& loop : loops) sum = std::accumulate(loop.seconds.begin(), loop.seconds.end(), sum);
+    return sum;
   }
 
- private:
-  int threads_;
-  cpu::Context real_;
-  std::map<std::string, Loops> by_name_;
-  Loops all_;
-  double own_seconds_ = 0;
+  // One task that the system has interrupted would otherwise seem to hold up all the threads.
+  void keep_least(const Step& other) {
+    for (size_t i = 0; i < loops.size(); ++i) {
+      std::vector<double>& seconds = loops[i].seconds;
+      const std::vector<double>& others = other.loops.at(i).seconds;
+      if (others.size() != seconds.size()) fail("two steps cut the loop '{}' differently", loops[i].name);
+      std::ranges::transform(seconds, others, seconds.begin(), std::ranges::min);
+    }
+    serial = std::min(serial, other.serial);
+  }
 };
 
-// The second step of the first phase, on generated rows. The first touches the memory.
+void print_profile(const Step& step, int threads) {
+  struct Sums {
+    int64_t loops = 0;
+    int64_t tasks = 0;
+    double work = 0;   // the seconds of all tasks
+    double dealt = 0;  // until the last thread has finished
+  };
+  std::map<std::string, Sums> by_name;
+  for (const Loop& loop : step.loops) {
+    if (loop.seconds.empty()) continue;
+    for (const char* name : {loop.name, "all loops"}) {
+      Sums& sums = by_name[name];
+      ++sums.loops;
+      sums.tasks += std::ssize(loop.seconds);
+      sums.work = std::accumulate(loop.seconds.begin(), loop.seconds.end(), sums.work);
+      sums.dealt += time_on(threads, loop.seconds);
+    }
+  }
+  const Sums all = by_name["all loops"];
+  const double whole = all.work + step.serial;
+  std::vector<std::pair<std::string, Sums>> rows(by_name.begin(), by_name.end());
+  std::ranges::sort(rows, std::greater(), [](const auto& row) { return row.second.work; });
+  fmt::print("{:24}{:>7}{:>12}{:>9}{:>8}{:>16}\n", "", "loops", "tasks each", "work, s", "share",
+             fmt::format("busy, of {}", threads));
+  for (const auto& [name, sums] : rows) {
+    fmt::print("{:24}{:7}{:12}{:9.3f}{:7.1f}%{:15.0f}%\n", name, sums.loops, sums.tasks / sums.loops, sums.work,
+               100 * sums.work / whole, 100 * sums.work / threads / sums.dealt);
+  }
+  fmt::print("serial: {:.2f} ms, or {:.3f}% of the work\n", 1e3 * step.serial, 100 * step.serial / whole);
+  fmt::print(
+      "counted for {} threads: {:.1f} times the speed of one, with {:.2f} ms of work for each thread in a loop\n",
+      threads, whole / (all.dealt + step.serial), 1e3 * all.work / threads / static_cast<double>(all.loops));
+}
+
+// Of the first phase, on generated rows. The first step only touches the memory.
 void profile_step(const World& world, const Config& config) {
   if (world.size() > 1) reject("cpu_loops profiles one process. Start it without mpiexec");
   const Device device = open_device(world, config.device, config.attention_shape());
@@ -122,21 +139,28 @@ void profile_step(const World& world, const Config& config) {
 
   Stepper stepper(world, device, *replica, plan, [] { return false; });
   const Mixture data = plan.task->training_data();
-  BatchFeed feed(world, data, /*order_key=*/0, data.first_places(), plan.batches.full, 2);
-  const int cores = narrow<int>(host::bound_cores().size());
-  const int threads = config.device.threads.value_or(cores);
+  BatchFeed feed(world, data, /*order_key=*/0, data.first_places(), plan.batches.full, kSteps);
+  const int threads = config.device.threads.value_or(narrow<int>(host::bound_cores().size()));
+  const int cores = std::min(threads, narrow<int>(host::bound_cores().size()));
   LossScale loss_scale;
-  for (int64_t step = 1; step <= 2; ++step) {
-    Profile profile(threads, std::min(threads, cores));
+  Step least;
+  for (int64_t number = 1; number <= kSteps; ++number) {
+    Step step;
     backend->run_loops_with(
-        [&](const char* name, int64_t count, const cpu::Task& task) { profile.run_loop(name, count, task); });
+        [&](const char* name, int64_t count, const cpu::Task& task) { step.run_loop(name, count, task, cores); });
     const Stopwatch watch;
-    StepMetrics metrics{.step = step, .learning_rate = 1e-5};
-    stepper.train(StepBatch(world, feed.next(plan.batches.full), plan.step_rules(config.device.reproducible)), step, 0,
-                  loss_scale, metrics);
-    if (step == 2) profile.print(watch.seconds(), metrics.flops);
+    StepMetrics metrics{.step = number, .learning_rate = 1e-5};
+    stepper.train(StepBatch(world, feed.next(plan.batches.full), plan.step_rules(config.device.reproducible)), number,
+                  0, loss_scale, metrics);
+    step.serial = watch.seconds() - step.in_loops;
     backend->run_loops_with({});
+    fmt::print("step {}, measured on {} cores: {:.1f} GFLOP/s, and the threads waited for {:.1f}% of the loops' time\n",
+               number, cores, metrics.flops / 1e9 / (step.in_loops + step.serial),
+               100 - 100 * step.work() / cores / step.in_loops);
+    if (number > 2) step.keep_least(least);
+    least = std::move(step);
   }
+  print_profile(least, threads);
 }
 
 }  // namespace

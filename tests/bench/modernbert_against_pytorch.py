@@ -4,6 +4,7 @@
 Each contestant is a process of its own, and they take turns, so that a noisy machine treats them alike. Every step has
 8,192 tokens and ends with the optimizer. A figure is the best round's median step, with the first step left out.
 The peer has SDPA, a head on the masked rows only, and PyTorch's fused AdamW, which is cheaper than StableAdamW.
+A ratio is to the fastest of its forms, which are against_pytorch.py's, at the same precision.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
-from against_pytorch import run_measured  # noqa: E402
+from against_pytorch import FORMS, KEEP_MEMORY, precision_of, run_measured  # noqa: E402
 from jobs import Job  # noqa: E402
 
 STEP_TOKENS = 8192
@@ -44,12 +45,17 @@ def modernbert(arguments):
 def train_peer(arguments):
     """Runs in the child process, and prints each step's seconds."""
     import torch
+    from torch_products import use_onednn
     from transformers import ModernBertConfig, ModernBertForMaskedLM
 
-    length, pass_tokens = arguments.peer
+    form, length, pass_tokens = arguments.peer[0], *map(int, arguments.peer[1:])
     torch.set_num_threads(arguments.threads)
     config = ModernBertConfig(**modernbert(arguments), sparse_prediction=True, attn_implementation="sdpa")
     model = ModernBertForMaskedLM(config).train()
+    if "onednn" in form:
+        use_onednn(model)
+    if "compiled" in form:
+        model.model.compile()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
     seconds = []
     for _ in range(arguments.steps + 1):
@@ -57,15 +63,17 @@ def train_peer(arguments):
         for _ in range(STEP_TOKENS // pass_tokens):
             ids = torch.randint(config.pad_token_id, (pass_tokens // length, length))
             labels = torch.where(torch.rand(ids.shape) < MASKED_SHARE, ids, -100)
-            model(input_ids=ids, labels=labels).loss.backward()
+            with torch.autocast("cpu", torch.bfloat16, enabled=arguments.precision == "bf16"):
+                loss = model(input_ids=ids, labels=labels).loss
+            loss.backward()
         optimizer.step()
         optimizer.zero_grad()
         seconds.append(time.perf_counter() - start)
     print(json.dumps(seconds))
 
 
-def measure_peer(arguments, length, pass_tokens):
-    output, gib = run_measured([sys.executable, *sys.argv, "--peer", str(length), str(pass_tokens)])
+def measure_peer(arguments, length, pass_tokens, form):
+    output, gib = run_measured([sys.executable, *sys.argv, "--peer", form, str(length), str(pass_tokens)], KEEP_MEMORY)
     return Result(STEP_TOKENS / statistics.median(json.loads(output.splitlines()[-1])[1:]), gib)
 
 
@@ -77,7 +85,9 @@ def measure_ours(arguments, length, is_bert=False):
         config["optimizer"] = {"name": "stable_adamw", "weight_decay": 1e-7}
         phase |= {"mlm_probability": MASKED_SHARE}
     with tempfile.TemporaryDirectory() as folder:
-        output, gib = run_measured(Job(Path(folder), config).command("--benchmark", arguments.steps))
+        output, gib = run_measured(
+            Job(Path(folder), config).command(f"precision={arguments.precision}", "--benchmark", arguments.steps)
+        )
     record = json.loads(output.splitlines()[-1])
     return Result(record["tokens_per_second"], gib, 1000 * record["tflops"])
 
@@ -95,15 +105,18 @@ def measure_all(arguments):
         for length in arguments.lengths:
             keep(("ours", length), measure_ours(arguments, length))
             for pass_tokens in sorted({max(length, tokens) for tokens in arguments.peer_pass_tokens}):
-                keep(("transformers", length, pass_tokens), measure_peer(arguments, length, pass_tokens))
+                for form in [form for form in arguments.forms if precision_of(form) == arguments.precision]:
+                    keep(
+                        ("transformers", length, pass_tokens, form), measure_peer(arguments, length, pass_tokens, form)
+                    )
     return best
 
 
 def report(best, lengths):
-    print(f"{'':32}{'tokens/s':>10}{'GFLOP/s':>10}{'peak GiB':>10}")
+    print(f"{'':44}{'tokens/s':>10}{'GFLOP/s':>10}{'peak GiB':>10}")
     for key, result in best.items():
         name = ", ".join(map(str, key))
-        print(f"{name:32}{result.tokens_per_second:10.1f}{round(result.gflops) or '':>10}{result.gib:10.2f}")
+        print(f"{name:44}{result.tokens_per_second:10.1f}{round(result.gflops) or '':>10}{result.gib:10.2f}")
 
     def judge(figure, is_met, target):
         print(f"  {figure}: {'meets' if is_met else 'MISSES'} {target}")
@@ -129,11 +142,14 @@ def main():
     parser.add_argument("--steps", type=int, default=2, help="timed steps in each round")
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    forms = [form for form in FORMS if form != "stock"]
+    parser.add_argument("--forms", nargs="+", choices=forms, default=forms, help="those of that precision are tried")
     sizes = {"type": int, "nargs": "*", "choices": [1024, 2048, 4096, 8192], "default": [2048, 8192]}
     parser.add_argument(
         "--peer-pass-tokens", **sizes, help="the peer's micro-batches to try; with none, it does not run"
     )
-    parser.add_argument("--peer", type=int, nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--peer", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.peer:
         return train_peer(arguments)

@@ -9,6 +9,7 @@
 #include "backend/cpu_backend.h"
 #include "backend/host_copy.h"
 #include "core/float16.h"
+#include "kernels/cpu/packed_tiles.h"
 #include "tests/support/rig.h"
 
 namespace bert::testing {
@@ -135,6 +136,23 @@ TEST(CpuProduct, RoundsWeightsToTheNearestEvenAndKeepsANan) {
   const Values output = run_dense(shape, start, {Precision::bf16}).output;
   EXPECT_EQ(Values(output.begin(), output.begin() + 4), (Values{1, 1 + 0x1p-6, -1 - 0x1p-7, INFINITY}));
   EXPECT_TRUE(std::isnan(output[4]));
+}
+
+// A shape for which oneDNN had only its plain loops would end a run.
+TEST(OneDnn, HasAFastKernelForEveryTile) {
+  if (cpu::bf16_instructions().empty()) GTEST_SKIP() << "this processor has no instructions for bf16";
+  const std::vector<cpu::Bf16> ones(size_t{768} * 384, to_bfloat16(1));
+  for (int64_t rows = 32; rows <= 96; rows += 32) {
+    for (int64_t columns = 64; columns <= 384; columns += 64) {
+      for (int64_t depth = 32; depth <= 768; depth += 32) {
+        std::vector<float> sums(rows * columns, NAN);
+        for (const Write write : {Write::overwrite, Write::accumulate}) {
+          cpu::multiply_with_onednn({ones.data(), ones.data(), sums.data(), rows, columns, depth, write});
+        }
+        ASSERT_EQ(std::ranges::count(sums, 2.0F * depth), rows * columns) << rows << " x " << columns << " x " << depth;
+      }
+    }
+  }
 }
 
 }  // namespace

@@ -50,17 +50,17 @@ def test_a_signal_to_any_one_rank_pauses_all(endless, number):
 
 
 def test_signals_that_land_inside_a_product_change_no_bit(tmp_path, endless):
-    """oneDNN moves the stack pointer, so a handler on the ordinary stack would corrupt the heap."""
+    """Some of oneDNN's kernels move the stack pointer, so a handler on the ordinary stack could corrupt the heap."""
     endless.config["phases"][0] |= {"global_batch_size": 1000, "micro_batch_size": 1000, "eval_data": None}
-    with_onednn = {"ONEDNN_MAX_CPU_ISA": "AVX"}  # with AVX2, the product is ours
-    with endless.running("threads=2", environment=with_onednn) as process:
+    endless.config["precision"] = "bf16"  # in fp32, the product is ours
+    with endless.running("threads=2") as process:
         time.sleep(0.005)
         while process.poll() is None:
             process.send_signal(signal.SIGUSR1)
         assert process.returncode == 0, process.stderr.read()
     step = endless.status()[2]
     undisturbed = Job(tmp_path / "undisturbed", endless.config)
-    undisturbed.run("threads=2", "--stop-after", step, environment=with_onednn)
+    undisturbed.run("threads=2", "--stop-after", step)
     assert trained_contents(endless.checkpoint(1, step)) == trained_contents(undisturbed.checkpoint(1, step))
 
 
