@@ -35,18 +35,14 @@ void prepare_workers(const Context& context) {
 
 void for_each_task(const char* name, int64_t count, const Context& context, const Task& task) {
   if (context.run_loop) return context.run_loop(name, count, task);
-  const int threads = context.threads;
-  if (count <= 1 || threads == 1) {
-    for (int64_t index = 0; index < count; ++index) task(index, 0);
-    return;
-  }
+  const int threads = count > 1 ? context.threads : 1;
   std::vector<Share> shares(threads);
   for (int thread = 0; thread < threads; ++thread) {
     shares[thread].next.store(count * thread / threads, std::memory_order_relaxed);
     shares[thread].end = count * (thread + 1) / threads;
   }
   std::exception_ptr failure;
-  // The team is always whole, because OpenMP would end the workers that a smaller one left out.
+  // The team is whole or one thread, because OpenMP would end the workers that a smaller one left out.
 #pragma omp parallel num_threads(threads)
   try {
     const int thread = omp_get_thread_num();

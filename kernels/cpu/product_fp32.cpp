@@ -31,8 +31,8 @@ inline int64_t block_columns(int64_t depth) {
   return std::clamp<int64_t>(cache_bytes / 2 / depth / int64_t{sizeof(float)} / 128 * 128, 128, kMostBlockColumns);
 }
 
-// Walks a rectangle of memory that will soon be packed, and fetches it a line at a time. A processor drops most of
-// such requests if they come in a burst.
+// Walks a rectangle of memory that will soon be packed, and fetches it a line at a time. That is faster than
+// asking for many lines at once.
 class Fetcher {
  public:
   Fetcher() = default;
@@ -79,6 +79,7 @@ constexpr int64_t kPanelVectors = kLanes == 16 ? 4 : 2;
 constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
 constexpr int64_t kBlockDepth = kLanes == 16 ? kMostBlockDepth : 256;
 constexpr int64_t kTermsForALine = kLanes == 16 ? 4 : 32;  // fetching more often slows the arithmetic
+constexpr bool kCopiesStrips = kLanes < 16;                // narrow panels read a strip so often that a copy pays
 constexpr int64_t kStripStride = kBlockDepth + 16;         // no power of two, so that the rows share no cache sets
 
 // Packs `width` columns as panels of [depth, kWidth], padded with zeros.
@@ -124,7 +125,11 @@ struct Strip {
   const float* data;
   int64_t stride;
 
-  int64_t row_step() const { return kDepthStep > 1 ? 1 : kLanes < 16 ? kStripStride : stride; }
+  // A constant wherever it can be, to spare registers.
+  int64_t row_step() const {
+    if (kDepthStep > 1) return 1;
+    return kCopiesStrips ? kStripStride : stride;
+  }
 };
 
 // One strip by one panel.
@@ -238,8 +243,7 @@ void multiply_slab(const Product& product, const Part& part, int64_t k, float* b
         multiply_strip(Strip<kStripRows>{strip}, block, depth, result, coming);
       } else {
         Strip<1> strip{left.at<float>(row, k), left.stride};
-        // Narrow panels read a strip so often that a copy pays.
-        if (kLanes < 16 || result.rows < kStripRows) {
+        if (kCopiesStrips || result.rows < kStripRows) {
           copy_strip(strip.data, strip.stride, result.rows, depth, strips);
           strip = {strips, kStripStride};
         }
