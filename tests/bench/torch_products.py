@@ -8,8 +8,15 @@ import torch
 from jobs import BUILD, ENVIRONMENT
 
 
-def onednn_linear(left, weight, bias=None):
+# An op of its own, because the compiler takes PyTorch's only with constant weights.
+@torch.library.custom_op("bench::onednn_linear", mutates_args=())
+def onednn_linear(left: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
     return torch.ops.mkldnn._linear_pointwise(left, weight, bias, "none", [], "")
+
+
+@onednn_linear.register_fake
+def shape_of_result(left, weight, bias=None):
+    return left.new_empty(*left.shape[:-1], weight.shape[0])
 
 
 class OnednnLinear(torch.autograd.Function):
