@@ -1,4 +1,8 @@
-# ALBERT-base (Lan et al., 2020) from scratch: SOP, n-gram masks, LAMB, one phase. docs/finetuning.md has the commands.
+# ALBERT-base (Lan et al., 2020) from scratch: SOP, n-gram masks, LAMB, one phase. To make the tokenizer and the shards:
+#   bert_data vocab texts/ --type sentencepiece --size 30000 --output data/albert/tokenizer
+#   bert_data encode texts/ --tokenizer data/albert/tokenizer --output data/albert/shards --holdout 0.01
+# The model is Hugging Face's: unlike Google's, it has dropout before the sentence classifier and none after the
+# feed-forward network.
 output_dir: runs/albert-base
 device: cuda
 tokenizer: data/albert/tokenizer

@@ -12,6 +12,7 @@ install_packages g++ cmake ninja-build ccache pkg-config openmpi-bin libopenmpi-
   libicu-dev libpcre2-dev libsimdjson-dev zlib1g-dev libzstd-dev liblzma-dev libbz2-dev libsentencepiece-dev
 
 # Debian 12's oneDNN is too old for bf16. Intel's own wheels have version 3.2, built for GCC's OpenMP, on x86-64 only.
+# Intel's later wheels need its SYCL run time.
 if [[ -z ${BERT_NO_INSTALL:-}${ONEDNN_ROOT:-} && $* != *ONEDNN_ROOT* ]]; then
   if [[ $(uname -m) == x86_64 ]]; then
     ONEDNN_ROOT=$(fetch_wheel --prefix onednn-cpu-gomp==2023.2.0 onednn-devel-cpu-gomp==2023.2.0) ||

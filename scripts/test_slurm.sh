@@ -2,6 +2,7 @@
 # Runs slurm.sbatch, and the programs under plain srun, on a real Slurm. It needs a build, root and three minutes.
 # It installs Debian's Slurm and munge, and starts a cluster of one node in a temporary folder and in a network
 # namespace of its own, which has only the loopback. It reads and changes nothing of any other cluster.
+# Debian's packages also enable their system services, so use a spare machine or a virtual one.
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"

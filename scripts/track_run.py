@@ -2,6 +2,8 @@
 """Sends a run's settings, curves and state to MLflow or Weights & Biases, while it trains or afterwards.
 
 It only reads the run's folder, so it can run on any host that sees that folder. Called again, it sends what is new.
+--follow ends at once if the run has already ended, so start it after a resubmitted job has begun. A job that is killed
+outright leaves the state `running`. W&B shows a running or paused run as preempted once this script has ended.
 """
 
 import argparse

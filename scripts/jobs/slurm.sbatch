@@ -2,6 +2,7 @@
 # Trains under Slurm, and requeues itself until the run is finished. From the checkout:
 #   sbatch scripts/jobs/slurm.sbatch configs/bert-large-lamb.yaml [KEY=VALUE ...]
 # Keep the tasks per node equal to the GPUs. --gpus-per-task would hide the peers that NVLink needs.
+# Do not add --signal: a signal pauses the run and ends the chain.
 #SBATCH --job-name=bert-pretrain
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
