@@ -20,7 +20,8 @@ from torch import Tensor
 from torch_bert import DTYPES, Bert, Rows
 from torch_modernbert import ModernBert
 
-# Our error may be this many times PyTorch's, plus a few roundings.
+# Our error may be this many times PyTorch's, plus a few roundings. Autocast keeps ModernBERT's residual stream in fp32,
+# while ours has the activations' type, so there our errors are two to three times PyTorch's.
 FACTOR = 3
 GRADIENT_FLOORS = {"bf16": 1e-2, "fp16": 2e-3, "fp32": 1e-4}
 LOSS_FLOORS = {"bf16": 2e-3, "fp16": 4e-4, "fp32": 2e-5}

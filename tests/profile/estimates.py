@@ -1,4 +1,4 @@
-"""Prints the tables of estimates in docs/performance.md, from `bert_pretrain --dry-run`. Nothing is timed."""
+"""Prints the estimates that docs/performance.md quotes, and more, from `bert_pretrain --dry-run`. Nothing is timed."""
 
 import functools
 import os

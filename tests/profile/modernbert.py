@@ -38,7 +38,13 @@ class Size:
         return 6 * hidden * (dense + 2 * (global_layers * length + (self.layers - global_layers) * 129))
 
     def least_traffic(self) -> float:
-        """In H values a token. docs/performance.md derives it."""
+        """In H values a token, forward plus backward, with one kernel between each two of the library's products.
+
+        Each kernel reads its inputs once and writes its results once. Attention reads Q, K and V and writes the
+        context; backward reads those four and the context's gradient, and writes three gradients. Each of the two norms
+        reads the branch and the stream, and writes the new stream and its output; backward moves as much. Dropout
+        writes the branch's gradient. The gate reads two inner rows and writes one; backward reads three and writes two.
+        """
         attention, norms, dropout, gate = 4 + 8, 2 * (4 + 4), 1, (3 + 5) * self.inner / self.hidden
         return attention + norms + dropout + gate
 

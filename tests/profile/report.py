@@ -1,4 +1,4 @@
-"""Prints the counted figures of docs/performance.md, for BERT-large and ModernBERT in bf16.
+"""Prints the kernels' counts for BERT-large and ModernBERT in bf16. docs/performance.md quotes the totals.
 
 It needs the build with tests.
 """

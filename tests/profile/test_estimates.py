@@ -1,14 +1,37 @@
 """The manual's estimates of GPU speed are the dry run's, and they respond to sizes and settings as a GPU would."""
 
+import re
+
 import estimates
 import pytest
 from estimates import A100, H100, assumed_rates, estimate, rounded
 from profiles import ROOT
 
+MANUAL = (ROOT / "docs/performance.md").read_text()
+PROSE = " ".join(MANUAL.replace("**", "").split())
 
-@pytest.mark.parametrize("table", [estimates.one_gpu_table, estimates.cluster_table, estimates.modernbert_table])
-def test_the_manual_has_the_dry_runs_tables(table):
-    assert f"\n\n{table()}\n" in (ROOT / "docs/performance.md").read_text(), "paste what estimates.py prints"
+
+def rows_of(table):
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
+
+
+def test_the_manual_has_the_dry_runs_table():
+    assert f"\n\n{estimates.one_gpu_table()}\n" in MANUAL, "paste what estimates.py prints"
+
+
+def test_the_manual_quotes_the_table_of_clusters():
+    rows = {tuple(row[:3]): re.findall(r"\d+%", " ".join(row)) for row in rows_of(estimates.cluster_table())}
+    slow, fast = rows[H100, "128", ""]
+    halved, _ = rows[H100, "128", "`gradient_reduction: bf16`"]
+    assert f"64 H100s keep {fast} of their speed with a bus bandwidth of 100 GB/s, and {slow} with 12.5 GB/s" in PROSE
+    assert f"`gradient_reduction: bf16` raises to {halved}" in PROSE
+
+
+def test_the_manual_quotes_the_table_of_modernbert():
+    base, long_base, large, long_large = (row[3].split()[0] for row in rows_of(estimates.modernbert_table()))
+    assert f"ModernBERT-base is estimated at {base} tokens/s and ModernBERT-large at {large}." in PROSE
+    assert f"goals, of {' and '.join(estimates.MODERNBERT_GOALS.values())}," in PROSE
+    assert f"At length 8,192 the estimates are {long_base} and {long_large}." in PROSE
 
 
 def test_the_readme_has_the_dry_runs_figures():

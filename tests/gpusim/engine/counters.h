@@ -1,4 +1,8 @@
-// What one launch does, for the profile. docs/simulator.md defines each count.
+// What one launch does, for the profile. docs/simulator.md describes the counts.
+//
+// A request is one memory instruction of one warp, and an atomic counts as both a read and a write. An instruction with
+// a false guard counts, and a warp that has diverged counts once for each path. `in_loops` counts only the instructions
+// that control can come back to, and `conflicts` lists each PTX line that had a bank conflict.
 #pragma once
 
 #include <array>

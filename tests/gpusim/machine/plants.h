@@ -1,4 +1,10 @@
 // Times and faults that `--plant` gives to chosen pieces of work, by a pattern on their labels.
+//
+// Plants apply in the order given. `wrong` fills a product's last column with ones, and makes a kernel do nothing.
+// `unrepeatable` flips the lowest bit of another value of a product at each call.
+//
+// On the planted clock, work starts when its stream is free, the events that it awaits have passed, and the host has
+// queued it. Streams overlap perfectly, copies and the host take no time, and a collective starts with its last rank.
 #pragma once
 
 #include <string>
