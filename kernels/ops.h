@@ -228,6 +228,14 @@ struct SquaredError {
   Tensor total;  // [1, 1] f64, added to
 };
 
+// Each score's cross-entropy through a sigmoid. A row's loss is the mean over its labels. Forward writes scores.grad.
+struct SigmoidLoss {
+  Variable scores;  // [N, L]
+  Tensor targets;   // [N, L] fp32, 0 or 1; a row of NaN is left out
+  float gradient_scale = 1;
+  Tensor totals;  // [1, 2] f64, added to: the rows' summed loss, and how many had every score on its target's side of 0
+};
+
 // The flat gradient and the moments leave frozen tensors out. A tensor lies this much earlier there than in the
 // weights.
 struct FrozenBefore {

@@ -62,6 +62,8 @@ void forward(const SpanLoss& op, const Context& context);
 inline void backward(const SpanLoss& /*op*/, const Context& /*context*/) {}
 void forward(const SquaredError& op, const Context& context);
 inline void backward(const SquaredError& /*op*/, const Context& /*context*/) {}
+void forward(const SigmoidLoss& op, const Context& context);
+inline void backward(const SigmoidLoss& /*op*/, const Context& /*context*/) {}
 
 void backward(const LinearTail& tail, const Tensor& grad, const Context& context);
 void reactivate(const Linear& op, const Context& context);

@@ -1,6 +1,7 @@
 // The small ops of the fine-tuning heads, on the CPU. They touch only a few values for each sequence or token, so they
 // are plain loops.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -99,6 +100,30 @@ void forward(const SquaredError& op, const Context& /*context*/) {
     const float error = std::isnan(target) ? 0 : value_at(op.scores.value, row, 0) - target;
     set_value(op.scores.grad, row, 0, 2 * error * op.gradient_scale);
     *op.total.as<double>() += double{error} * error;
+  }
+}
+
+void forward(const SigmoidLoss& op, const Context& context) {
+  const auto share = 1 / static_cast<double>(op.targets.cols);
+  std::vector<std::array<double, 2>> totals(op.targets.rows);
+  zero(op.scores.grad, context);
+  for_each_task("sigmoid loss", op.targets.rows, context, [&](int64_t row, int /*thread*/) {
+    const float* targets = op.targets.row<float>(row);
+    if (std::isnan(targets[0])) return;
+    double loss = 0;
+    bool is_right = true;
+    for (int64_t label = 0; label < op.targets.cols; ++label) {
+      const double score = value_at(op.scores.value, row, label);
+      loss += std::max(score, 0.0) - score * targets[label] + std::log1p(std::exp(-std::abs(score)));
+      is_right &= (score > 0) == (targets[label] > 0);
+      const double error = 1 / (1 + std::exp(-score)) - targets[label];
+      set_value(op.scores.grad, row, label, static_cast<float>(error * share * op.gradient_scale));
+    }
+    totals[row] = {loss * share, is_right ? 1.0 : 0.0};
+  });
+  for (const auto& [loss, right] : totals) {
+    op.totals.as<double>()[0] += loss;
+    op.totals.as<double>()[1] += right;
   }
 }
 

@@ -63,6 +63,8 @@ void forward(const SpanLoss& op, const Context& context);
 inline void backward(const SpanLoss& /*op*/, const Context& /*context*/) {}
 void forward(const SquaredError& op, const Context& context);
 inline void backward(const SquaredError& /*op*/, const Context& /*context*/) {}
+void forward(const SigmoidLoss& op, const Context& context);
+inline void backward(const SigmoidLoss& /*op*/, const Context& /*context*/) {}
 
 void backward(const LinearTail& tail, const Tensor& grad, const Context& context);
 // One of a dense layer's products, with what its kind fuses: the bias, or GELU, or GELU's slope and that bias's

@@ -43,6 +43,36 @@ __global__ void squared_error(SquaredError op, float* losses) {
   losses[row] = error * error;
 }
 
+// Grid: a block for each row. Block: 128 threads. A thread owns every 128th label.
+// `results` [2, N] gets the rows' losses, and then a 1 for each row that is right in every label.
+template <class T>
+__global__ void sigmoid_cross_entropy(SigmoidLoss op, float* results) {
+  const int64_t row = blockIdx.x;
+  const float* targets = op.targets.row<float>(row);
+  const bool counts = !isnan(targets[0]);
+  const float share = 1 / static_cast<float>(op.targets.cols);
+  float loss = 0;
+  float wrong = 0;
+  for (int64_t label = threadIdx.x; label < op.targets.cols; label += kThreads) {
+    // The score, with the sign that makes it positive where it is on the wrong side. So a sure answer's small error
+    // is never the difference of two large numbers.
+    const float sign = targets[label] > 0 ? -1.0F : 1.0F;
+    const auto score = static_cast<float>(op.scores.value.row<T>(row)[label]);
+    const float miss = sign * score;
+    const float tail = expf(-fabsf(miss));
+    loss += fmaxf(miss, 0) + log1pf(tail);
+    wrong += (score > 0) == (targets[label] > 0) ? 0.0F : 1.0F;
+    const float error = sign * (miss > 0 ? 1 : tail) / (1 + tail);
+    op.scores.grad.row<T>(row)[label] = static_cast<T>(counts ? error * share * op.gradient_scale : 0.0F);
+  }
+  BlockReducer<float> reduce;
+  loss = reduce(loss, Sum());
+  wrong = reduce(wrong, Sum());
+  if (threadIdx.x != 0) return;
+  results[row] = counts ? loss * share : 0;
+  results[op.targets.rows + row] = counts && wrong == 0 ? 1 : 0;
+}
+
 // Grid: one block, so that the sum has a fixed order. Block: 128 threads. A thread owns every 128th loss.
 __global__ void add_losses(const float* losses, int64_t count, double* total) {
   double sum = 0;
@@ -70,6 +100,16 @@ void forward(const SquaredError& op, const Context& context) {
     launch(squared_error<typename decltype(tag)::type>, {ceil_div(rows, kThreads), kThreads}, context, op, losses);
   });
   launch(add_losses, {1, kThreads}, context, losses, rows, op.total.as<double>());
+}
+
+void forward(const SigmoidLoss& op, const Context& context) {
+  const int64_t rows = op.targets.rows;
+  auto* results = static_cast<float*>(context.take(2 * rows * int64_t{sizeof(float)}));
+  dispatch(op.scores.value.dtype, [&](auto tag) {
+    launch(sigmoid_cross_entropy<typename decltype(tag)::type>, {rows, kThreads}, context, op, results);
+  });
+  launch(add_losses, {1, kThreads}, context, results, rows, op.totals.as<double>());
+  launch(add_losses, {1, kThreads}, context, results + rows, rows, op.totals.as<double>() + 1);
 }
 
 }  // namespace bert::cuda

@@ -15,7 +15,7 @@ namespace bert {
 class Tunable;
 
 using Op = std::variant<Embed, Linear, Attention, AddNorm, ResidualNorm, Gate, MeanRows, GatherRows, Classify, Drop,
-                        SpanLoss, SquaredError>;
+                        SpanLoss, SquaredError, SigmoidLoss>;
 
 // What planning needs to know about a device.
 struct DeviceTraits {

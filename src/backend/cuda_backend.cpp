@@ -168,7 +168,8 @@ void CudaBackend::wait_before_backward(const Op& op) {
         } else if constexpr (kIsOneOf<Kind, Gate>) {
           will_write({concrete.input.grad});
         } else {
-          static_assert(kIsOneOf<Kind, Embed, MeanRows, GatherRows, Classify, Drop, SpanLoss, SquaredError>);
+          static_assert(
+              kIsOneOf<Kind, Embed, MeanRows, GatherRows, Classify, Drop, SpanLoss, SquaredError, SigmoidLoss>);
           second_stream_.join();
         }
       },

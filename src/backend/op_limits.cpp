@@ -95,6 +95,7 @@ class OpLimits {
   void operator()(const Drop& op) const { check_rows(op.input.value); }
   void operator()(const SpanLoss& op) const { check_rows(op.scores.value); }
   void operator()(const SquaredError& op) const { check_rows(op.scores.value); }
+  void operator()(const SigmoidLoss& op) const { check_rows(op.scores.value); }
 
  private:
   bool is_gpu() const { return traits_.generation > 0; }

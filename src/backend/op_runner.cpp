@@ -28,6 +28,7 @@ Results results_of(const Classify& op) { return {"classify", op.totals, op.input
 Results results_of(const Drop& op) { return {"drop", op.output.value, op.input.grad}; }
 Results results_of(const SpanLoss& op) { return {"span_loss", op.total, op.scores.grad}; }
 Results results_of(const SquaredError& op) { return {"squared_error", op.total, op.scores.grad}; }
+Results results_of(const SigmoidLoss& op) { return {"sigmoid_loss", op.totals, op.scores.grad}; }
 
 bool is_backward_at_once(const Op& op) {
   const auto* classify = std::get_if<Classify>(&op);

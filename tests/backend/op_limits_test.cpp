@@ -135,7 +135,8 @@ TEST_F(OpLimit, OfRowsHoldsOnEveryDevice) {
                                             [&](int64_t n) { return Classify{.input = variable(n, 8)}; },
                                             [&](int64_t n) { return Drop{.input = variable(n, 8)}; },
                                             [&](int64_t n) { return SpanLoss{.scores = variable(n, 2)}; },
-                                            [&](int64_t n) { return SquaredError{.scores = variable(n, 1)}; }};
+                                            [&](int64_t n) { return SquaredError{.scores = variable(n, 1)}; },
+                                            [&](int64_t n) { return SigmoidLoss{.scores = variable(n, 3)}; }};
   for (const DeviceTraits& traits : {cpu, gpu()}) {
     for (const auto& op : ops) {
       expect_limit(traits, 1 << 30, op, "1073741825 tokens, .* Lower micro_batch_size or micro_batch_tokens");

@@ -479,8 +479,28 @@ void run_forward(const SquaredError& op) {
   }
 }
 
+// A sigmoid is a softmax over the score and 0.
+void run_forward(const SigmoidLoss& op) {
+  clear(op.scores.grad);
+  const auto labels = static_cast<double>(op.targets.cols);
+  for (int64_t row = 0; row < op.targets.rows; ++row) {
+    if (std::isnan(get(op.targets, row, 0))) continue;
+    double right = 1;
+    for (int64_t label = 0; label < op.targets.cols; ++label) {
+      const double score = get(op.scores.value, row, label);
+      const double target = get(op.targets, row, label);
+      std::vector<double> sides = {score, 0};
+      add(op.totals, 0, 0, (softmax(sides) - target * score) / labels);
+      set(op.scores.grad, row, label, (sides[0] - target) / labels * op.gradient_scale);
+      if ((score > 0) != (target == 1)) right = 0;
+    }
+    add(op.totals, 0, 1, right);
+  }
+}
+
 void run_backward(const SpanLoss& /*op*/) {}
 void run_backward(const SquaredError& /*op*/) {}
+void run_backward(const SigmoidLoss& /*op*/) {}
 
 FrozenBefore frozen_before(const Update& op, const UpdateSegment& segment) {
   return op.chunks.as<UpdateChunk>()[segment.first_chunk].frozen;
