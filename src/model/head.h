@@ -48,6 +48,8 @@ using LossSums = std::vector<LossSum>;
 class HeadLayers {
  public:
   virtual ~HeadLayers() = default;
+  // Comes before each forward pass, for layers whose loss needs more on the device than the batch's own labels.
+  virtual void upload_targets(Backend& /*backend*/, const PackedBatch& /*batch*/) const {}
   // `kept` [K, H] is the last layer's output, or [N, H] if the head reads all rows. The ops end in the loss, or with
   // ForwardOptions::predicts in a Linear that gives the scores. `gradient_scale` is each row's weight in the gradient,
   // and `sum` [1, 2] is a LossSum.

@@ -105,6 +105,9 @@ void Model::forward(const PackedBatch& batch, const ForwardOptions& options) {
     backend_.upload(uploaded.positions, positions_without(padding_token, batch).data());
   }
   rotations_.fill(backend_);
+  for (const std::unique_ptr<HeadLayers>& head : heads_) {
+    if (head && !options.predicts) head->upload_targets(backend_, batch);
+  }
   lay_out_stages(uploaded, options);
   backend_.use_scratch(scratch_);
   for (const Stage& stage : stages_) runner_.forward(stage.ops, stage.name);

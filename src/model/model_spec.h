@@ -125,6 +125,7 @@ struct HeadLayout {
   ClassifierSpec sentence_task_classifier;
   ClassifierSpec label_classifier;
   ClassifierSpec span_classifier;
+  ClassifierSpec tag_classifier;
   // The masked-token head: a dense layer, a norm, and then the word table with a bias for each token.
   std::string token_transform, token_norm, token_bias;
   std::optional<Activation> transform_activation;  // if it is not the layers'

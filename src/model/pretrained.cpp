@@ -135,7 +135,7 @@ bool has_our_task_head(const Path& folder, const ModelDefinition& model) {
   const ModelSpec& spec = model.spec;
   // Another set of labels needs a new classifier, even if it is as large.
   const std::vector<std::string> labels = model.head->labels();
-  if (!labels.empty()) return stored_head(folder / "config.json")->labels() == labels;
+  if (!labels.empty()) return stored_labels(folder, model.head->class_suffix(spec).c_str()) == labels;
   return spec.heads.span_classifier.name != spec.heads.label_classifier.name ||
          stored_head(folder / "config.json")->class_suffix(spec) == model.head->class_suffix(spec);
 }

@@ -38,6 +38,10 @@ int64_t SequenceTemplate::special_count(SequenceForm form) const {
   return std::ranges::count_if(parts(form), [](const Part& part) { return part.id >= 0; });
 }
 
+int64_t SequenceTemplate::start_of_single() const {
+  return std::ranges::find(single_, kFirst, &Part::id) - single_.begin();
+}
+
 int64_t SequenceTemplate::start_of_second(int64_t first_size) const {
   // Each part before it is one token, except the one that stands for the first segment.
   return std::ranges::find(pair_, kSecond, &Part::id) - pair_.begin() - 1 + first_size;

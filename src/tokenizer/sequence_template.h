@@ -46,6 +46,8 @@ class SequenceTemplate {
 
   // How many special tokens a sequence gets. The rest of its length is left for text.
   int64_t special_count(SequenceForm form) const;
+  // The position of a single segment's first token.
+  int64_t start_of_single() const;
   // The position in a pair of the second segment's first token.
   int64_t start_of_second(int64_t first_size) const;
 

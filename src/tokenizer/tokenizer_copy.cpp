@@ -109,6 +109,21 @@ void TokenizerFiles::copy_without_template() {
   if (!json_without_template.empty()) contents[tokenizer_file::kJson] = json_without_template;
 }
 
+void TokenizerFiles::copy_with_prefix_space() {
+  if (!contents.contains(tokenizer_file::kJson)) return;
+  json file = parse_json_object(contents.at(tokenizer_file::kJson), path);
+  // After another step that cuts the text, ByteLevel would put a space before every part of a word.
+  if (!file["pre_tokenizer"].is_object() || file["pre_tokenizer"]["type"] != "ByteLevel") return;
+  for (const char* step : {"pre_tokenizer", "post_processor"}) {
+    if (file[step].contains("add_prefix_space")) file[step]["add_prefix_space"] = true;
+  }
+  contents[tokenizer_file::kJson] = file.dump() + "\n";
+  const json before = parse_json_object(contents.at(tokenizer_file::kConfig), path);
+  json config = before;
+  config["add_prefix_space"] = true;
+  replace_if_changed(tokenizer_file::kConfig, before, config, *this);
+}
+
 void TokenizerFiles::fit_to_model(const ModelLimits& model) {
   const json before = parse_json_object(contents.at(tokenizer_file::kConfig), path);
   json config = before;

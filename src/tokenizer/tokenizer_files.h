@@ -43,6 +43,8 @@ struct TokenizerFiles {
 
   // Makes `contents` the files to put beside this model's weights.
   void fit_to_model(const ModelLimits& model);
+  // For a model that is trained on words that each have a space before them, as a byte-level tokenizer must be told.
+  void copy_with_prefix_space();
   // For a model that is trained on rows with no special tokens around them, as llm-pytorch's BPE makes.
   void copy_without_template();
   // For weights that have no rows for them. Returns their names.

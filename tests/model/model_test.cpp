@@ -37,7 +37,8 @@ Samples make_samples(bool has_masks) {
 }
 
 ModelOptions with_rows_of(const ModelDefinition& model, ModelOptions options) {
-  options.limits.sentence_task = ParameterTable(model).has_part(ModelPart::pooler) || !model.head->labels().empty();
+  options.limits.sentence_task =
+      ParameterTable(model).has_part(ModelPart::pooler) || !model.head->problem_type().empty();
   return options;
 }
 
@@ -250,6 +251,9 @@ TEST(Model, EachFamilyDropsWhereItsOwnClassDoes) {
   EXPECT_EQ(dropouts_of(awkward_distilbert(), classification_head({"a", "b"})),
             "dense dense 0.00 dense dense 0.15 dense 0.30 dense ");
   EXPECT_EQ(dropouts_of(awkward_distilbert(), span_head()), "dense dense 0.00 dense dense 0.15 0.25 dense ");
+  EXPECT_EQ(dropouts_of(awkward_roberta(), tagging_head({"a", "b"})), "dense dense 0.15 dense dense 0.15 0.15 dense ");
+  EXPECT_EQ(dropouts_of(awkward_distilbert(), tagging_head({"a", "b"})),
+            "dense dense 0.00 dense dense 0.15 0.15 dense ");
 }
 
 TEST(Model, RecomputingGeluChangesNoBit) {

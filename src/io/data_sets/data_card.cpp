@@ -69,6 +69,15 @@ DataCard read_subsets(const YAML::Node& configs, const Path& folder, const std::
   return card;
 }
 
+// Of a feature that is a class, or a list of classes. The node is null for any other.
+YAML::Node class_names_of(const YAML::Node& feature) {
+  for (const char* kind : {"dtype", "sequence", "list"}) {
+    const YAML::Node type = feature[kind];
+    if (type && type.IsMap() && type["class_label"]) return type["class_label"]["names"];
+  }
+  return {};
+}
+
 // `info` describes one subset, or is a list with an entry for each. The names are a list, or a map from their numbers.
 ClassNamesByColumn read_class_names(const YAML::Node& info, const std::vector<std::string>& subsets) {
   if (info.IsSequence()) {
@@ -80,9 +89,7 @@ ClassNamesByColumn read_class_names(const YAML::Node& info, const std::vector<st
   }
   ClassNamesByColumn by_column;
   for (const YAML::Node& feature : info["features"]) {
-    const YAML::Node type = feature["dtype"];
-    if (!type || !type.IsMap() || !type["class_label"]) continue;
-    const YAML::Node names = type["class_label"]["names"];
+    const YAML::Node names = class_names_of(feature);
     for (size_t number = 0; number < names.size(); ++number) {
       by_column[feature["name"].as<std::string>()].push_back(names[number].as<std::string>());
     }

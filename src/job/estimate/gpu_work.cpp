@@ -120,7 +120,8 @@ class Lister {
       transform(rows);
       classify(heads.label_classifier.name + ".weight", rows, hidden, scores);
     } else if (!table_.has_part(ModelPart::pooler)) {
-      classify(heads.span_classifier.name + ".weight", masked_rows_, hidden, scores);
+      const ClassifierSpec& classifier = model_.head->labels().empty() ? heads.span_classifier : heads.tag_classifier;
+      classify(classifier.name + ".weight", masked_rows_, hidden, scores);
     }
     if (sentence_rows_ == 0 || !table_.has_part(ModelPart::pooler)) return;
     dense(heads.pooler.name, sentence_rows_, hidden, hidden);

@@ -63,6 +63,7 @@ ModelSpec make_albert_spec(const ModelConfig& config) {
                 .sentence_task_classifier = {"sop_classifier.classifier", *config.classifier_dropout},
                 .label_classifier = {"classifier", *config.classifier_dropout},
                 .span_classifier = {"qa_outputs"},
+                .tag_classifier = {"classifier", *config.classifier_dropout},
                 .token_transform = "predictions.dense",
                 .token_norm = "predictions.LayerNorm",
                 .token_bias = "predictions.bias",

@@ -32,11 +32,13 @@ ModelSpec make_bert_spec(const ModelConfig& config) {
   ModelSpec spec = usual_spec(config);
   name_embeddings(spec, "bert.");
   name_layers(spec);
+  const ClassifierSpec classifier{"classifier", config.classifier_dropout.value_or(config.hidden_dropout_prob)};
   spec.heads = {.pooler = {"bert.pooler.dense"},
                 .sentence_task = SentenceTask::nsp,
                 .sentence_task_classifier = {.name = "cls.seq_relationship", .dropout = 0},
-                .label_classifier = {"classifier", config.classifier_dropout.value_or(config.hidden_dropout_prob)},
+                .label_classifier = classifier,
                 .span_classifier = {"qa_outputs"},
+                .tag_classifier = classifier,
                 .token_transform = "cls.predictions.transform.dense",
                 .token_norm = "cls.predictions.transform.LayerNorm",
                 .token_bias = "cls.predictions.bias",

@@ -62,6 +62,7 @@ ModelSpec make_distilbert_spec(const ModelConfig& config) {
   spec.heads = {.pooler = {"pre_classifier", Activation::relu},
                 .label_classifier = {"classifier", *config.classifier_dropout},
                 .span_classifier = {"qa_outputs", config.family_values.at("qa_dropout")},
+                .tag_classifier = {"classifier", config.hidden_dropout_prob},
                 .token_transform = "vocab_transform",
                 .token_norm = "vocab_layer_norm",
                 .token_bias = "vocab_projector.bias",

@@ -260,6 +260,7 @@ ModelSpec make_modernbert_spec(const ModelConfig& config) {
                 .tasks_share_transform = true,
                 .label_classifier = classifier,
                 .span_classifier = classifier,
+                .tag_classifier = classifier,
                 .token_transform = "head.dense",
                 .token_norm = "head.norm",
                 .token_bias = "decoder.bias",

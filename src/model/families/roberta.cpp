@@ -48,6 +48,7 @@ ModelSpec make_roberta_spec(const ModelConfig& config) {
   spec.heads = {.pooler = {.name = "classifier.dense", .dropout = dropout},
                 .label_classifier = {"classifier.out_proj", dropout},
                 .span_classifier = {"qa_outputs"},
+                .tag_classifier = {"classifier", dropout},
                 .token_transform = "lm_head.dense",
                 .token_norm = "lm_head.layer_norm",
                 .token_bias = "lm_head.bias",

@@ -16,12 +16,11 @@ SentenceLayers::SentenceLayers(Arena& arena, const ParameterStore& parameters, c
                                int64_t rows)
     : before_pooler_(arena, parameters, HeadDropout::kBeforePooler, parameters.spec().heads.pooler.dropout, rows),
       before_scores_(arena, parameters, HeadDropout::kBeforeScores, classifier.dropout, rows),
-      classifier_(parameters.dense(classifier.name)),
       scorer_(arena, parameters, classifier.name, Activation::none, rows),
-      logits_(arena.take(scorer_.output_buffer().dtype, rows,
-                         round_up(scorer_.output_buffer().cols, Classify::kLogitAlignment))) {
+      loss_(arena, parameters, classifier.name, rows) {
   const ModelSpec& spec = parameters.spec();
-  if (spec.heads.pooling == Pooling::mean) means_ = arena.take_variable(logits_.dtype, rows, spec.hidden_size);
+  if (spec.heads.pooling == Pooling::mean)
+    means_ = arena.take_variable(scorer_.output_buffer().dtype, rows, spec.hidden_size);
   if (spec.heads.tasks_share_transform) {
     transform_.emplace(arena, parameters, rows);
   } else {
@@ -39,25 +38,23 @@ Variable SentenceLayers::append_features(std::vector<Op>& ops, const Variable& k
   return before_scores_.append(ops, features, batch, options);
 }
 
+Variable SentenceLayers::append_scores(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
+                                       const ForwardOptions& options) const {
+  return scorer_.append(ops, append_features(ops, kept, batch, options));
+}
+
 void SentenceLayers::append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
                                 const ForwardOptions& options, float gradient_scale, const Tensor& sum) const {
   const int64_t rows = batch.sentence_rows;
   if (rows == 0) return;
-  const Variable pooled = append_features(ops, kept, batch, options);
   if (options.predicts) {
-    scorer_.append(ops, pooled);
-  } else if (classifier_.weight.master.rows == 1) {
-    const Variable scores = scorer_.append(ops, pooled);
+    append_scores(ops, kept, batch, options);
+  } else if (scorer_.output_buffer().cols == 1) {
     const Tensor targets{batch.labels.data, DType::f32, rows, 1};  // in regression, a label holds a float's bits
-    ops.emplace_back(SquaredError{scores, targets, gradient_scale, sum.view(0, 1, 1)});
+    ops.emplace_back(
+        SquaredError{append_scores(ops, kept, batch, options), targets, gradient_scale, sum.view(0, 1, 1)});
   } else {
-    ops.emplace_back(Classify{.input = pooled,
-                              .weight = classifier_.weight,
-                              .bias = classifier_.bias,
-                              .labels = batch.labels.first_rows(rows),
-                              .gradient_scale = gradient_scale,
-                              .logits = logits_.first_rows(rows),
-                              .totals = sum});
+    ops.emplace_back(loss_.op(append_features(ops, kept, batch, options), batch.labels, gradient_scale, sum));
   }
 }
 

@@ -1,12 +1,13 @@
 // The layers that give each sequence a class or a number: its first token or its mean, the pooler (a dense layer and
 // its activation) or the family's Transform, dropout, and a classifier. The sentence task of pretraining uses them, and
-// so do classification and regression.
+// so do classification, regression and the multi-label head.
 #pragma once
 
 #include <optional>
 
 #include "model/head.h"
 #include "model/heads/head_dropout.h"
+#include "model/heads/softmax_loss.h"
 #include "model/heads/transform.h"
 
 namespace bert {
@@ -22,6 +23,10 @@ class SentenceLayers final : public HeadLayers {
   void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch, const ForwardOptions& options,
                   float gradient_scale, const Tensor& sum) const override;
 
+  // Returns the classifier's scores, for a head that has a loss of its own.
+  Variable append_scores(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
+                         const ForwardOptions& options) const;
+
  private:
   Variable append_features(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch,
                            const ForwardOptions& options) const;
@@ -31,9 +36,8 @@ class SentenceLayers final : public HeadLayers {
   std::optional<Projection> pooler_;  // there is one of these two
   std::optional<Transform> transform_;
   HeadDropout before_scores_;
-  Dense classifier_;
-  Projection scorer_;  // the classifier again, for when its scores are wanted and not only its loss
-  Tensor logits_;      // [sentence rows, classes rounded up]
+  Projection scorer_;
+  SoftmaxLoss loss_;  // the scorer again, for when only its cross-entropy is wanted
 };
 
 }  // namespace bert

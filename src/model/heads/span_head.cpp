@@ -1,11 +1,8 @@
 // The head for question answering. It scores every token as an answer's first and as its last. To get every token's
 // row, its samples list all their positions as masked, with SpanLoss's labels in place of the true ids.
 
-#include <optional>
-
-#include "model/heads/head_dropout.h"
 #include "model/heads/heads.h"
-#include "model/heads/transform.h"
+#include "model/heads/token_layers.h"
 
 namespace bert {
 
@@ -16,31 +13,23 @@ constexpr int64_t kSpanScores = 2;  // as the start, and as the end
 class SpanLayers final : public HeadLayers {
  public:
   SpanLayers(Arena& arena, const ParameterStore& parameters, int64_t rows)
-      : dropout_(arena, parameters, HeadDropout::kBeforeScores, parameters.spec().heads.span_classifier.dropout, rows),
-        scorer_(arena, parameters, parameters.spec().heads.span_classifier.name, Activation::none, rows) {
-    if (parameters.spec().heads.tasks_share_transform) transform_.emplace(arena, parameters, rows);
-  }
+      : layers_(arena, parameters, parameters.spec().heads.span_classifier, rows) {}
 
   void append_ops(std::vector<Op>& ops, const Variable& kept, const DeviceBatch& batch, const ForwardOptions& options,
                   float gradient_scale, const Tensor& sum) const override {
-    Variable features = kept.first_rows(batch.kept());
-    if (transform_) features = transform_->append(ops, features);
-    const Variable scores = scorer_.append(ops, dropout_.append(ops, features, batch, options));
+    const Variable scores = layers_.scorer().append(ops, layers_.append_features(ops, kept, batch, options));
     if (options.predicts) return;
     ops.emplace_back(SpanLoss{scores, batch.offsets, batch.labels, gradient_scale, sum.view(0, 1, 1)});
   }
 
  private:
-  std::optional<Transform> transform_;
-  HeadDropout dropout_;
-  Projection scorer_;
+  TokenLayers layers_;
 };
 
 class SpanHead final : public Head {
  public:
   void declare_parameters(const ModelSpec& spec, ParameterTable& table) const override {
-    if (spec.heads.tasks_share_transform) Transform::declare_parameters(spec, ModelPart::transform, table);
-    table.add_dense({spec.heads.span_classifier.name}, ModelPart::task_head, kSpanScores, spec.hidden_size);
+    TokenLayers::declare_parameters(spec, spec.heads.span_classifier, kSpanScores, table);
   }
 
   std::vector<LossSpec> losses() const override { return {{"span", HeadRows::masked, LossDenominator::sequences}}; }
