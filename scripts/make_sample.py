@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Writes data/sample: an invented field guide as text, and as shards in NVIDIA's layout with their vocabulary.
+"""Writes data/sample: an invented field guide as text, as shards in NVIDIA's layout, and as two labelled tasks.
 
 Every animal has its own home, food, call and coat, and a document is about one animal. So a masked word follows from
 its neighbours and from the rest of the passage, which a tiny model can learn in a minute.
 """
 
 import argparse
+import csv
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -57,17 +58,43 @@ Sentence = list[int]
 Document = list[Sentence]
 
 
-def write_documents(rng: random.Random, count: int) -> list[list[str]]:
+def choose_words(rng: random.Random) -> dict[str, str]:
     animals = [dict(zip(FACT_NAMES, line.split(), strict=True)) for line in FACTS.strip().splitlines()]
+    return rng.choice(animals) | {name: rng.choice(options) for name, options in DETAILS.items()}
+
+
+def write_documents(rng: random.Random, count: int) -> list[list[str]]:
     documents = []
     for _ in range(count):
-        words = rng.choice(animals) | {name: rng.choice(options) for name, options in DETAILS.items()}
+        words = choose_words(rng)
         documents.append([rng.choice(SENTENCES).format(**words) for _ in range(rng.randint(8, 20))])
     return documents
 
 
 def as_prose(document: list[str]) -> str:
     return " ".join(sentence.replace(" ,", ",").replace(" .", ".").capitalize() for sentence in document)
+
+
+def tags_of(template: str) -> list[str]:
+    """A coat that stands before its animal is a part of that entity."""
+    marked = template.replace("{coat} {animal}", "B-ANIMAL I-ANIMAL").split()
+    tags = {"{animal}": "B-ANIMAL", "{home}": "B-HOME", "{food}": "B-FOOD"}
+    return [tags.get(word, word if word.endswith("-ANIMAL") else "O") for word in marked]
+
+
+def write_tasks(output: Path, split: str, rng: random.Random, count: int) -> None:
+    """The same sentences, with a tag for each word and with the topics that each touches on."""
+    lines, rows = [], [["text", "labels"]]
+    for template in rng.choices(SENTENCES, k=count):
+        sentence = template.format(**choose_words(rng))
+        lines += [f"{word}\t{tag}" for word, tag in zip(sentence.split(), tags_of(template), strict=True)] + [""]
+        topics = [name for name in ("call", "food", "home", "move") if f"{{{name}}}" in template]
+        rows.append([as_prose([sentence]), "|".join(topics)])
+    for task in ("entities", "topics"):
+        (output / task).mkdir(exist_ok=True)
+    (output / "entities" / f"{split}.conll").write_text("\n".join(lines))
+    with (output / "topics" / f"{split}.csv").open("w") as table:
+        csv.writer(table, lineterminator="\n").writerows(rows)
 
 
 def sentence_pairs(
@@ -136,6 +163,8 @@ def main() -> None:
         encoded = [[[ids[word] for word in line.split()] for line in document] for document in documents]
         for length in (32, 64):
             write_shard(output / f"seq{length}" / f"sample_{name}.hdf5", rng, encoded, length, len(vocabulary))
+    for split, count in {"train": 96, "validation": 48}.items():
+        write_tasks(output, split, rng, count)
 
 
 if __name__ == "__main__":

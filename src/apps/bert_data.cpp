@@ -83,7 +83,7 @@ void declare_conversion(CLI::App& command, Conversion& conversion) {
   command.add_flag_callback(
       "--no-header", [&] { conversion.input.has_header = false; }, "The first row of a CSV or TSV is data");
   command.add_option("--split", conversion.input.split, "Which files of a data set's folder")->default_str("train");
-  command.add_option("--threads", conversion.threads, "For each rank; by default its share of the cores")
+  command.add_option("--threads", conversion.threads, "For each rank; by default its share of the cores, up to 48")
       ->check(CLI::Range(1, 1024));
 }
 

@@ -9,7 +9,7 @@ int main(int argc, char** argv) {
   };
   const auto open_workload = [&](const bert::World& world) { return job.open(world); };
   return bert::run_trainer(
-      {"bert_finetune", "Fine-tunes a model for SQuAD, classification or regression. The same command resumes a run.",
+      {"bert_finetune", "Fine-tunes a model to answer, classify, score or tag. The same command resumes a run.",
        "bert_finetune configs/squad.yaml init_from=MODEL train_data=train-v1.1.json eval_data=dev-v1.1.json",
        load_config, open_workload, bert::Finetuning::list_keys},
       argc, argv);

@@ -30,7 +30,9 @@ CLI::App* declare_export(CLI::App& app, ExportRequest& request) {
                                          "A run's output_dir gives its latest checkpoint")
       ->required();
   command->add_option_function<std::string>("DIR", into(request.folder), "A new or empty folder")->required();
-  command->add_flag("--best", request.takes_best, "Take the run's checkpoint with the lowest held-out loss");
+  command->add_flag(
+      "--best", request.takes_best,
+      "Take the run's checkpoint with the lowest held-out loss. A run with best_by gives its best in any case");
   command
       ->add_option_function<std::string>(
           "--dtype",

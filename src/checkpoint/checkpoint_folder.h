@@ -12,6 +12,7 @@
 #include "config/run_folder.h"
 #include "data/mixture.h"
 #include "optim/loss_scale.h"
+#include "train/metrics.h"
 
 namespace bert {
 
@@ -26,6 +27,8 @@ struct TrainerState {
   static TrainerState from_json(const std::string& text, const Path& source);
   static TrainerState read(const Path& checkpoint);
   std::string to_json() const;
+  // The best checkpoint has the lowest. It has none unless its step was evaluated.
+  std::optional<double> rank() const;
 
   int phase = 1;
   int64_t step = 0;
@@ -38,6 +41,7 @@ struct TrainerState {
   int64_t micro_batch_tokens = 0;        // 0 if only sequences bound it
   std::optional<double> ranking_loss;    // if this step was evaluated. The file calls it eval_mlm_loss
   std::map<std::string, double> scores;  // all the values of that evaluation
+  Ranking ranking;                       // which of them ranks it, in place of the loss
   std::string held_out;                  // the fingerprint of what they were measured on. Empty if it is unknown
   bool evaluation_pending = false;       // a pause cut it short
   LossScale loss_scale;

@@ -58,8 +58,8 @@ const OwnCheckpoint* best_on(std::span<const OwnCheckpoint> checkpoints, const s
   for (const OwnCheckpoint& checkpoint : checkpoints) {
     const TrainerState& state = checkpoint.state;
     // An early checkpoint does not say what it was measured on, and is taken to have had the same.
-    if (!state.ranking_loss || (!state.held_out.empty() && state.held_out != held_out)) continue;
-    if (best == nullptr || state.ranking_loss < best->state.ranking_loss) best = &checkpoint;
+    if (!state.rank() || (!state.held_out.empty() && state.held_out != held_out)) continue;
+    if (best == nullptr || state.rank() < best->state.rank()) best = &checkpoint;
   }
   return best;
 }
@@ -71,7 +71,7 @@ NotableCheckpoints NotableCheckpoints::of(const Path& output_dir, RunStep stands
         phase == stands.phase ? own_checkpoints(output_dir, phase, stands.step) : own_checkpoints(output_dir, phase);
     for (const OwnCheckpoint& checkpoint : std::views::reverse(ours)) {
       if (!notable.latest) notable.latest = checkpoint.path;
-      if (!checkpoint.state.ranking_loss) continue;
+      if (!checkpoint.state.rank()) continue;
       notable.best = best_on(ours, checkpoint.state.held_out)->path;
       break;
     }

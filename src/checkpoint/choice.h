@@ -19,7 +19,7 @@ struct OwnCheckpoint {
 std::vector<OwnCheckpoint> own_checkpoints(const Path& output_dir, int phase,
                                            int64_t last_step = std::numeric_limits<int64_t>::max());
 
-// The one with the lowest held-out loss among those that were measured on this data, or null.
+// The one with the best held-out loss or score among those that were measured on this data, or null.
 const OwnCheckpoint* best_on(std::span<const OwnCheckpoint> checkpoints, const std::string& held_out);
 
 struct NotableCheckpoints {

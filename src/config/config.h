@@ -116,8 +116,9 @@ struct Config {
   EvalPolicy eval;
   LogPolicy log;
   std::vector<PhaseConfig> phases;
-  KeyValues task_keys;                // in fine-tuning: `task`, and that task's own
-  std::vector<std::string> warnings;  // about settings that are allowed but probably not meant
+  KeyValues task_keys;                 // in fine-tuning: `task`, and that task's own
+  std::optional<std::string> best_by;  // in fine-tuning: the score that chooses the run's model
+  std::vector<std::string> warnings;   // about settings that are allowed but probably not meant
 };
 
 // For a program that is given KEY=VALUE arguments and no config file.

@@ -32,7 +32,7 @@ class ShapeChecker {
   template <class Holds>
   Shape require(const char* name, bool ragged, const std::string& expected, const Holds& holds) const {
     if (!file_.has(name)) {
-      reject("{} has no dataset {}. Use shards in one of the layouts of docs/data.md{}", file_.path().string(), name,
+      reject("{} has no dataset {}. Use shards in one of the layouts of docs/formats.md{}", file_.path().string(), name,
              name == kLabels ? ", or set the phase's sentence_task to none" : "");
     }
     Shape shape = file_.shape(name, ragged);

@@ -1,4 +1,4 @@
-// What all layouts of a shard have in common. docs/data.md describes each.
+// What all layouts of a shard have in common. docs/formats.md describes each.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Reads and writes our own shards: tokens, with the offsets of sentences and documents. docs/data.md gives the format.
+// Reads and writes our own shards: tokens, with the offsets of sentences and documents. docs/formats.md gives the
+// format.
 #pragma once
 
 #include <cstdint>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "checkpoint/choice.h"
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/random.h"
@@ -35,7 +36,9 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
       data_(plan.task->training_data()),
       step_rules_(plan.step_rules(job.config.device.reproducible)),
       stepper_(job.world, job.device, job.replica, plan, [&stop = job.stop] { return stop.vote(); }),
+      best_(job.world, job.config, job.device, *plan.task, state),
       saved_step_(state.step) {
+  state.ranking = plan.task->summary().ranking;
   const Path& output_dir = job.config.output_dir;
   const std::vector<std::string> hosts = job.world.gather(job.world.host());
   job.world.on_root([&] {
@@ -64,12 +67,13 @@ void PhaseLoop::run(int64_t last_step) {
       reporter_->sync();
       replace_file(checkpoint_path(config.output_dir, state_.phase, state_.step) / TrainerState::kFileName,
                    state_.to_json());
+      link_latest_and_best(config.output_dir, {state_.phase, state_.step});
     });
   }
   if (config.eval.at_start && state_.step == 0 && !evaluate()) return;
-  while (state_.step < last_step && take_step(feed)) {
-    const bool evaluates = state_.step == state_.phase_steps || is_multiple(state_.step, config.eval.every_steps);
-    if (evaluates && !evaluate()) break;
+  while (state_.step < last_step) {
+    const int64_t epoch = data_.epoch_at(state_.places);
+    if (!take_step(feed) || (evaluation_is_due(epoch) && !evaluate())) break;
     if (state_.step < last_step && save_is_due()) save(Saving::in_background);
   }
   if (reporter_) reporter_->finish();
@@ -116,6 +120,7 @@ bool PhaseLoop::take_step(BatchFeed& feed) {
   state_.ranking_loss.reset();
   state_.scores.clear();
   state_.held_out.clear();
+  is_best_ = false;
   return true;
 }
 
@@ -129,16 +134,28 @@ void PhaseLoop::report(const StepMetrics& metrics) {
   reporter_->step(metrics);
 }
 
+bool PhaseLoop::evaluation_is_due(int64_t epoch_before) const {
+  const bool ends_epoch = data_.epoch_at(state_.places) > epoch_before;
+  return state_.step == state_.phase_steps || is_multiple(state_.step, job_.config.eval.every_steps) ||
+         (state_.ranking.is_set() && ends_epoch);
+}
+
 bool PhaseLoop::evaluate() {
-  const std::optional<NamedValues> scores =
-      plan_.task->evaluate(stepper_.evaluator(), state_.step >= state_.phase_steps);
+  const std::optional<NamedValues> scores = plan_.task->evaluate(stepper_.evaluator());
   state_.evaluation_pending = !scores;
-  if (!scores || scores->empty()) return scores.has_value();
+  if (!scores) return false;
   for (const auto& [name, value] : *scores) {
     if (name == plan_.task->summary().ranking_loss) state_.ranking_loss = value;
     if (std::isfinite(value)) state_.scores[name] = value;
   }
-  state_.held_out = plan_.task->summary().held_out;
+  if (!scores->empty()) state_.held_out = plan_.task->summary().held_out;
+  is_best_ = best_.consider(state_);
+  if (state_.step >= state_.phase_steps) {
+    job_.saver.wait();
+    state_.evaluation_pending = !best_.write_results(stepper_.evaluator(), state_);
+    if (state_.evaluation_pending) return false;
+  }
+  if (scores->empty()) return true;
   job_.world.on_root([&] {
     job_.lease.require_held();
     reporter_->evaluation(state_.step, *scores);
@@ -150,7 +167,7 @@ bool PhaseLoop::save_is_due() const {
   const CheckpointPolicy& policy = job_.config.checkpoint;
   const bool overdue_here = policy.every_minutes > 0 && since_save_.seconds() >= 60 * policy.every_minutes;
   const bool overdue = job_.world.minimum(overdue_here ? 1 : 0) == 1;  // the ranks' clocks differ
-  return overdue || is_multiple(state_.step, policy.every_steps) || policy.keeps_for_good(state_.step);
+  return overdue || is_best_ || is_multiple(state_.step, policy.every_steps) || policy.keeps_for_good(state_.step);
 }
 
 void PhaseLoop::save(Saving saving) {

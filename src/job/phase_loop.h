@@ -5,6 +5,7 @@
 
 #include "checkpoint/saver.h"
 #include "core/stopwatch.h"
+#include "job/best_step.h"
 #include "job/lease.h"
 #include "job/provenance.h"
 #include "job/stop_conditions.h"
@@ -43,6 +44,7 @@ class PhaseLoop {
   bool take_step(BatchFeed& feed);
   bool evaluate();
   void report(const StepMetrics& metrics);
+  bool evaluation_is_due(int64_t epoch_before) const;
   bool save_is_due() const;
   void save(Saving saving);
 
@@ -52,6 +54,8 @@ class PhaseLoop {
   Mixture data_;
   StepRules step_rules_;
   Stepper stepper_;
+  BestStep best_;
+  bool is_best_ = false;              // this step has beaten all the earlier ones
   std::optional<Reporter> reporter_;  // on rank 0
   int64_t saved_step_;
   double unreported_save_seconds_ = 0;

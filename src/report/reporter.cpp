@@ -126,11 +126,11 @@ void Reporter::evaluation(int64_t step, NamedValues values) {
   Json record = {{"phase", phase_}, {"step", step}};
   std::map<std::string, std::string> lines;  // by set. The pooled values' has no name, and so comes first
   for (auto& [name, value] : values) {
-    const size_t slash = name.find('/');
+    const size_t slash = name.rfind('/');
     const std::string set = slash == std::string::npos ? "" : name.substr(0, slash);
-    if (!set.empty()) name[slash] = '_';
+    name = flat_score_name(name);
     record["eval_" + name] = value;
-    lines[set] += fmt::format(" | eval_{}: {:.3f}", name, value);
+    lines[set] += fmt::format(" | eval_{}: {:.{}f}", name, value, name.ends_with("total") ? 0 : 3);
     name.insert(0, "eval/");
   }
   metrics_.write(json_line(record) + "\n");

@@ -5,13 +5,11 @@
 #include <cmath>
 
 #include "core/log.h"
-#include "core/progress.h"
 #include "core/text.h"
 #include "model/heads/heads.h"
-#include "tasks/earlier_run.h"
 #include "tasks/label_scores.h"
 #include "tasks/labelled_data.h"
-#include "tasks/text_losses.h"
+#include "tasks/text_samples.h"
 
 namespace bert {
 namespace {
@@ -21,38 +19,26 @@ class Classification final : public FinetuningTask {
   Classification(const Config& config, const LabelledData& data, LabelType type)
       : FinetuningTask(config, classification_head(data.labels)),
         labels_(data.labels),
-        classes_(labels_, type, data.has_stored_labels),
-        model_(config.model),
-        tokenizer_(*config.tokenizer),
-        length_(config.phases[0].sequence_length) {
+        classes_(labels_, type, data.has_stored_labels) {
     if (!is_regression(labels_)) {
       classes_.check(spellings_in(data.training), config.phases[0].train_data.place);
       classes_.check(spellings_in(data.held_out), config.phases[0].eval_data.place);
     }
-    Encoded training{UnknownTokens(tokenizer_)};
-    for (const LabelledText& row : data.training) add(training, row, target_of(row));
-    Encoded held_out{UnknownTokens(tokenizer_)};
+    const Tokenizer tokenizer(*config.tokenizer);
+    TextSamples training(config, tokenizer, "train_data");
+    for (const LabelledText& row : data.training) training.add(row, sample_label(target_of(row)));
+    TextSamples held_out(config, tokenizer, "eval_data");
     for (const LabelledText& row : data.held_out) {
       HeldOutRow& place = rows_.emplace_back();
       if (!row.has_text()) continue;
-      place.sample = held_out.samples.size();
       if (!row.label.empty()) place.truth = target_of(row);
-      add(held_out, row, 0);
+      place.sample = held_out.add(row, 0);
     }
-    if (!has_finished(config)) {
-      tell_losses(training, "train_data");
-      tell_losses(held_out, "eval_data");
-    }
-    set_samples(std::move(training.samples), std::move(held_out.samples));
+    Samples training_samples = training.finish();
+    set_samples(std::move(training_samples), held_out.finish());
   }
 
  private:
-  struct Encoded {
-    UnknownTokens unknown;
-    CutTexts cut;
-    Samples samples;
-  };
-
   struct HeldOutRow {
     std::optional<int64_t> sample;  // none if it lacks a text
     std::optional<double> truth;
@@ -72,27 +58,8 @@ class Classification final : public FinetuningTask {
            row.place, row.label, join(labels_, ", ").substr(0, 200));
   }
 
-  void add(Encoded& encoded, const LabelledText& row, double target) const {
-    std::vector<int32_t> first = tokenizer_.encode(row.first);
-    std::vector<int32_t> second = tokenizer_.encode(row.second.value_or(""));
-    const SequenceTemplate sequence_template = tokenizer_.sequence_template().with_type_count(model_.type_vocab_size);
-    const size_t room =
-        length_ - sequence_template.special_count(row.second ? SequenceForm::pair : SequenceForm::single);
-    encoded.unknown.add(first);
-    encoded.unknown.add(second);
-    encoded.cut.add(first.size() + second.size(), room);
-    while (first.size() + second.size() > room) (first.size() > second.size() ? first : second).pop_back();
-    const TokenSequence sequence =
-        sequence_template.build(first, row.second ? std::optional(std::span(second)) : std::nullopt);
-    const int32_t label =
-        is_regression(labels_) ? std::bit_cast<int32_t>(static_cast<float>(target)) : static_cast<int32_t>(target);
-    encoded.samples.add(sequence.tokens, sequence.types, {}, {}, label);
-    progress::tick();
-  }
-
-  void tell_losses(const Encoded& encoded, const char* data) const {
-    encoded.unknown.warn(data);
-    encoded.cut.tell(fmt::format("examples of {}", data), "sequence_length", length_);
+  int32_t sample_label(double target) const {
+    return is_regression(labels_) ? std::bit_cast<int32_t>(static_cast<float>(target)) : static_cast<int32_t>(target);
   }
 
   Judgement judge(const std::vector<Values>& scores) const override {
@@ -119,9 +86,6 @@ class Classification final : public FinetuningTask {
 
   Labels labels_;
   ClassIndex classes_;
-  const ModelConfig& model_;
-  Tokenizer tokenizer_;
-  int64_t length_;
   std::vector<HeldOutRow> rows_;
 };
 
@@ -133,17 +97,6 @@ std::shared_ptr<FinetuningTask> open_classification(const Config& config, const 
   return std::make_shared<Classification>(config, data, options.type);
 }
 
-KeyTable<ColumnChoice> column_keys() {
-  return {
-      {"text_columns", &ColumnChoice::texts, key_type::texts(), KeyRole::local,
-       "One column or a pair, by name or by number. Without it, the usual names are looked for."},
-      {"label_column", &ColumnChoice::label, key_type::text(), KeyRole::local,
-       "The labels' column, or none for data that has no labels."},
-      {"header", &ColumnChoice::has_header, key_type::flag(), KeyRole::local,
-       "Whether the first row names the columns."},
-  };
-}
-
 KeyTable<LabelOptions> label_keys() {
   KeyTable<LabelOptions> keys = {
       {"label_type", &LabelOptions::type,
@@ -152,7 +105,7 @@ KeyTable<LabelOptions> label_keys() {
       {"no_label", &LabelOptions::no_label, key_type::texts(), KeyRole::local,
        "The labels that mark a row as having none. Without it, the usual markers count where they are rare."},
   };
-  add_keys(keys, "", &LabelOptions::columns, column_keys());
+  add_keys(keys, "", &LabelOptions::columns, ColumnChoice::keys());
   add_keys(keys, "", &LabelOptions::splits, SplitChoice::keys());
   return keys;
 }
@@ -161,10 +114,7 @@ FinetuningKind kind_with_columns(const char* name, bool wants_regression) {
   const auto read = [wants_regression](const Section& top, const Config& run) -> TaskSettings {
     LabelOptions options;
     read_keys(top, label_keys(), options);
-    if (options.columns.texts.size() > 2)
-      top.refuse("text_columns", "names more than two columns. Name one, or a pair");
-    if (run.phases[0].trains() && options.columns.label == ColumnChoice::kNoLabels)
-      top.refuse("label_column", "is none, which needs epochs: 0");
+    options.columns.check(top, run, /*most_texts=*/2);
     if (wants_regression && options.type == LabelType::classes)
       top.refuse("label_type", "is classes, but task is regression. Change one of them");
     const KeyValues values = values_of(label_keys(), options);

@@ -4,12 +4,22 @@
 #include "core/progress.h"
 #include "model/pretrained.h"
 #include "tasks/classification.h"
+#include "tasks/multi_label/multi_label.h"
 #include "tasks/squad.h"
+#include "tasks/tagging/tagging.h"
 
 namespace bert {
 namespace {
 
-std::vector<FinetuningKind> finetuning_kinds() { return {squad_kind(), classification_kind(), regression_kind()}; }
+std::vector<FinetuningKind> finetuning_kinds() {
+  return {squad_kind(), classification_kind(), regression_kind(), multi_label_kind(), tagging_kind()};
+}
+
+// The keys of every task that pretraining lacks, beside `task`.
+KeyTable<Config> shared_keys() {
+  return {{"best_by", &Config::best_by, key_type::text(), KeyRole::shared,
+           "A score. Each epoch is then evaluated, and the results and the model are those of the best."}};
+}
 
 // The keys whose default differs from pretraining's, or that have none there.
 Json finetuning_defaults() {
@@ -44,19 +54,24 @@ Finetuning Finetuning::load(const Path& path, const std::vector<std::string>& ov
   Setting root = read_settings(path, overrides);
   const Section top(root, "");
   if (top.find("task") == nullptr)
-    top.refuse("task", "is missing. Set it to squad or classification, as configs/squad.yaml does");
+    top.refuse("task",
+               fmt::format("is missing. Set it to one of {}, as configs/squad.yaml does", join(task_names(), ", ")));
   const FinetuningKind kind = finetuning_kinds()[*top.choice_index("task", task_names())];
   Json defaults = finetuning_defaults();
   defaults["sequence_length"] = kind.usual_sequence_length;
   if (top.find("global_batch_tokens") != nullptr) defaults.erase("global_batch_size");
   for (const auto& [key, value] : defaults.items()) root.put_default(key, KeyValue{{}, value}.text());
 
-  std::vector<std::string> own_keys = {"task"};
+  std::vector<std::string> own_keys = names_in(shared_keys());
+  own_keys.emplace_back("task");
   for (const KeyValue& key : kind.keys) own_keys.push_back(key.name);
   Config config = Config::with_one_phase(root, own_keys, {});
   require_usable_start(top, config);
+  read_keys(top, shared_keys(), config);
+  if (kind.encodes_single_words) config.tokenizer->copy_with_prefix_space();
   const TaskSettings settings = kind.read_keys(top, config);
   config.task_keys = settings.keys;
+  std::ranges::move(values_of(shared_keys(), config), std::back_inserter(config.task_keys));
   config.task_keys.insert(config.task_keys.begin(), KeyValue{{"task"}, kind.name});
   return {config, settings.open};
 }
@@ -71,6 +86,7 @@ std::string Finetuning::list_keys() {
   }
   keys.insert(keys.begin(),
               KeyValue{{"task", "one of " + join(task_names(), ", "), KeyRole::shared, "What is learned.", true}});
+  std::ranges::move(values_of(shared_keys(), Config()), std::back_inserter(keys));
   std::string text = describe_keys(keys);
   for (const FinetuningKind& kind : finetuning_kinds()) {
     text += fmt::format("\n# With task: {}, where sequence_length is {} by default\n{}", kind.name,
@@ -84,6 +100,7 @@ Workload Finetuning::open(const World& world) const {
   std::shared_ptr<FinetuningTask> task;
   world.together([&] {
     task = open_task(config);
+    if (config.phases[0].trains() && config.best_by) task->rank_by(*config.best_by);
     if (config.phases[0].trains()) return;
     if (config.init_from && stored_parts(*config.init_from, task->model()).contains(ModelPart::task_head)) return;
     reject("epochs is 0, but init_from has no head for this task. Give a fine-tuned model, or train one");

@@ -18,7 +18,10 @@ class FinetuningTask : public Task, private BlockSource {
   Mixture training_data() const override { return unmixed(*this); }
   void require_room_for_results() const override { result_files_.require_room(); }
   void claim_results() const override { result_files_.claim(); }
-  std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) override;
+  std::optional<NamedValues> evaluate(Evaluator& evaluator) override;
+  void write_results(Evaluator& evaluator, int64_t step, double epochs) const override;
+  // Makes the results those of the step with the best such score. It refuses a score that the task will not give.
+  void rank_by(const std::string& score);
 
  protected:
   struct Judgement {
@@ -31,8 +34,9 @@ class FinetuningTask : public Task, private BlockSource {
   FinetuningTask(const Config& config, std::shared_ptr<const Head> head)
       : result_files_(config), definition_(config.model, std::move(head), config.freeze) {}
 
-  // Ends the constructor. Either set may be empty.
-  void set_samples(Samples training, Samples held_out);
+  // Ends the constructor. Either set may be empty. `targets` is whatever else the samples' labels stand for.
+  void set_samples(Samples training, Samples held_out, std::string_view targets = {});
+  static Json scores_as_json(const NamedValues& scores);
   // From the head's scores for each held-out sample.
   virtual Judgement judge(const std::vector<Values>& scores) const = 0;
 
@@ -46,6 +50,7 @@ class FinetuningTask : public Task, private BlockSource {
   std::vector<int64_t> order_;  // of training_, as it is cut into blocks
   Samples held_out_;
   Summary summary_;
+  Judgement latest_;
 };
 
 // Reads the task's data. The config must outlive the task.
@@ -64,6 +69,7 @@ struct FinetuningKind {
   // Those that only this task has. They need no place in the recipe, which has the fingerprint of the samples.
   KeyValues keys;
   std::function<TaskSettings(const Section& top, const Config&)> read_keys;
+  bool encodes_single_words = false;
 };
 
 }  // namespace bert

@@ -94,7 +94,7 @@ class Generated final : public Task {
 
   const Summary& summary() const override { return summary_; }
   Mixture training_data() const override { return unmixed(rows_); }
-  std::optional<NamedValues> evaluate(Evaluator& /*evaluator*/, bool /*is_last*/) override { return NamedValues(); }
+  std::optional<NamedValues> evaluate(Evaluator& /*evaluator*/) override { return NamedValues(); }
 
  private:
   GeneratedRows rows_;

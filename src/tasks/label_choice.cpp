@@ -26,7 +26,7 @@ void refuse_lists(const LabelledTexts& rows, const Spellings& labels) {
   const std::optional<std::string> list = find_list(labels);
   if (!list) return;
   reject(
-      "{}: the label '{}' looks like a list, and several labels for a row are not supported. Give each row one label. "
+      "{}: the label '{}' looks like a list. For several labels in a row, set task: multi_label. "
       "If it is the name of one class, set label_type: classes{}",
       place_of_label(rows, *list), list->substr(0, 100),
       label_as_number(*list) ? ", and if it is a score, task: regression" : "");
@@ -80,19 +80,15 @@ Labels name_classes(const Spellings& labels, LabelType type) {
 }
 
 void warn_of_look_alikes(const LabelledTexts& rows, const Labels& names, const ClassIndex& classes) {
-  std::map<std::string, int> by_rough_spelling;
-  for (int id = 0; id < std::ssize(names); ++id) {
-    const auto [other, is_new] = by_rough_spelling.emplace(rough_spelling(names[id]), id);
-    if (is_new) continue;
-    const auto first_place = [&](int wanted) {
-      return std::ranges::find_if(rows, [&](const auto& row) { return classes.find(row.label) == wanted; })->place;
-    };
-    log::warn(
-        "the labels '{}' ({}) and '{}' ({}) differ only in case, spaces or zeros, and are two classes. If they are "
-        "one, write them alike",
-        names[other->second], first_place(other->second), names[id], first_place(id));
-    return;
-  }
+  const auto twins = find_look_alikes(names);
+  if (!twins) return;
+  const auto first_place = [&](int wanted) {
+    return std::ranges::find_if(rows, [&](const auto& row) { return classes.find(row.label) == wanted; })->place;
+  };
+  log::warn(
+      "the labels '{}' ({}) and '{}' ({}) differ only in case, spaces or zeros, and are two classes. If they are "
+      "one, write them alike",
+      names[twins->first], first_place(twins->first), names[twins->second], first_place(twins->second));
 }
 
 void warn_of_lone_examples(const LabelledTexts& rows, const ClassIndex& classes) {
@@ -113,6 +109,20 @@ Spellings spellings_in(const LabelledTexts& rows) {
   return labels;
 }
 
+void require_few_classes(const Labels& names, const std::string& place) {
+  if (names.size() <= kMaxClasses) return;
+  reject("{} has {} different labels, and {} is the most. Check label_column", place, names.size(), kMaxClasses);
+}
+
+std::optional<std::pair<int, int>> find_look_alikes(const Labels& names) {
+  std::map<std::string, int> by_rough_spelling;
+  for (int id = 0; id < std::ssize(names); ++id) {
+    const auto [other, is_new] = by_rough_spelling.emplace(rough_spelling(names[id]), id);
+    if (!is_new) return std::pair(other->second, id);
+  }
+  return std::nullopt;
+}
+
 Labels choose_labels(const LabelledTexts& training, const Labels& stored, LabelType type, const std::string& place) {
   const Spellings labels = spellings_in(training);
   if (type == LabelType::automatic) {
@@ -124,9 +134,7 @@ Labels choose_labels(const LabelledTexts& training, const Labels& stored, LabelT
   }
   Labels names = name_classes(labels, type);
   if (names.size() == 1) reject("{} has only the label '{}'. Check label_column", place, names[0]);
-  if (names.size() > kMaxClasses) {
-    reject("{} has {} different labels, and {} is the most. Check label_column", place, names.size(), kMaxClasses);
-  }
+  require_few_classes(names, place);
   const ClassIndex classes(names, type, /*are_stored=*/false);
   warn_of_look_alikes(training, names, classes);
   warn_of_lone_examples(training, classes);

@@ -17,6 +17,10 @@ enum class LabelType { automatic, classes, scores };
 
 Spellings spellings_in(const LabelledTexts& rows);
 
+void require_few_classes(const Labels& names, const std::string& place);
+// The places of two names that differ only in case, spaces or leading zeros.
+std::optional<std::pair<int, int>> find_look_alikes(const Labels& names);
+
 // For complete rows. It gives `stored`, those of the starting model, where they fit, so that its classifier is kept.
 Labels choose_labels(const LabelledTexts& training, const Labels& stored, LabelType type, const std::string& place);
 

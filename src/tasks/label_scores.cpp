@@ -40,6 +40,24 @@ std::vector<double> ranks(std::span<const double> values) {
 
 }  // namespace
 
+Matches& Matches::operator+=(const Matches& more) {
+  predicted += more.predicted;
+  actual += more.actual;
+  right += more.right;
+  return *this;
+}
+
+double Matches::precision() const { return ratio_or_zero(right, predicted); }
+double Matches::recall() const { return ratio_or_zero(right, actual); }
+double Matches::f1() const { return ratio_or_zero(2 * right, predicted + actual); }
+
+NamedValues Matches::named(const std::string& prefix) const {
+  return {{prefix + "precision", precision()},
+          {prefix + "recall", recall()},
+          {prefix + "f1", f1()},
+          {prefix + "total", actual}};
+}
+
 NamedValues classification_scores(std::span<const int> predicted, std::span<const int> truth, int classes) {
   std::vector<double> guessed(classes), actual(classes), right(classes);
   for (size_t i = 0; i < truth.size(); ++i) {

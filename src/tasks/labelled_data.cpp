@@ -13,11 +13,6 @@
 namespace bert {
 namespace {
 
-Labels labels_of_start(const Config& config) {
-  const bool has_start = config.init_from && is_file(*config.init_from / "config.json");
-  return has_start ? stored_head(*config.init_from / "config.json")->labels() : Labels();
-}
-
 // Earlier releases trained on empty texts, markers and totals, and respelt the classes. A run whose checkpoint shows
 // that it took all such rows goes on with them and with its own labels, or it could not be resumed.
 std::optional<LabelledData> continue_as_begun(const Config& config, const LabelOptions& options,
@@ -48,7 +43,7 @@ std::optional<LabelledData> continue_as_begun(const Config& config, const LabelO
 Spellings markers_of(const LabelOptions& options) { return {options.no_label->begin(), options.no_label->end()}; }
 
 LabelledData prepare_training(const Config& config, const LabelOptions& options, std::vector<LabelledTexts> files) {
-  const Labels stored = labels_of_start(config);
+  const Labels stored = stored_labels(config.init_from, kClassificationSuffix);
   if (files.empty()) {
     if (stored.empty()) reject("epochs is 0, but init_from is no classifier. Give a fine-tuned model, or train one");
     if (options.type == LabelType::classes && is_regression(stored)) {
@@ -96,7 +91,7 @@ LabelledData LabelledData::read(const Config& config, const LabelOptions& option
   LabelledData data = begun ? std::move(*begun) : prepare_training(config, options, std::move(files));
 
   IncompleteRows allowed = has_begun ? IncompleteRows::any : IncompleteRows::few;
-  if (options.columns.label == ColumnChoice::kNoLabels) allowed = IncompleteRows::unlabelled;
+  if (!options.columns.has_labels()) allowed = IncompleteRows::unlabelled;
   data.held_out =
       check_rows(read_labelled_files(task_files(phase.eval_data, options.splits), options.columns), allowed);
   respell_declared_classes(data.held_out, data.labels, phase.eval_data.place);
@@ -106,11 +101,7 @@ LabelledData LabelledData::read(const Config& config, const LabelOptions& option
     log::write(options.no_label ? log::Level::info : log::Level::warning,
                found + ". They get predictions, and are not scored");
   }
-  if (!data.training.empty() && !data.held_out.empty() &&
-      data.training[0].second.has_value() != data.held_out[0].second.has_value()) {
-    reject("{} and train_data differ: one has pairs of texts, and one has not. Set text_columns",
-           phase.eval_data.place);
-  }
+  require_same_form(data.training, data.held_out, phase.eval_data.place);
   if (is_regression(data.labels) && !has_begun) require_plain_commas(data.training, data.held_out);
   return data;
 }

@@ -1,7 +1,6 @@
 #include "tasks/labelled_texts.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <iterator>
 #include <span>
@@ -10,15 +9,10 @@
 #include "core/log.h"
 #include "core/progress.h"
 #include "core/text.h"
-#include "io/tables/table_reader.h"
 #include "tasks/label_spelling.h"
 
 namespace bert {
 namespace {
-
-using Names = std::vector<std::string>;
-
-constexpr int64_t kMaxTableBytes = int64_t{2} << 30;
 
 const std::vector<Names> kUsualTexts = {{"sentence1", "sentence2"},
                                         {"question1", "question2"},
@@ -28,30 +22,13 @@ const std::vector<Names> kUsualTexts = {{"sentence1", "sentence2"},
                                         {"text_a", "text_b"},
                                         {"text1", "text2"},
                                         {"sentence"},
-                                        {"text"}};
+                                        {"text"},
+                                        {"comment_text"}};
 const std::vector<Names> kUsualLabels = {{"gold_label"}, {"label"}, {"is_duplicate"}, {"Quality"}, {"score"}};
 
 // The one GLUE task with no header: a source, the label, the author's mark and the sentence.
 bool looks_like_cola(const std::vector<Column>& first_row) {
   return first_row.size() == 4 && is_any_of(first_row[1].name, {"0", "1"}) && first_row[2].name.size() <= 2;
-}
-
-std::vector<size_t> find_columns(const TableReader& table, const Names& chosen, const std::vector<Names>& usual,
-                                 const char* key) {
-  for (const Names& names : chosen.empty() ? usual : std::vector<Names>(1, chosen)) {
-    std::vector<size_t> found;
-    for (const std::string& name : names) {
-      if (const auto column = table.find_column(name)) found.push_back(*column);
-    }
-    if (found.size() == names.size()) return found;
-  }
-  const auto missing = std::ranges::find_if(chosen, [&](const std::string& name) { return !table.find_column(name); });
-  reject("{} has no column {}. Its columns are: {}. Set {} by name or by number{}", table.path().string(),
-         chosen.empty() ? fmt::format("that looks like the {}", key) : fmt::format("'{}'", *missing),
-         table.list_columns(), key,
-         table.format() == TableFormat::delimited
-             ? ". Remove any title above the header, or if there is no header, set header: false"
-             : "");
 }
 
 bool is_total_word(std::string_view field) {
@@ -61,14 +38,11 @@ bool is_total_word(std::string_view field) {
 }
 
 std::unique_ptr<TableReader> open_labelled_table(const Path& path, ColumnChoice& choice) {
-  const FilePart file = whole_file(path, kMaxTableBytes);
-  const TableFormat format = table_format_of(file);
-  std::unique_ptr<TableReader> table = TableReader::open(file, format);
-  if (table->columns().empty()) reject("{} has no rows. Give a table of texts and labels", path.string());
+  std::unique_ptr<TableReader> table = open_task_table(path, /*has_header=*/true);
   if (choice.has_header != true && choice.texts.empty() && looks_like_cola(table->columns())) {
     choice = {{"4"}, choice.label.value_or("2"), false};
   }
-  return choice.has_header == false ? TableReader::open(file, format, {.has_header = false}) : std::move(table);
+  return choice.has_header == false ? open_task_table(path, /*has_header=*/false) : std::move(table);
 }
 
 // A spreadsheet makes a number of a text such as 1984. Anywhere else, a column's type is meant.
@@ -80,66 +54,30 @@ std::string text_in(const TableReader& table, const Cell& cell, size_t column) {
   return spelling_of(cell).value_or("");
 }
 
-ClassNames class_names_of(const Column& column, const TaskFile& file) {
-  const auto in_readme = file.class_names.find(column.name);
-  Names names =
-      column.class_names.empty() && in_readme != file.class_names.end() ? in_readme->second : column.class_names;
-  for (std::string& name : names) name = std::string(trim(name));
-  return names.size() < 2 ? nullptr : std::make_shared<const Names>(std::move(names));
-}
-
 // A negative number marks a row that has no label, and keeps a spelling that no class has.
 void name_class(LabelledText& row) {
-  int64_t number = 0;
-  const char* end = row.label.data() + row.label.size();
-  if (row.label.empty() || std::from_chars(row.label.data(), end, number).ptr != end) {
-    number = std::ranges::find(*row.class_names, row.label) - row.class_names->begin();  // a CSV may have the name
-    if (number == std::ssize(*row.class_names)) return;
-  }
-  if (number >= std::ssize(*row.class_names)) {
-    reject("{} has the label {}, and its metadata names only {} classes. Correct one of them", row.place, number,
-           row.class_names->size());
-  }
+  const Names& names = *row.class_names;
+  // A CSV may have the name.
+  const std::optional<int64_t> written = whole_number_in(row.label);
+  const int64_t number = written.value_or(std::ranges::find(names, row.label) - names.begin());
+  if (!written && number == std::ssize(names)) return;
   if (number >= 0) row.class_number = number;
-  row.label = number >= 0 ? (*row.class_names)[number] : std::ranges::count(*row.class_names, "-1") > 0 ? "-100" : "-1";
+  row.label = number >= 0                           ? name_of_class(number, names, row.place)
+              : std::ranges::count(names, "-1") > 0 ? "-100"
+                                                    : "-1";
 }
 
 LabelledTexts read_labelled_file(const TaskFile& file, ColumnChoice choice) {
-  const Path& path = file.path;
-  const std::unique_ptr<TableReader> table = open_labelled_table(path, choice);
-  std::vector<size_t> columns = find_columns(*table, choice.texts, kUsualTexts, "text_columns");
-  const size_t texts = columns.size();
-  const bool has_label = choice.label != ColumnChoice::kNoLabels;
-  if (has_label) {
-    columns.push_back(
-        find_columns(*table, choice.label ? Names{*choice.label} : Names{}, kUsualLabels, "label_column")[0]);
-  }
-  const ClassNames class_names = has_label ? class_names_of(table->columns()[columns.back()], file) : nullptr;
-  // People add totals and gaps to a text file, and any of its columns may show them.
-  const bool may_be_edited = !is_binary(table->format());
-  for (size_t column = 0; may_be_edited && column < table->columns().size(); ++column) columns.push_back(column);
-  table->select(columns);
-
-  LabelledTexts rows;
-  int64_t bytes = 0;
-  const auto is_empty = [](const Cell& cell) { return trim(cell.text).empty(); };
-  for (TableRow row; table->next(row); progress::tick()) {
-    // Among labelled rows, one with nothing in it is only a gap. Without labels it is how an empty text looks.
-    if (has_label && table->format() == TableFormat::delimited && std::ranges::all_of(row, is_empty)) continue;
-    LabelledText& example = rows.emplace_back(LabelledText{
-        .first = text_in(*table, row[0], columns[0]), .place = table->place(), .class_names = class_names});
-    if (texts == 2) example.second = text_in(*table, row[1], columns[1]);
-    if (has_label) example.label = trim(spelling_of(row[texts]).value_or(""));
-    if (class_names) name_class(example);
-    example.has_text_fields = row[0].has_value() && row[texts - 1].has_value();
-    example.has_total_word =
-        may_be_edited && std::ranges::any_of(row, [](const Cell& cell) { return is_total_word(cell.text); });
-    // A compressed file may hold any amount.
-    bytes += std::ssize(row[0].text) + (texts == 2 ? std::ssize(row[1].text) : 0) + std::ssize(example.label) + 1;
-    if (bytes > kMaxTableBytes) refuse_size(path, kMaxTableBytes);
-  }
-  if (rows.empty()) reject("{} has a header and no rows. Add some", path.string());
-  return rows;
+  const std::unique_ptr<TableReader> table = open_labelled_table(file.path, choice);
+  const std::vector<size_t> texts = find_text_columns(*table, choice);
+  if (!choice.has_labels()) return read_rows(*table, texts);
+  const size_t column = find_label_column(*table, choice, kUsualLabels);
+  const ClassNames class_names = class_names_of(table->columns()[column], file);
+  return read_rows(*table, texts, {column}, [&](std::span<const Cell> cells, LabelledText& row) {
+    row.label = trim(spelling_of(cells[0]).value_or(""));
+    row.class_names = class_names;
+    if (class_names) name_class(row);
+  });
 }
 
 // In any language, a total is the sum of the labels above it, and larger than each.
@@ -197,6 +135,40 @@ void check_rows_without_text(const LabelledTexts& rows) {
 
 bool LabelledText::has_text() const { return !trim(first).empty() && (!second || !trim(*second).empty()); }
 
+std::vector<size_t> find_text_columns(const TableReader& table, const ColumnChoice& choice) {
+  return find_columns(table, choice.texts, kUsualTexts, "text_columns");
+}
+
+LabelledTexts read_rows(TableReader& table, const std::vector<size_t>& texts, const std::vector<size_t>& labels,
+                        const LabelReader& read_label) {
+  std::vector<size_t> columns = texts;
+  columns.insert(columns.end(), labels.begin(), labels.end());
+  // People add totals and gaps to a text file, and any of its columns may show them.
+  const bool may_be_edited = !is_binary(table.format());
+  for (size_t column = 0; may_be_edited && column < table.columns().size(); ++column) columns.push_back(column);
+  table.select(columns);
+
+  LabelledTexts rows;
+  int64_t bytes = 0;
+  for (TableRow row; table.next(row); progress::tick()) {
+    // Among labelled rows, one with nothing in it is only a gap. Without labels it is how an empty text looks.
+    if (!labels.empty() && is_gap(table, row)) continue;
+    LabelledText& example =
+        rows.emplace_back(LabelledText{.first = text_in(table, row[0], texts[0]), .place = table.place()});
+    if (texts.size() == 2) example.second = text_in(table, row[1], texts[1]);
+    if (!labels.empty()) read_label(std::span(row).subspan(texts.size(), labels.size()), example);
+    example.has_text_fields = row[0].has_value() && row[texts.size() - 1].has_value();
+    example.has_total_word =
+        may_be_edited && std::ranges::any_of(row, [](const Cell& cell) { return is_total_word(cell.text); });
+    // A compressed file may hold any amount.
+    bytes +=
+        std::ssize(row[0].text) + (texts.size() == 2 ? std::ssize(row[1].text) : 0) + std::ssize(example.label) + 1;
+    if (bytes > kMaxTableBytes) refuse_size(table.path(), kMaxTableBytes);
+  }
+  if (rows.empty()) reject("{} has a header and no rows. Add some", table.path().string());
+  return rows;
+}
+
 std::vector<LabelledTexts> read_labelled_files(const std::vector<TaskFile>& files, const ColumnChoice& choice) {
   std::vector<LabelledTexts> read;
   read.reserve(files.size());
@@ -216,6 +188,11 @@ LabelledTexts check_rows(std::vector<LabelledTexts> files, IncompleteRows allowe
     std::ranges::move(rows, std::back_inserter(all));
   }
   return all;
+}
+
+void require_same_form(const LabelledTexts& training, const LabelledTexts& held_out, const std::string& place) {
+  if (training.empty() || held_out.empty() || training[0].second.has_value() == held_out[0].second.has_value()) return;
+  reject("{} and train_data differ: one has pairs of texts, and one has not. Set text_columns", place);
 }
 
 }  // namespace bert

@@ -1,25 +1,15 @@
-// The examples of a classification or regression task.
+// The examples of the tasks that judge a whole text, or a pair of texts.
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "tasks/task_files.h"
+#include "tasks/task_tables.h"
 
 namespace bert {
-
-// What the config says. Where it is silent, the names in GLUE's files and other usual ones are looked for.
-struct ColumnChoice {
-  static constexpr const char* kNoLabels = "none";
-
-  std::vector<std::string> texts;  // one or two
-  std::optional<std::string> label;
-  std::optional<bool> has_header;
-};
-
-using ClassNames = std::shared_ptr<const std::vector<std::string>>;
 
 struct LabelledText {
   bool has_text() const;  // both texts of a pair
@@ -34,11 +24,21 @@ struct LabelledText {
   // Where the file's metadata names the classes, the label is the name of the row's number.
   ClassNames class_names;
   std::optional<size_t> class_number;
+  Names label_list;  // in a multi-label task
 };
 
 using LabelledTexts = std::vector<LabelledText>;
 
-// Every row of each file.
+// Sets a row's label from the cells of the labels' columns.
+using LabelReader = std::function<void(std::span<const Cell>, LabelledText&)>;
+
+// One column, or a pair.
+std::vector<size_t> find_text_columns(const TableReader& table, const ColumnChoice& choice);
+// Every row of a table, whose texts and labels lie in these columns.
+LabelledTexts read_rows(TableReader& table, const std::vector<size_t>& texts, const std::vector<size_t>& labels = {},
+                        const LabelReader& read_label = {});
+
+// Every row of each file, for a task that has one label in a row.
 std::vector<LabelledTexts> read_labelled_files(const std::vector<TaskFile>& files, const ColumnChoice& choice);
 
 enum class IncompleteRows {
@@ -50,5 +50,8 @@ enum class IncompleteRows {
 // Joins the files, without any closing row of totals. Incomplete rows stay, so that each keeps its place among the
 // predictions. They are told of, and refused if there are more than allowed.
 LabelledTexts check_rows(std::vector<LabelledTexts> files, IncompleteRows allowed);
+
+// Refuses if only one of the two sets has pairs of texts. `place` is that of eval_data.
+void require_same_form(const LabelledTexts& training, const LabelledTexts& held_out, const std::string& place);
 
 }  // namespace bert

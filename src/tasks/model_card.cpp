@@ -150,8 +150,9 @@ std::optional<std::string> hub_name_of(const Path& folder) {
 }
 
 std::string pipeline_of(const std::string& class_name) {
-  if (class_name.ends_with("ForQuestionAnswering")) return "question-answering";
-  return class_name.ends_with("ForSequenceClassification") ? "text-classification" : "fill-mask";
+  if (class_name.ends_with(kSpanSuffix)) return "question-answering";
+  if (class_name.ends_with(kTaggingSuffix)) return "token-classification";
+  return class_name.ends_with(kClassificationSuffix) ? "text-classification" : "fill-mask";
 }
 
 std::string describe_training(const RunRecord& record, const TrainerState& state, const std::string& origin) {

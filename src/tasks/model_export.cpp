@@ -34,17 +34,23 @@ Path checkpoint_to_export(const ExportRequest& request) {
         "folders",
         source);
   }
+  // Such a run's own model is its best.
+  if (notable.best && TrainerState::read(*notable.latest).ranking.is_set()) return *notable.best;
   if (!request.takes_best) return *notable.latest;
   if (!notable.best) {
-    reject("{} has no best checkpoint, since none has a held-out MLM loss. Leave --best out, or name a checkpoint",
-           source);
+    reject(
+        "{} has no best checkpoint, since none has a held-out MLM loss or a score for best_by. Leave --best out, or "
+        "name a checkpoint",
+        source);
   }
   return *notable.best;
 }
 
 // The last phase's steps are not all there are, so a run that stands between two phases is unfinished too.
-void warn_of_unfinished_run(const ExportRequest& request, const Path& checkpoint, const TrainerState& state) {
+void warn_of_unfinished_run(const ExportRequest& request) {
   if (request.takes_best || is_file(request.source / TrainerState::kFileName)) return;
+  const Path checkpoint = *NotableCheckpoints::of(request.source).latest;
+  const TrainerState state = TrainerState::read(checkpoint);
   const Json config = RunRecord::read(checkpoint).value_or(RunRecord()).last_config();
   if (state.step >= state.phase_steps && phase_in(config, state.phase + 1).empty()) return;
   log::warn("{} is not finished: its latest checkpoint is of phase {} step {}", request.source.string(), state.phase,
@@ -125,7 +131,7 @@ std::string export_for_hub(const ExportRequest& request) {
   if (const auto damage = find_damage(checkpoint))
     reject("{} is damaged ({}). Export another checkpoint", checkpoint.string(), *damage);
   const TrainerState state = TrainerState::read(checkpoint);
-  warn_of_unfinished_run(request, checkpoint, state);
+  warn_of_unfinished_run(request);
 
   std::vector<std::string> warnings;
   std::map<std::string, std::string> texts = read_module_files(checkpoint, warnings);

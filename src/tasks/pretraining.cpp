@@ -90,7 +90,7 @@ class Pretraining final : public Task {
     }
   }
 
-  std::optional<NamedValues> evaluate(Evaluator& evaluator, bool /*is_last*/) override {
+  std::optional<NamedValues> evaluate(Evaluator& evaluator) override {
     if (evaluation_sets_.empty()) return NamedValues();
     PooledLosses pooled;
     NamedValues of_sets;

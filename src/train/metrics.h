@@ -11,6 +11,20 @@ namespace bert {
 
 using NamedValues = std::vector<std::pair<std::string, double>>;
 
+// The value NAME of a named set or of a type of entity is called SET/NAME, and in files SET_NAME.
+inline std::string flat_score_name(std::string name) {
+  if (const size_t slash = name.rfind('/'); slash != std::string::npos) name[slash] = '_';
+  return name;
+}
+
+// The score that chooses a phase's best step.
+struct Ranking {
+  bool is_set() const { return !score.empty(); }
+
+  std::string score;
+  bool prefers_low = false;
+};
+
 // One of the head's losses, as a mean over a global batch or an evaluation set.
 struct MeanLoss {
   std::string name;

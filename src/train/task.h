@@ -18,7 +18,8 @@ class Task {
     std::string fingerprint;   // a resume with another needs --accept-changes
     BatchLimits limits;        // but for the micro-batch size
     std::string ranking_loss;  // the score by which the best checkpoint is kept, the lowest winning; or empty
-    std::string held_out;      // a fingerprint of what that is measured on
+    Ranking ranking;           // a score that does so in place of that, and also chooses the results
+    std::string held_out;      // a fingerprint of what they are measured on
   };
 
   virtual ~Task() = default;
@@ -31,12 +32,14 @@ class Task {
   // Rank 0 calls it next, with the lease held and before any other file of the folder changes.
   virtual void claim_results() const {}
 
-  // All ranks call these two. The first comes before the phase's first step.
+  // All ranks call these three. The first comes before the phase's first step.
   virtual void prepare_evaluation(const World& /*world*/, const StepRules& /*rules*/) {}
-  // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. `is_last` says that
-  // the weights are the phase's last; its checkpoint is completed only after this. A named set's value is called
-  // SET/NAME.
-  virtual std::optional<NamedValues> evaluate(Evaluator& evaluator, bool is_last) = 0;
+  // No values if there is nothing to evaluate on, and nothing at all if the ranks voted to stop. A named set's value is
+  // called SET/NAME.
+  virtual std::optional<NamedValues> evaluate(Evaluator& evaluator) = 0;
+  // Takes the weights and their evaluation, which is the latest, for the phase's results. The last checkpoint is
+  // completed only after this. The weights are those after `step`, and so many `epochs`.
+  virtual void write_results(Evaluator& /*evaluator*/, int64_t /*step*/, double /*epochs*/) const {}
 
  protected:
   // For a task whose summary is that of this one source.

@@ -5,6 +5,7 @@ from peer import to_inputs
 from test_against_transformers import BOUNDS, assert_steps_near, make_job, make_model
 from test_families import FAMILIES, masked_lm_job
 from test_other_models import ALL_FAMILIES, albert_job, classification_job, on_every_classifier, squad_job
+from test_tagging import multi_label_job, tagging_job
 from tiny_models import save_model
 
 
@@ -40,8 +41,9 @@ def test_masked_lm(tmp_path, family):
 
 
 @pytest.mark.parametrize("family", ALL_FAMILIES)
-def test_squad(tmp_path, family):
-    assert_near_in_bf16(*squad_job(tmp_path, family))
+@pytest.mark.parametrize("make", [squad_job, tagging_job, multi_label_job])
+def test_spans_tags_and_several_labels(tmp_path, make, family):
+    assert_near_in_bf16(*make(tmp_path, family))
 
 
 @on_every_classifier

@@ -128,7 +128,7 @@ def test_doubtful_labels_are_refused(tmp_path, labels, keys, message):
 def test_json_lists_of_labels_are_refused(tmp_path):
     rows = [{"text": text(i), "label": label} for i, label in enumerate([["boat"], ["boat", "road"]])]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    assert "several labels for a row are not supported" in make_job(tmp_path, tmp_path / "rows.jsonl").error()
+    assert "For several labels in a row, set task: multi_label" in make_job(tmp_path, tmp_path / "rows.jsonl").error()
 
 
 @pytest.mark.parametrize(

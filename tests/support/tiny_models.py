@@ -79,6 +79,13 @@ def sentences(count, seed=0, longest=12):
     return [" ".join(draws.choices(WORDS, k=draws.randint(2, longest))) for _ in range(count)]
 
 
+def write_conll(path, words, tags):
+    """Both are lists of sentences."""
+    rows = [map("{}\t{}\n".format, *sentence) for sentence in zip(words, tags, strict=True)]
+    path.write_text("\n".join(map("".join, rows)))
+    return path
+
+
 def write_squad(path, questions, version="1.1"):
     """Each is (question, context, answer's start, answer), and the last two may be None."""
     paragraphs = [
