@@ -7,11 +7,12 @@ endif()
 install(DIRECTORY configs docs DESTINATION ${shared})
 install(DIRECTORY data/sample DESTINATION ${shared}/data)
 install(DIRECTORY scripts/jobs DESTINATION ${shared}/scripts USE_SOURCE_PERMISSIONS)
-install(FILES README.md DESTINATION ${shared})
+install(FILES README.md CONTRIBUTING.md DESTINATION ${shared})
+install(FILES data/README.md DESTINATION ${shared}/data)
 install(FILES scripts/common.sh scripts/run_curves.py scripts/run_figures.py scripts/run_folder.py
   scripts/run_records.py scripts/track_mlflow.py scripts/track_wandb.py DESTINATION ${shared}/scripts)
-install(PROGRAMS scripts/quickstart.sh scripts/import_checkpoint.py scripts/plot_run.py scripts/scaling.py
-  scripts/track_run.py DESTINATION ${shared}/scripts)
+install(PROGRAMS scripts/quickstart.sh scripts/compare_models.py scripts/import_checkpoint.py scripts/plot_run.py
+  scripts/scaling.py scripts/track_run.py DESTINATION ${shared}/scripts)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_NAME bert-pretrain)

@@ -1,4 +1,4 @@
-"""What the scripts that look at runs share: reading metrics.jsonl, and matplotlib without a display."""
+"""What the scripts about runs share: finding the programs, reading metrics.jsonl, and matplotlib without a display."""
 
 import codecs
 import json
@@ -20,6 +20,13 @@ def die(message: str) -> NoReturn:
 
 def note(message: str) -> None:
     print(f"note: {message}", flush=True)
+
+
+def find_program(name: str) -> str:
+    """In this checkout's build or this installation, or else on PATH."""
+    root = Path(__file__).resolve().parents[1]
+    folders = (Path(os.environ.get("BERT_BUILD_DIR", root / "build")), root.parent.parent)
+    return next((str(path) for folder in folders if (path := folder / "bin" / name).exists()), name)
 
 
 def metrics_file(run: Path) -> Path:

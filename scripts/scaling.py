@@ -5,7 +5,6 @@ The runs use a temporary folder, and never touch the config's own output_dir.
 """
 
 import argparse
-import os
 import shlex
 import statistics
 import subprocess
@@ -14,7 +13,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from run_records import Record, die, import_pyplot, read_records, require_room_for_figure, save_figure
+from run_records import Record, die, find_program, import_pyplot, read_records, require_room_for_figure, save_figure
 
 PARTS = ("compute", "data", "communication")
 # Rounding in 16 bits stays well below this over a few steps, and a lost share of the batch does not.
@@ -52,16 +51,14 @@ class Run:
         return max(abs(ours["loss"] / theirs["loss"] - 1) for ours, theirs in zip(self.steps, base.steps, strict=True))
 
 
-def find_program() -> str:
-    root = Path(__file__).resolve().parents[1]
-    folders = (Path(os.environ.get("BERT_BUILD_DIR", root / "build")), root.parent.parent)
-    return next((str(path) for folder in folders if (path := folder / "bin/bert_pretrain").exists()), "bert_pretrain")
-
-
 def measure(arguments: argparse.Namespace, ranks: int) -> Run:
     # Here and not in /tmp, so that all hosts see it.
     with tempfile.TemporaryDirectory(prefix="scaling-", dir=".") as folder:
-        command = [*shlex.split(arguments.launcher.replace("{}", str(ranks))), find_program(), *arguments.config]
+        command = [
+            *shlex.split(arguments.launcher.replace("{}", str(ranks))),
+            find_program("bert_pretrain"),
+            *arguments.config,
+        ]
         command += [f"output_dir={folder}", "phases.1.eval_data=", "--phase=1", f"--stop-after={arguments.steps}"]
         try:
             result = subprocess.run([*command, f"--expect-ranks={ranks}"], stdout=subprocess.DEVNULL)
