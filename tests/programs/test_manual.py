@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from jobs import PROGRAM, ROOT, SAMPLE, Job, run_command
+from jobs import PROGRAM, ROOT, SAMPLE, Job, run_command, some
 from texts import bert_data
 from tiny_models import save_model, sentences, write_squad
 
 REFERENCE = (ROOT / "docs/configuration.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def documented_keys(heading):
@@ -37,7 +37,8 @@ def test_the_reference_has_exactly_the_parser_s_keys(job, heading, prefix):
 
 
 def test_and_exactly_those_of_fine_tuning(tmp_path):
-    known = set().union(*(known_keys(Job(tmp_path, {"task": task})) for task in ("squad", "classification")))
+    tasks = ("squad", "classification", "multi_label", "token_classification")
+    known = set().union(*(known_keys(Job(tmp_path, {"task": task})) for task in tasks))
     assert known == documented_keys("Fine-tuning") | documented_keys("`phases`") | documented_keys("Top level") - {
         "phases"
     }
@@ -103,7 +104,8 @@ def test_every_shipped_config_passes_a_dry_run(tmp_path, path):
         job.config["init_from"] = str(tmp_path / "start")
     (tmp_path / "rows.csv").write_text("text,label\nowl,0\nhen,1\n")
     squad = write_squad(tmp_path / "squad.json", [("who", "the owl", 4, "owl")])
-    data = {None: SAMPLE / "seq32", "squad": squad, "classification": tmp_path / "rows.csv"}[job.config.get("task")]
+    samples = {None: SAMPLE / "seq32", "token_classification": SAMPLE / "entities", "multi_label": SAMPLE / "topics"}
+    data = (samples | {"squad": squad, "classification": tmp_path / "rows.csv"})[job.config.get("task")]
     for phase in job.config.get("phases", [job.config]):
         if (phase.get("full_sentences") or "mlm_probability" in phase) and data != tmp_path / "shards":
             (tmp_path / "a.txt").write_text("\n\n".join(sentences(30)))
@@ -116,12 +118,29 @@ def test_every_shipped_config_passes_a_dry_run(tmp_path, path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text()
+        text = (page.parent / target if target else page).read_text(errors="replace")
         headings = {
             re.sub(r"[^\w -]", "", line).lower().replace(" ", "-")
             for line in re.findall(r"^#+ (.*)", text, re.MULTILINE)
         }
         assert not anchor or anchor in headings, (target, anchor)
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text()))
+    assert {str(page.relative_to(ROOT)) for page in PAGES} - linked == {"README.md"}
+
+
+def test_the_pages_that_the_code_cites_exist():
+    cited = run_command(
+        ["grep", "-rhoE", r"docs/[a-z/-]+\.md", "src", "kernels", "scripts", "configs", "cmake", "docs"]
+    )
+    assert [page for page in some(cited.split()) if not (ROOT / page).exists()] == []
+
+
+def test_the_reference_stays_short():
+    """It may be a third longer than the 13,665 words of the first release. A new page must make room for itself."""
+    assert sum(len(page.read_text().split()) for page in some((ROOT / "docs").glob("*.md"))) <= 13_665 * 4 // 3
 
 
 def test_includes_run_down_the_architecture_s_table():
