@@ -10,15 +10,17 @@ import glob
 import hashlib
 import json
 import math
+import os
 import shlex
 import shutil
+import signal
 import statistics
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from run_records import die, find_program
+from run_records import die, find_program, note
 
 USUAL_SCORES = {
     "squad": ["f1"],
@@ -38,6 +40,7 @@ class Trial:
     learning_rate: float
     settings: list[str]
     config: dict[str, Any]
+    fingerprint: str
     score: str = ""
     by_seed: dict[int, float | None] = field(default_factory=dict)  # None if the run diverged
     runs: list[str] = field(default_factory=list)
@@ -95,19 +98,33 @@ def plan_trials(arguments: argparse.Namespace) -> list[Trial]:
             if config.get("tokenizer") and len(arguments.models) > 1:
                 die(f"{task} sets tokenizer, but each model needs its own. Remove that key")
             ask_program(*settings, unused, "--dry-run")
+            settings[-1] = quoted("init_from", config["init_from"])  # a link such as checkpoints/latest may move
+            stamp = fingerprint(config, arguments.output)
             for rate in arguments.rates or [config["learning_rate"]]:
-                trials.append(Trial(task, model, rate, [*settings, f"learning_rate={rate!r}"], config))
+                trials.append(Trial(task, model, rate, [*settings, f"learning_rate={rate!r}"], config, stamp))
     return trials
 
 
-def fingerprint(config: dict[str, Any]) -> str:
+def files_at(path: Path, seen: set[Path]) -> list[Path]:
+    """Through links too, but not into a folder that has been seen."""
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    if path.resolve() in seen:
+        return []
+    seen.add(path.resolve())
+    return [file for entry in sorted(path.iterdir()) for file in files_at(entry, seen)]
+
+
+def fingerprint(config: dict[str, Any], output: Path) -> str:
     """Of the settings and of the files that they name, so that no result outlives its model or its data."""
     files = []
     for key in ("init_from", "train_data", "eval_data"):
         patterns = config.get(key, [])
         for pattern in [patterns] if isinstance(patterns, str) else patterns:
-            for path in map(Path, [pattern] if Path(pattern).exists() else glob.glob(pattern)):
-                files += [file for file in [path, *path.rglob("*")] if file.is_file()]
+            matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern)
+            if not matches:
+                die(f"{key} is {pattern}, and this script finds no file there. List the files, without braces")
+            files += [file for match in matches for file in files_at(Path(match), {output.resolve()})]
     stamps = sorted((str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files)
     settings = {key: value for key, value in config.items() if key not in ("seed", "learning_rate", "output_dir")}
     return hashlib.sha256(json.dumps([settings, stamps], sort_keys=True).encode()).hexdigest()[:8]
@@ -119,15 +136,22 @@ def state_of(folder: Path) -> str:
 
 
 def train(trial: Trial, seed: int, folder: Path, arguments: argparse.Namespace) -> None:
-    command = [*shlex.split(arguments.launcher), find_program("bert_finetune"), *trial.settings]
+    command = [*arguments.launcher, find_program("bert_finetune"), *trial.settings]
     command += [f"seed={seed}", quoted("output_dir", folder)]
     log = folder.parent / f"{folder.name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("a") as output:
         try:
-            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         except OSError as error:
             die(f"{command[0]} cannot be run ({error.strerror}). Name another with --launcher")
+    # Ctrl-C reaches the run too, which then needs time to save its last step.
+    earlier_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    process.wait()
+    signal.signal(signal.SIGINT, earlier_handler)
+    if fingerprint(trial.config, arguments.output) != trial.fingerprint:
+        shutil.rmtree(folder, ignore_errors=True)
+        die(f"{trial.model} or the data of {trial.task} changed during the comparison. Give a copy that stays as it is")
     # Launchers change exit statuses, so the run's own record decides.
     if state_of(folder) not in ("finished", "diverged"):
         last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-8:])
@@ -135,12 +159,14 @@ def train(trial: Trial, seed: int, folder: Path, arguments: argparse.Namespace) 
 
 
 def run_seed(trial: Trial, seed: int, arguments: argparse.Namespace) -> None:
-    name = f"{Path(trial.task).stem}-{Path(trial.config['init_from']).name}-{fingerprint(trial.config)}"
+    name = f"{Path(trial.task).stem}-{Path(trial.config['init_from']).name}-{trial.fingerprint}"
     folder = arguments.output / name / f"rate-{trial.learning_rate!r}-seed-{seed}"
     if state_of(folder) not in ("finished", "diverged"):
         train(trial, seed, folder, arguments)
         for weights in [] if arguments.keep_models else ["checkpoints", "model"]:
             shutil.rmtree(folder / weights, ignore_errors=True)
+    elif arguments.keep_models and state_of(folder) == "finished" and not (folder / "model").exists():
+        note(f"{folder} was finished without --keep-models. For its model, remove that folder and run this again")
     trial.runs.append(str(folder))
     trial.by_seed[seed] = None
     if state_of(folder) == "finished":
@@ -172,7 +198,9 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="overrides for every run"
     )
-    parser.add_argument("--launcher", default="", help="what starts each run, such as 'mpiexec -np 4'")
+    parser.add_argument(
+        "--launcher", type=shlex.split, default=[], help="what starts each run, such as 'mpiexec -np 4'"
+    )
     parser.add_argument("--output", type=Path, default=Path("runs/compare"), help="by default runs/compare")
     parser.add_argument("--keep-models", action="store_true", help="keep each run's checkpoints and model")
     arguments = parser.parse_args()
@@ -189,6 +217,9 @@ def read_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = read_arguments()
+    summary = arguments.output / "summary.json"
+    if summary.exists() and b'"is_best_rate"' not in summary.read_bytes():
+        die(f"{summary} was not written by this script. Move it, or choose another --output")
     trials = plan_trials(arguments)
     for trial in trials:
         for seed in arguments.seeds:
@@ -202,7 +233,6 @@ def main() -> None:
     print_table(f"Over {seeds}:", trials)
     if len(best) < len(trials):
         print_table("At each model's best rate:", best)
-    summary = arguments.output / "summary.json"
     summary.write_text(
         json.dumps([trial.summary() | {"is_best_rate": trial in best} for trial in trials], indent=2) + "\n"
     )
@@ -215,4 +245,4 @@ if __name__ == "__main__":
     except KeyboardInterrupt:
         die("interrupted. The same command goes on from here")
     except OSError as error:
-        die(f"{error.filename}: {error.strerror}. Check --output")
+        die(str(error))

@@ -85,6 +85,7 @@ TrainerState TrainerState::from_json(const std::string& text, const Path& source
             .ranking_loss = optional_field<double>(json, "eval_mlm_loss"),
             .scores = json.value("scores", std::map<std::string, double>()),
             .ranking = {json.value("ranked_by", ""), json.value("lower_is_better", false)},
+            .best_step = json.value("best_step", int64_t{0}),
             .held_out = json.value("held_out", ""),
             .evaluation_pending = json.at("evaluation_pending"),
             .loss_scale = {json.at("loss_scale"), json.at("steps_at_loss_scale")},
@@ -123,7 +124,8 @@ std::string TrainerState::to_json() const {
   if (!std::ranges::all_of(places, &SourcePlace::is_plain)) {
     for (const SourcePlace& place : places) json["sources"].push_back(place_as_json(place));
   }
-  if (ranking.is_set()) json.update({{"ranked_by", ranking.score}, {"lower_is_better", ranking.prefers_low}});
+  if (ranking.is_set())
+    json.update({{"ranked_by", ranking.score}, {"lower_is_better", ranking.prefers_low}, {"best_step", best_step}});
   json["checksum"] = checksum_of_fields(nlohmann::json::parse(json_line(json)));
   return json_document(json);
 }

@@ -42,6 +42,7 @@ struct TrainerState {
   std::optional<double> ranking_loss;    // if this step was evaluated. The file calls it eval_mlm_loss
   std::map<std::string, double> scores;  // all the values of that evaluation
   Ranking ranking;                       // which of them ranks it, in place of the loss
+  int64_t best_step = 0;                 // by that score, so far
   std::string held_out;                  // the fingerprint of what they were measured on. Empty if it is unknown
   bool evaluation_pending = false;       // a pause cut it short
   LossScale loss_scale;

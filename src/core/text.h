@@ -28,6 +28,8 @@ std::optional<std::string> nearest(std::string_view word, const std::vector<std:
 
 // Control characters become escapes, so that a user's text cannot forge a log line or drive the terminal.
 std::string printable(std::string_view text);
+// At most so many bytes of UTF-8 text, without a part of a character.
+std::string shortened(std::string_view text, size_t bytes);
 // As one word of a shell command.
 std::string shell_word(std::string_view text);
 

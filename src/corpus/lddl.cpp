@@ -71,7 +71,7 @@ class LddlReader {
       const auto id = ids_.find(piece);
       if (id == ids_.end()) {
         reject("{}: {} has the piece '{}', which {} lacks. Give --tokenizer the vocab.txt that LDDL was run with",
-               table_->place(), kLddlColumns.at(column), piece.substr(0, 100), tokenizer_.files().path.string());
+               table_->place(), kLddlColumns.at(column), shortened(piece, 100), tokenizer_.files().path.string());
       }
       ids.push_back(id->second);
       start += piece.size();

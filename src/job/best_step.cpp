@@ -6,36 +6,30 @@
 #include "model/pretrained.h"
 
 namespace bert {
-namespace {
 
-// As the text of its TrainerState. Empty if there is none.
-std::string best_saved_state(const Config& config, const Task::Summary& summary, const TrainerState& state) {
-  const std::vector<OwnCheckpoint> saved = own_checkpoints(config.output_dir, state.phase, state.step);
-  const auto is_apart = [&](const OwnCheckpoint& checkpoint) {
-    return checkpoint.state.ranking.score != summary.ranking.score ||
-           (checkpoint.state.rank() && checkpoint.state.held_out != summary.held_out);
-  };
-  if (std::ranges::any_of(saved, is_apart)) {
-    log::warn(
-        "best_by or eval_data has changed during this run, so the steps before that cannot be chosen as the best");
-  }
-  const OwnCheckpoint* best = best_on(saved, summary.held_out);
-  return best != nullptr ? best->state.to_json() : "";
-}
-
-}  // namespace
-
-BestStep::BestStep(const World& world, const Config& config, const Device& device, Task& task,
-                   const TrainerState& state)
+BestStep::BestStep(const World& world, const Config& config, const Device& device, Task& task, TrainerState& state)
     : world_(world), config_(config), device_(device), task_(task) {
-  if (!task.summary().ranking.is_set()) return;
-  const std::string best = world.from_root([&] { return best_saved_state(config, task.summary(), state); });
+  const TrainerState before = state;
+  state.ranking = task.summary().ranking;
+  if (!state.ranking.is_set()) return;
+  const std::string best = world.from_root([&] {
+    const std::vector<OwnCheckpoint> saved = own_checkpoints(config.output_dir, state.phase, state.step);
+    const OwnCheckpoint* found = best_on(saved, task.summary().held_out);
+    return found != nullptr ? found->state.to_json() : "";
+  });
   if (!best.empty()) best_ = TrainerState::from_json(best, config.output_dir);
+  state.best_step = best_ ? best_->step : 0;
+  if (state.step == 0 || (before.ranking.is_set() && before.best_step == state.best_step)) return;
+  log::warn(
+      "the best of the first {} steps cannot be chosen, since its checkpoint is not in this folder, or since best_by, "
+      "eval_data or the scoring has changed",
+      state.step);
 }
 
-bool BestStep::consider(const TrainerState& state) {
+bool BestStep::consider(TrainerState& state) {
   if (!state.ranking.is_set() || state.step == 0 || !state.rank()) return false;
   if (best_ && best_->rank() <= state.rank()) return false;
+  state.best_step = state.step;
   best_ = state;
   return true;
 }

@@ -13,11 +13,11 @@ namespace bert {
 // All ranks make every call.
 class BestStep {
  public:
-  // `state` is where the phase goes on from.
-  BestStep(const World& world, const Config& config, const Device& device, Task& task, const TrainerState& state);
+  // `state` is where the phase goes on from. It gets the ranking, and later each best step.
+  BestStep(const World& world, const Config& config, const Device& device, Task& task, TrainerState& state);
 
   // Returns whether the evaluation in `state` beats all the earlier ones.
-  bool consider(const TrainerState& state);
+  bool consider(TrainerState& state);
   // After the last step's evaluation, with no save under way. The weights are the last step's again afterwards.
   // Returns false if the ranks voted to stop.
   bool write_results(Evaluator& evaluator, const TrainerState& last) const;

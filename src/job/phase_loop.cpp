@@ -38,7 +38,6 @@ PhaseLoop::PhaseLoop(const JobParts& job, const PhasePlan& plan, TrainerState& s
       stepper_(job.world, job.device, job.replica, plan, [&stop = job.stop] { return stop.vote(); }),
       best_(job.world, job.config, job.device, *plan.task, state),
       saved_step_(state.step) {
-  state.ranking = plan.task->summary().ranking;
   const Path& output_dir = job.config.output_dir;
   const std::vector<std::string> hosts = job.world.gather(job.world.host());
   job.world.on_root([&] {

@@ -28,21 +28,13 @@ class Classification final : public FinetuningTask {
     TextSamples training(config, tokenizer, "train_data");
     for (const LabelledText& row : data.training) training.add(row, sample_label(target_of(row)));
     TextSamples held_out(config, tokenizer, "eval_data");
-    for (const LabelledText& row : data.held_out) {
-      HeldOutRow& place = rows_.emplace_back();
-      if (!row.has_text()) continue;
-      if (!row.label.empty()) place.truth = target_of(row);
-      place.sample = held_out.add(row, 0);
-    }
+    rows_ = held_out.add_held_out(data.held_out, [&](const LabelledText& row) { return target_of(row); });
     Samples training_samples = training.finish();
     set_samples(std::move(training_samples), held_out.finish());
   }
 
  private:
-  struct HeldOutRow {
-    std::optional<int64_t> sample;  // none if it lacks a text
-    std::optional<double> truth;
-  };
+  using Row = HeldOutRow<double>;
 
   double target_of(const LabelledText& row) const {
     if (is_regression(labels_)) {
@@ -55,7 +47,7 @@ class Classification final : public FinetuningTask {
     }
     if (const std::optional<int> known = classes_.find(row.label)) return *known;
     reject("{}: the label '{}' was not seen in training, whose labels are {}. Correct it, or add it to train_data",
-           row.place, row.label, join(labels_, ", ").substr(0, 200));
+           row.place, row.label, shortened(join(labels_, ", "), 200));
   }
 
   int32_t sample_label(double target) const {
@@ -66,7 +58,7 @@ class Classification final : public FinetuningTask {
     Judgement judgement{.predictions = Json::array()};
     Values predicted;  // a score or a class for each row that has a label, as in `truth`
     Values truth;
-    for (const HeldOutRow& row : rows_) {
+    for (const Row& row : rows_) {
       Json& prediction = judgement.predictions.emplace_back();
       if (!row.sample) continue;
       const Values& logits = scores[*row.sample];
@@ -84,16 +76,18 @@ class Classification final : public FinetuningTask {
     return judgement;
   }
 
+  Json held_out_truth() const override { return truth_of(rows_); }
+
   Labels labels_;
   ClassIndex classes_;
-  std::vector<HeldOutRow> rows_;
+  std::vector<Row> rows_;
 };
 
 std::shared_ptr<FinetuningTask> open_classification(const Config& config, const LabelOptions& options) {
   const LabelledData data = LabelledData::read(config, options);
   log::info("{}", is_regression(data.labels)
                       ? "the labels are scores, so this is regression"
-                      : fmt::format("{} classes: {}", data.labels.size(), join(data.labels, ", ").substr(0, 200)));
+                      : fmt::format("{} classes: {}", data.labels.size(), shortened(join(data.labels, ", "), 200)));
   return std::make_shared<Classification>(config, data, options.type);
 }
 

@@ -100,7 +100,7 @@ Workload Finetuning::open(const World& world) const {
   std::shared_ptr<FinetuningTask> task;
   world.together([&] {
     task = open_task(config);
-    if (config.phases[0].trains() && config.best_by) task->rank_by(*config.best_by);
+    if (config.phases[0].trains() && config.best_by) task->rank_by(*config.best_by, config.task_keys);
     if (config.phases[0].trains()) return;
     if (config.init_from && stored_parts(*config.init_from, task->model()).contains(ModelPart::task_head)) return;
     reject("epochs is 0, but init_from has no head for this task. Give a fine-tuned model, or train one");

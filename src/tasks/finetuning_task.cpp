@@ -50,7 +50,7 @@ Samples FinetuningTask::read_block(int64_t block, uint64_t /*epoch_key*/) const 
   return samples;
 }
 
-void FinetuningTask::rank_by(const std::string& score) {
+void FinetuningTask::rank_by(const std::string& score, const KeyValues& task_keys) {
   // Which scores there are depends on the data, and not on the predictions.
   std::vector<Values> zeros;
   Checksum checksum;
@@ -60,6 +60,10 @@ void FinetuningTask::rank_by(const std::string& score) {
     zeros.emplace_back(rows * definition_.head->scores_per_row(definition_.spec));
     checksum.add(sample.record().data(), sample.record().size_bytes());
   }
+  // Scores compare only if they were measured against the same answers, by the same rules.
+  std::string rules = json_line(held_out_truth());
+  for (const KeyValue& key : task_keys) rules += key.name == "best_by" ? "" : json_line(key.value);
+  checksum.add(rules.data(), rules.size());
   std::vector<std::string> known;
   for (const auto& [name, value] : zeros.empty() ? NamedValues() : judge(zeros).scores) {
     if (name.ends_with("total") || name.ends_with("thresh")) continue;
@@ -71,7 +75,7 @@ void FinetuningTask::rank_by(const std::string& score) {
   }
   if (known.empty())
     reject("best_by is '{}', but nothing is scored. Give eval_data with labels, or pass best_by=null", score);
-  reject("best_by is '{}', which is no score of this task. Use one of: {}", score, join(known, ", ").substr(0, 400));
+  reject("best_by is '{}', which is no score of this task. Use one of: {}", score, shortened(join(known, ", "), 400));
 }
 
 std::optional<NamedValues> FinetuningTask::evaluate(Evaluator& evaluator) {

@@ -21,7 +21,7 @@ class FinetuningTask : public Task, private BlockSource {
   std::optional<NamedValues> evaluate(Evaluator& evaluator) override;
   void write_results(Evaluator& evaluator, int64_t step, double epochs) const override;
   // Makes the results those of the step with the best such score. It refuses a score that the task will not give.
-  void rank_by(const std::string& score);
+  void rank_by(const std::string& score, const KeyValues& task_keys);
 
  protected:
   struct Judgement {
@@ -39,6 +39,8 @@ class FinetuningTask : public Task, private BlockSource {
   static Json scores_as_json(const NamedValues& scores);
   // From the head's scores for each held-out sample.
   virtual Judgement judge(const std::vector<Values>& scores) const = 0;
+  // The right answers for the held-out samples, in any form that changes when they do.
+  virtual Json held_out_truth() const = 0;
 
  private:
   std::vector<int64_t> block_sizes() const override;

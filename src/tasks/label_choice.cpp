@@ -28,7 +28,7 @@ void refuse_lists(const LabelledTexts& rows, const Spellings& labels) {
   reject(
       "{}: the label '{}' looks like a list. For several labels in a row, set task: multi_label. "
       "If it is the name of one class, set label_type: classes{}",
-      place_of_label(rows, *list), list->substr(0, 100),
+      place_of_label(rows, *list), shortened(*list, 100),
       label_as_number(*list) ? ", and if it is a score, task: regression" : "");
 }
 

@@ -38,11 +38,12 @@ bool is_total_word(std::string_view field) {
 }
 
 std::unique_ptr<TableReader> open_labelled_table(const Path& path, ColumnChoice& choice) {
-  std::unique_ptr<TableReader> table = open_task_table(path, /*has_header=*/true);
+  const FilePart file = whole_file(path, kMaxTableBytes);
+  std::unique_ptr<TableReader> table = open_task_table(file, /*has_header=*/true);
   if (choice.has_header != true && choice.texts.empty() && looks_like_cola(table->columns())) {
     choice = {{"4"}, choice.label.value_or("2"), false};
   }
-  return choice.has_header == false ? open_task_table(path, /*has_header=*/false) : std::move(table);
+  return choice.has_header == false ? open_task_table(file, /*has_header=*/false) : std::move(table);
 }
 
 // A spreadsheet makes a number of a text such as 1984. Anywhere else, a column's type is meant.
@@ -156,10 +157,10 @@ LabelledTexts read_rows(TableReader& table, const std::vector<size_t>& texts, co
     LabelledText& example =
         rows.emplace_back(LabelledText{.first = text_in(table, row[0], texts[0]), .place = table.place()});
     if (texts.size() == 2) example.second = text_in(table, row[1], texts[1]);
-    if (!labels.empty()) read_label(std::span(row).subspan(texts.size(), labels.size()), example);
     example.has_text_fields = row[0].has_value() && row[texts.size() - 1].has_value();
     example.has_total_word =
         may_be_edited && std::ranges::any_of(row, [](const Cell& cell) { return is_total_word(cell.text); });
+    if (!labels.empty()) read_label(std::span(row).subspan(texts.size(), labels.size()), example);
     // A compressed file may hold any amount.
     bytes +=
         std::ssize(row[0].text) + (texts.size() == 2 ? std::ssize(row[1].text) : 0) + std::ssize(example.label) + 1;

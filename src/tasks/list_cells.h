@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "tasks/task_tables.h"
@@ -14,6 +15,8 @@ std::optional<Names> list_in(const Cell& cell, const std::string& place);
 
 // The parts between any of the separators, without the spaces around them and without empty ones.
 Names split_items(std::string_view text, std::string_view separators);
+// The same for one separator of any length but 0.
+Names split_at(std::string_view text, std::string_view separator);
 
 // The keys of a task whose rows hold lists of labels.
 struct ListOptions {
@@ -36,7 +39,7 @@ class ClassNamer {
 
  private:
   ClassNames names_;
-  bool are_from_config_;
+  std::set<std::string> from_config_;
 };
 
 }  // namespace bert

@@ -256,6 +256,15 @@ class Squad final : public FinetuningTask {
     return {squad_scores(held_out_, predictions, options_.null_threshold, scoring_->scorer), answers, remarks()};
   }
 
+  Json held_out_truth() const override {
+    Json truth;
+    for (const Question& question : held_out_.questions) {
+      Json& answers = truth.emplace_back();
+      for (const Answer& answer : question.answers) answers.push_back(answer.text);
+    }
+    return truth;
+  }
+
   const ModelConfig& model_;
   const PhaseConfig& phase_;
   SquadOptions options_;

@@ -17,7 +17,7 @@ void add_split(const Path& folder, const SplitRequest& request, const std::strin
   const DataSetFolder data_set(folder, files_below(folder, place));
   if (data_set.subsets().size() > 1) {
     reject("{}: {} has several subsets: {}. Give the folder of one", place, folder.string(),
-           join(data_set.subsets(), ", ").substr(0, 300));
+           shortened(join(data_set.subsets(), ", "), 300));
   }
   FilesByKind left_out;
   const std::vector<Path> files = data_set.files_of(request, left_out);

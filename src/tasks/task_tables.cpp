@@ -27,10 +27,9 @@ void ColumnChoice::check(const Section& top, const Config& config, size_t most_t
   if (config.phases[0].trains() && !has_labels()) top.refuse("label_column", "is none, which needs epochs: 0");
 }
 
-std::unique_ptr<TableReader> open_task_table(const Path& path, bool has_header) {
-  const FilePart file = whole_file(path, kMaxTableBytes);
+std::unique_ptr<TableReader> open_task_table(const FilePart& file, bool has_header) {
   std::unique_ptr<TableReader> table = TableReader::open(file, table_format_of(file), {.has_header = has_header});
-  if (table->columns().empty()) reject("{} has no rows. Give a table of texts and labels", path.string());
+  if (table->columns().empty()) reject("{} has no rows. Give a table of texts and labels", file.path.string());
   return table;
 }
 

@@ -31,7 +31,7 @@ struct ColumnChoice {
 };
 
 // Refuses a file that has no row at all.
-std::unique_ptr<TableReader> open_task_table(const Path& path, bool has_header);
+std::unique_ptr<TableReader> open_task_table(const FilePart& file, bool has_header);
 
 // The columns with the `chosen` names, or without any, those of the first of `usual` that the table has.
 std::optional<std::vector<size_t>> look_for_columns(const TableReader& table, const Names& chosen,

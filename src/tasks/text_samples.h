@@ -8,6 +8,19 @@
 
 namespace bert {
 
+template <class Truth>
+struct HeldOutRow {
+  std::optional<int64_t> sample;  // none if it lacks a text
+  std::optional<Truth> truth;     // none if it lacks that or its label
+};
+
+template <class Truth>
+Json truth_of(const std::vector<HeldOutRow<Truth>>& rows) {
+  Json truth;
+  for (const HeldOutRow<Truth>& row : rows) truth.push_back(row.truth ? Json(*row.truth) : Json());
+  return truth;
+}
+
 class TextSamples {
  public:
   // `config` and `tokenizer` must outlive it. `data` is train_data or eval_data.
@@ -15,6 +28,16 @@ class TextSamples {
 
   // Returns the sample's number. Of a pair that is too long, the longer text is cut first.
   int64_t add(const LabelledText& row, int32_t label);
+  // Every row keeps its place, so that the predictions have the file's order.
+  template <class ReadTruth>
+  auto add_held_out(const LabelledTexts& rows, const ReadTruth& read_truth) {
+    std::vector<HeldOutRow<decltype(read_truth(rows.front()))>> added(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i].is_complete()) added[i].truth = read_truth(rows[i]);
+      if (rows[i].has_text()) added[i].sample = add(rows[i], 0);
+    }
+    return added;
+  }
   // Tells of the text that was lost, unless the run has finished.
   Samples finish();
 

@@ -45,7 +45,7 @@ MergeText parse_merge(std::string_view line, const Path& source) {
   const size_t space = line.find(' ');
   if (space == std::string_view::npos || line.find(' ', space + 1) != std::string_view::npos) {
     reject("{}: the merge '{}' is not two tokens with one space between them. Copy or download the file again",
-           source.string(), printable(line.substr(0, 80)));
+           source.string(), printable(shortened(line, 80)));
   }
   return {line.substr(0, space), line.substr(space + 1)};
 }

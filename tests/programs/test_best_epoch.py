@@ -1,16 +1,19 @@
 """best_by keeps the best epoch's model, and compare_models.py reports several runs of it."""
 
 import json
+import os
 import shutil
 import signal
 import statistics
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 import yaml
-from jobs import PROGRAM, ROOT, SAMPLE, Job, assert_same_run, contents, fault, run_command, warnings
+from jobs import ENVIRONMENT, PROGRAM, ROOT, SAMPLE, Job, assert_same_run, contents, fault, run_command, warnings
 from safetensors.numpy import load_file
+from schedulers import wait_until
 from test_finetuning_tables import make_job, outcome
 
 STEPS_AN_EPOCH = 12
@@ -97,11 +100,18 @@ def test_a_damaged_best_checkpoint_is_never_passed_off(tmp_path, whole):
     assert job.written("results.json")["best_step"] == 60
 
 
-def test_another_score_in_the_middle_of_a_run_gets_a_warning(tmp_path):
+@pytest.mark.parametrize("change", ["score", "labels", "branch"])
+def test_steps_that_no_longer_compare_are_given_up_with_a_warning(tmp_path, whole, change):
     job = overfitting_job(tmp_path)
-    job.run("--stop-after", 40)
-    assert "the steps before that cannot be chosen" in job.run("best_by=eval_ANIMAL_recall")
-    assert job.written("results.json")["best_by"] == "ANIMAL_recall" and job.written("results.json")["best_step"] > 40
+    job.run("--stop-after", 50)
+    arguments = ["best_by=eval_ANIMAL_recall"] if change == "score" else []
+    if change == "labels":
+        shutil.copy(SAMPLE / "entities/validation.conll", tmp_path / "dev.conll")
+    if change == "branch":
+        arguments, job.output = ["--branch-from", job.checkpoint(1, 50)], tmp_path / "branch"
+    assert "the best of the first 50 steps cannot be chosen" in job.run(*arguments)
+    results = job.written("results.json")
+    assert (results["best_by"], results["best_step"]) == ("ANIMAL_recall" if change == "score" else "f1", 60)
 
 
 def test_the_lowest_squared_error_is_the_best(tmp_path):
@@ -185,9 +195,30 @@ def test_a_rate_that_diverges_is_shown_and_not_chosen(tmp_path, whole):
     assert [trial["is_best_rate"] for trial in comparison.summary()] == [False, True]
 
 
+def test_ctrl_c_lets_the_run_save(tmp_path, whole):
+    comparison = Comparison(tmp_path, whole)
+    command = [sys.executable, ROOT / "scripts/compare_models.py", comparison.models[0], "--tasks", comparison.tasks[1]]
+    slow_saves = fault("fsync", "model.safetensors", sleep_ms=1000)
+    options = {"cwd": tmp_path, "env": ENVIRONMENT | slow_saves, "start_new_session": True, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        [*command, "--set", "epochs=100000", "checkpoint.every_steps=0"], text=True, **options
+    ) as script:
+        try:
+            wait_until(lambda: any(path.stat().st_size for path in tmp_path.glob("runs/compare/*/*/metrics.jsonl")))
+        finally:
+            os.killpg(script.pid, signal.SIGINT)
+        assert "The same command goes on" in script.communicate()[1]
+    assert [json.loads(path.read_text())["state"] for path in tmp_path.glob("runs/compare/*/*/status.json")] == [
+        "paused"
+    ]
+
+
 def test_a_slip_is_refused_before_any_run(tmp_path, whole):
     comparison = Comparison(tmp_path, whole)
     assert "this script sets for each run" in comparison.run("--set", "seed=1", status=2)
     assert "given twice" in comparison.run("--seeds", 1, 1, status=2)
+    assert "without braces" in comparison.run(
+        "--set", f"eval_data={SAMPLE}/entities/{{train,validation}}.conll", status=2
+    )
     comparison.tasks[1].write_text(comparison.tasks[1].read_text().replace("topics", "absent"))
     assert "sample/absent" in comparison.run(status=2) and not (tmp_path / "runs").exists()

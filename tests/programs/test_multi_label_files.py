@@ -2,8 +2,9 @@
 
 import json
 
+import numpy as np
 import pytest
-from jobs import SAMPLE, warnings
+from jobs import SAMPLE, run_command, warnings
 from tables import write_bytes
 from test_finetuning_tables import TEXTS, classes, finished, make_job, outcome
 from test_tagging_files import table
@@ -32,7 +33,12 @@ FORMS = {
     "bars.csv": (lists(map("|".join, LISTS)), {}),
     "commas.csv": (lists(map(", ".join, LISTS), delimiter=";"), {}),
     "repeats.tsv": (lists([";".join(row[::-1] * 2) for row in LISTS], delimiter="\t"), {}),
-    "plus.csv": (lists(map("+".join, LISTS)), {"label_separator": "+"}),
+    "and.csv": (lists(map(" and ".join, LISTS)), {"label_separator": " and "}),
+    "sets.csv": (lists(map(set, LISTS)), {}),
+    "tuples.csv": (lists(map(tuple, NUMBERS)), {"label_names": NAMES}),
+    "postgres.csv": (lists(["{" + ",".join(row) + "}" for row in LISTS]), {}),
+    "typed.csv": (lists([f"[{', '.join(row)}]" for row in LISTS]), {}),
+    "numpy.csv": (lists([list(np.array(row)) for row in LISTS]), {}),
     "pandas.csv": (lists(LISTS), {}),
     "numbers.jsonl": (json_lines(NUMBERS), {"label_names": NAMES}),
     "go_emotions.csv": (lists([",".join(map(str, row)) for row in NUMBERS]), {"label_names": NAMES}),
@@ -64,6 +70,11 @@ def test_every_form_gives_the_same_model(tmp_path, clean, name):
         (columns(last=[[0, "owl", 1, "", 0, 9]]), None, "the column 'fish' has ''"),
         (columns(lambda flag: "ab"[flag]), None, "has no column called labels, and none of 0s and 1s"),
         (columns(names=["a", "b", "a"]), None, "has the label 'a' twice"),
+        (json_lines([*FLAGS[:-1], []]), None, "line 24 has [], where most rows have a 0 or a 1 for each of 3"),
+        (json_lines([[0.5, 1, 0], *FLAGS[1:]]), None, "line 1 has [0.5, 1, 0], where most rows"),
+        (lists([np.arange(2000) % 2] * 24), None, "is broken or cut short"),
+        (json_lines(LISTS), json_lines(NUMBERS), "line 2: the label '0' is not among the model's"),
+        (json_lines(LISTS), json_lines(FLAGS), "Say what the numbers mean, under label_names"),
         (json_lines([[]] * 24), None, "gives no row a label"),
         (json_lines([None, *LISTS[1:]]), None, "line 1 lacks its text or its label"),
         (json_lines([{"fish": 1}] * 24), None, "line 1 has a record in place of a list"),
@@ -84,6 +95,26 @@ def test_labels_that_were_not_split_get_a_warning(tmp_path):
     told = "".join(warnings(finished(tmp_path, data, **MULTI).printed))
     assert "set label_separator" in told and "'Fish' and 'fish' differ only in case" in told
     assert classes(finished(tmp_path / "split", data, **MULTI, label_separator=" ")) == ["Fish", "fish", "night"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("fish;night", "'fish,night' looks like several"), ("nan", "'nan' is learned")]
+)
+def test_a_doubtful_label_gets_a_warning(tmp_path, cell, message):
+    data = write_bytes(tmp_path / "a.csv", lists([cell, *["fish,night", "fish", "night"] * 7, "", ""]))
+    assert message in "".join(warnings(finished(tmp_path, data, **MULTI).printed))
+
+
+@pytest.mark.parametrize("keys", [{}, {"label_names": ["250", "250.0", "401.9"]}])
+def test_codes_keep_their_spelling(tmp_path, keys):
+    data = write_bytes(tmp_path / "a.csv", lists(["250|401.9", "250.0"] * 12))
+    assert sorted(classes(finished(tmp_path, data, **MULTI, **keys))) == ["250", "250.0", "401.9"]
+
+
+def test_a_pipe_is_read(tmp_path, clean):
+    job = make_job(tmp_path, write_bytes(tmp_path / "a.csv", columns()), **MULTI)
+    run_command(["bash", "-c", '"$@" train_data=<(cat "$0")', tmp_path / "a.csv", *job.command()])
+    assert outcome(job) == outcome(clean)
 
 
 def test_texts_alone_get_their_labels(tmp_path, clean):

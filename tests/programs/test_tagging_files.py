@@ -58,6 +58,12 @@ FORMS = {
     "comments.conll.gz": (gzip.compress(conll(before="# id 7\n# text = a b\n").encode()), {}),
     "excel.tsv": (conll(gap="\t\n").replace('"', '""""'), {}),
     "numbered.conllu": (conll("{2}\t{0}\t{1}\t_"), {"text_columns": 2, "label_column": 3}),
+    "ud.conllu": (
+        conll("{2}\t{0}\t_\t{1}" + "\t_" * 6, "1-2\tx" + "\t_" * 8 + "\n"),
+        {"text_columns": 2, "label_column": 4},
+    ),
+    "multiconer.txt": (conll("{0} _ _ {1}", before="# id 7f3a domain=en\n"), {}),
+    "floats.jsonl": (json_lines([list(map(float, row)) for row in NUMBERS]), {"label_names": TAGS}),
     "names.jsonl": (json_lines([tags for _, tags in SENTENCES], "labels"), {}),
     "numbers.jsonl": (json_lines(NUMBERS), {"label_names": TAGS}),
     "pandas.csv": (table(SENTENCES), {}),
@@ -97,14 +103,19 @@ def test_a_data_set_s_card_names_the_tags(tmp_path, clean, kind):
     [
         ("", "has no words"),
         ("My tagged sentences\n" + conll(), "line 1 has 3 columns, and most lines have 2"),
-        ("word\ttag\n" + conll(), "line 1: the tag 'tag' is neither O nor of the form B-TYPE"),
+        ("word\tpos\nowl\tNN\nhoots\tVB\n", "line 1 looks like a header"),
+        ("Tagged by the zoo\n" + table(SENTENCES), "Remove any title above the header"),
+        ("#owl\t\n" + conll(), "line 1 has 1 column"),
+        (conll("{0}\t{1}\t{2}"), "has tags such as B-TYPE in column 2, and not in its last"),
+        (conll("doc/7 {0} {1}"), "has numbers or ids in its first column"),
+        (conll("1-{2}\t{0}\t{1}"), "has numbers or ids in its first column"),
         (conll().replace("wolf\tI-ANIMAL", "wolf\t"), "line 3 has 1 column"),
         (conll().replace("the\tO", "the\t0"), "line 1: the tag '0' is neither"),
         (conll().replace("B-HOME", "B-Home", 1), "differs only in case"),
         (conll("{0},{1}"), "has one column"),
         (conll("{1} {0}"), "has tags in its first column"),
-        (conll("{2}\t{0}\t{1}"), "has numbers in its first column"),
-        (conll("{0} {1} _"), "has only the tag '_'"),
+        (conll("{2}\t{0}\t{1}"), "has numbers or ids in its first column"),
+        (conll("{0} _"), "has only the tag '_'"),
         (conll("{0}\t{1}\n"), "only sentences of one word. Remove the empty lines"),
         ("tokens,labels\nthe,O\nowl,B-ANIMAL\n", "A row must hold a whole sentence's words"),
         ("the O\nowl ANIMAL-B\nhoots ANIMAL-I\n", "ends in its prefix"),
@@ -119,6 +130,22 @@ def test_a_data_set_s_card_names_the_tags(tmp_path, clean, kind):
 def test_a_bad_file_is_refused_with_its_place(tmp_path, content, message):
     job = make_job(tmp_path, write_bytes(tmp_path / "a.txt", content), **TAGGING)
     assert message in job.error() and not job.output.exists()
+
+
+def test_a_pipe_is_read(tmp_path, clean):
+    job = make_job(tmp_path, write_bytes(tmp_path / "a.txt", conll()), **TAGGING)
+    run_command(["bash", "-c", '"$@" train_data=<(cat "$0")', tmp_path / "a.txt", *job.command()])
+    assert outcome(job) == outcome(clean)
+
+
+def test_words_in_brackets_are_no_list(tmp_path):
+    data = write_bytes(tmp_path / "a.csv", table([("[ owl ]", "O B-X O"), ("( the hen )", "O O B-X O")]))
+    assert list(map(len, finished(tmp_path, data, **TAGGING).written("predictions.json"))) == [3, 4]
+
+
+def test_the_tags_cannot_be_their_own_words(tmp_path):
+    job = make_job(tmp_path, write_bytes(tmp_path / "a.txt", conll()), **TAGGING)
+    assert "would give both the words and the tags" in job.error("text_columns=2")
 
 
 def test_label_names_must_cover_the_numbers(tmp_path):

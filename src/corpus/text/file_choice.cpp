@@ -125,7 +125,7 @@ class FileChooser {
     if (data_set.subsets().size() < 2) return;
     log::warn(
         "all {} subsets of {} are read: {}. They may repeat each other, so give the folders of those that are meant",
-        data_set.subsets().size(), folder.string(), join(data_set.subsets(), ", ").substr(0, 300));
+        data_set.subsets().size(), folder.string(), shortened(join(data_set.subsets(), ", "), 300));
   }
 
   // A split is kept if the user's own path goes as deep as the name that marks it.

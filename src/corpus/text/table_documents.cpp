@@ -123,7 +123,7 @@ void TableDocuments::refuse_missing_column() const {
 void TableDocuments::refuse_value(const Cell& cell) const {
   const std::string& type = table_->columns()[column_].type;
   const std::string held = is_json(table_->format()) ? fmt::format("a JSON {}", json_type_of(cell))
-                           : type.empty()            ? fmt::format("'{}'", cell.text.substr(0, 40))
+                           : type.empty()            ? fmt::format("'{}'", shortened(cell.text, 40))
                                                      : type;
   reject("{}: its field '{}' holds {}. Name one that holds {} with {}; it has: {}{}", table_->place(), field_, held,
          holds_ids_ ? "a list of whole numbers" : "a string", option(), table_->list_columns(), other_remedies());

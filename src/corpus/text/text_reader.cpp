@@ -73,7 +73,7 @@ void TextReader::unwrap(CorpusChunk& chunk) {
   for (const std::string_view line : split_lines(chunk.text)) {
     if (!unwrapper_->add(line, chunk.spare)) {
       reject("{} has '{}', so this is a raw crawl or its metadata. Give the WET files, which hold the extracted text",
-             LineReader::place_of(part_, lines_before), trim(line).substr(0, 40));
+             LineReader::place_of(part_, lines_before), shortened(trim(line), 40));
     }
     ++lines_before;
   }

@@ -1,4 +1,5 @@
 // Reads JSON Lines, or one JSON array, whose objects are a table's rows.
+// Arrow's reader is not used, because it does not keep the spelling of a number, which a label needs.
 #pragma once
 
 #include "io/tables/table_reader.h"

@@ -103,8 +103,8 @@ std::string TableReader::list_columns() const {
   std::string list;
   for (const auto& [name, type, classes] : columns_) {
     if (list.size() > kLongestList) return list + " and more";
-    list += (list.empty() ? "" : ", ") + name.substr(0, kLongestItem);
-    if (!type.empty()) list += fmt::format(" ({})", type.substr(0, kLongestItem));
+    list += (list.empty() ? "" : ", ") + shortened(name, kLongestItem);
+    if (!type.empty()) list += fmt::format(" ({})", shortened(type, kLongestItem));
   }
   return list;
 }

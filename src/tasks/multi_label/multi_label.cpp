@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "core/log.h"
@@ -29,6 +30,45 @@ Labels labels_in_rows(const LabelledTexts& rows) {
   return labels;
 }
 
+// A number stands only for itself or for transformers' LABEL_N, since the order of names differs between data sets.
+class LabelNumbers {
+ public:
+  explicit LabelNumbers(const Labels& labels) {
+    for (const std::string& label : labels) numbers_.emplace(label, narrow<int32_t>(&label - labels.data()));
+  }
+
+  std::optional<int32_t> find(const std::string& label) const {
+    auto found = numbers_.find(label);
+    if (found == numbers_.end()) found = numbers_.find("LABEL_" + label);
+    return found != numbers_.end() ? std::optional(found->second) : std::nullopt;
+  }
+
+ private:
+  std::map<std::string, int32_t> numbers_;
+};
+
+void warn_of_odd_labels(const LabelledTexts& rows, const Labels& labels, const std::string& place) {
+  if (const auto twins = find_look_alikes(labels)) {
+    log::warn("{}: the labels '{}' and '{}' differ only in case, spaces or zeros. If they are one, write them alike",
+              place, labels[twins->first], labels[twins->second]);
+  }
+  const auto has_several = [](const LabelledText& row) { return row.label_list.size() > 1; };
+  if (const std::optional<std::string> list = find_list({labels.begin(), labels.end()})) {
+    log::warn("{}: the label '{}' looks like several. If it is, put the same label_separator between all labels", place,
+              *list);
+  } else if (labels.size() > 1 && std::ranges::none_of(rows, has_several)) {
+    log::warn(
+        "no row of {} has more than one label. If a cell holds several, set label_separator to what lies between them",
+        place);
+  }
+  for (const std::string& label : labels) {
+    if (is_any_of(to_lower(label), {"nan", "none", "null", "n/a"})) {
+      log::warn("{}: '{}' is learned as a label. If it means that no label applies, leave such cells empty", place,
+                label);
+    }
+  }
+}
+
 // It gives `stored`, those of the starting model, if they are the same, so that its classifier is kept.
 Labels choose_multi_labels(const LabelledTexts& rows, const Labels& stored, const std::string& place) {
   Labels labels = labels_in_rows(rows);
@@ -36,42 +76,37 @@ Labels choose_multi_labels(const LabelledTexts& rows, const Labels& stored, cons
     reject("{} gives no row a label. Check label_column", place);
   }
   require_few_classes(labels, place);
-  if (const auto twins = find_look_alikes(labels)) {
-    log::warn("{}: the labels '{}' and '{}' differ only in case, spaces or zeros. If they are one, write them alike",
-              place, labels[twins->first], labels[twins->second]);
-  }
-  if (labels.size() > 1 &&
-      std::ranges::all_of(rows, [](const LabelledText& row) { return row.label_list.size() == 1; })) {
-    log::warn(
-        "every row of {} has exactly one label. If a cell holds several, set label_separator to what lies between "
-        "them. Otherwise task: classification suits the data better",
-        place);
-  }
-  const bool fits = stored.size() == labels.size() &&
-                    ClassIndex(stored, LabelType::automatic, /*are_stored=*/true).fits({labels.begin(), labels.end()});
-  return fits ? stored : labels;
+  warn_of_odd_labels(rows, labels, place);
+  const LabelNumbers numbers(stored);
+  const auto is_stored = [&](const std::string& label) { return numbers.find(label).has_value(); };
+  return stored.size() == labels.size() && std::ranges::all_of(labels, is_stored) ? stored : labels;
 }
 
 // Finds the numbers of a row's labels.
 class LabelSetReader {
  public:
-  explicit LabelSetReader(const Labels& labels) : labels_(labels), index_(labels, LabelType::automatic, false) {}
+  explicit LabelSetReader(const Labels& labels) : labels_(labels), index_(labels) {}
 
   LabelSet read(const LabelledText& row) {
-    if (row.class_names && row.class_names != checked_) require_every_label(row);
     std::set<int32_t> numbers;
     for (const std::string& label : row.label_list) {
       const std::optional<int> number = index_.find(label);
-      if (!number) {
-        reject("{}: the label '{}' is not among the model's, which are {}. Correct it, or add it to train_data",
-               row.place, label, join(labels_, ", ").substr(0, 200));
-      }
+      if (!number) refuse_unknown(row, label);
       numbers.insert(*number);
     }
+    if (row.class_names && row.class_names != checked_) require_every_label(row);
     return {numbers.begin(), numbers.end()};
   }
 
  private:
+  [[noreturn]] void refuse_unknown(const LabelledText& row, const std::string& label) const {
+    reject("{}: the label '{}' is not among the model's, which are {}. {}", row.place, label,
+           shortened(join(labels_, ", "), 200),
+           whole_number_in(label)    ? "Say what the numbers mean, under label_names"
+           : labels_[0] == "LABEL_0" ? "Write their names under id2label in the model's config.json"
+                                     : "Correct it, or add it to train_data");
+  }
+
   // A label that a file has no column for would count as absent from all its rows.
   void require_every_label(const LabelledText& row) {
     checked_ = row.class_names;
@@ -79,6 +114,7 @@ class LabelSetReader {
     for (const std::string& name : *checked_) {
       if (const std::optional<int> number = index_.find(name)) is_given[*number] = true;
     }
+    if (std::ranges::count(is_given, true) == 0) refuse_unknown(row, checked_->front());
     const auto missing = std::ranges::find(is_given, false);
     if (missing == is_given.end()) return;
     reject(
@@ -88,7 +124,7 @@ class LabelSetReader {
   }
 
   const Labels& labels_;
-  ClassIndex index_;
+  LabelNumbers index_;
   ClassNames checked_;
 };
 
@@ -126,28 +162,20 @@ class MultiLabel final : public FinetuningTask {
     for (size_t row = 0; row < data.training.size(); ++row) training.add(data.training[row], narrow<int32_t>(row));
     TextSamples held_out(config, tokenizer, "eval_data");
     LabelSetReader reader(labels_);
-    for (const LabelledText& row : data.held_out) {
-      HeldOutRow& place = rows_.emplace_back();
-      if (!row.has_text()) continue;
-      if (!row.label.empty()) place.truth = reader.read(row);
-      place.sample = held_out.add(row, 0);
-    }
+    rows_ = held_out.add_held_out(data.held_out, [&](const LabelledText& row) { return reader.read(row); });
     Samples training_samples = training.finish();
     set_samples(std::move(training_samples), held_out.finish(), Json(data.training_sets).dump());
   }
 
  private:
-  struct HeldOutRow {
-    std::optional<int64_t> sample;  // none if it lacks a text
-    std::optional<LabelSet> truth;
-  };
+  using Row = HeldOutRow<LabelSet>;
 
   Judgement judge(const std::vector<Values>& scores) const override {
     Judgement judgement{.predictions = Json::array()};
     std::vector<Matches> by_label(labels_.size());
     double scored_rows = 0;
     double right_rows = 0;
-    for (const HeldOutRow& row : rows_) {
+    for (const Row& row : rows_) {
       Json& prediction = judgement.predictions.emplace_back();
       if (!row.sample) continue;
       prediction = Json::array();
@@ -169,6 +197,8 @@ class MultiLabel final : public FinetuningTask {
     return judgement;
   }
 
+  Json held_out_truth() const override { return truth_of(rows_); }
+
   // There may be thousands of labels, so their own scores go only into results.json.
   void add_scores(const std::vector<Matches>& by_label, double accuracy, Judgement& judgement) const {
     Matches all;
@@ -189,7 +219,7 @@ class MultiLabel final : public FinetuningTask {
 
   Labels labels_;
   double least_score_;  // which a label's must exceed
-  std::vector<HeldOutRow> rows_;
+  std::vector<Row> rows_;
 };
 
 KeyTable<MultiLabelOptions> multi_label_keys() {
@@ -197,7 +227,7 @@ KeyTable<MultiLabelOptions> multi_label_keys() {
       {"label_columns", &MultiLabelOptions::label_columns, key_type::texts(), KeyRole::local,
        "A column of 0s and 1s for each label, in place of a column of lists."},
       {"label_separator", &MultiLabelOptions::separator, key_type::text(), KeyRole::local,
-       "The characters between the labels in a cell. Without it, the first of | ; and a comma that occurs."},
+       "What stands between the labels in a cell. Without it, the first of | ; and a comma that occurs."},
       {"threshold", &MultiLabelOptions::threshold,
        key_type::number({.high = 1, .includes_low = false, .includes_high = false}), KeyRole::shared,
        "A label is predicted if its probability exceeds this."},
@@ -217,9 +247,10 @@ FinetuningKind multi_label_kind() {
     if (columns.label && columns.has_labels() && !options.label_columns.empty()) {
       top.refuse("label_columns", "is set, and so is label_column. Remove one of them");
     }
+    if (options.separator == "") top.refuse("label_separator", "is empty. For a space, write ' ' with its quotes");
     return {values_of(multi_label_keys(), options), [=](const Config& config) {
               const MultiLabelData data = MultiLabelData::read(config, options);
-              log::info("{}: {}", counted(std::ssize(data.labels), "label"), join(data.labels, ", ").substr(0, 200));
+              log::info("{}: {}", counted(std::ssize(data.labels), "label"), shortened(join(data.labels, ", "), 200));
               return std::make_shared<MultiLabel>(config, data, options.threshold);
             }};
   };

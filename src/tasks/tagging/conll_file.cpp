@@ -22,6 +22,10 @@ std::optional<std::string> without_quotes(std::string_view field) {
   return text;
 }
 
+bool is_position(const std::string& field) {
+  return !field.empty() && whole_number_in(field.substr(0, 1)) && field.find_first_not_of("0123456789.-") == field.npos;
+}
+
 // The lines of one file, each cut into its columns.
 class ConllLines {
  public:
@@ -63,13 +67,19 @@ class ConllLines {
     return row;
   }
 
-  // A word may be # too, but it then has the columns of the others.
+  // A word may be # or start with one too, but it then has the columns of the others, or a gap where one is missing.
   bool is_comment(size_t index, const Names& row) const {
     const std::string_view line = lines_[index];
     if (!line.starts_with('#')) return false;
-    const bool sets_a_value = row.front() == "#" && row.size() > 2 && row[2] == "=";
-    return row.size() != width_ || sets_a_value ||
-           (has_tabs_ && line.starts_with("# ") && line.find('\t') == line.npos);
+    if (row.front() == "#" && row.size() > 2 && (row[1] == "id" || row[2] == "=")) return true;
+    if (row.size() == 1) return line == "#" ? width_ > 1 : line.find('=') != line.npos;
+    return row.size() != width_ || (has_tabs_ && line.find('\t') == line.npos && line.starts_with("# "));
+  }
+
+  // CoNLL-U numbers a contraction 3-4 before its parts, and a word that is only implied 3.1.
+  bool is_no_word(const Names& row) const {
+    constexpr size_t kConllUColumns = 10;
+    return width_ == kConllUColumns && is_position(row.front()) && !whole_number_in(row.front());
   }
 
  private:
@@ -86,39 +96,83 @@ size_t conll_column(const Path& path, const std::string& chosen, const char* key
          counted(static_cast<int64_t>(width), "column"));
 }
 
-// Some files number their words, and some have the tag first.
-void require_words_in_first_column(const Path& path, const std::vector<TaggedSentence>& sentences) {
-  bool are_numbers = true;
-  bool are_tags = true;
-  for (const TaggedSentence& sentence : sentences) {
-    are_numbers &= sentence.words.front() == sentences.front().words.front() && whole_number_in(sentence.words.back());
-    are_tags &=
-        std::ranges::all_of(sentence.words, [](const std::string& word) { return Tag::with_prefix(word).has_value(); });
+// What the columns hold, which shows whether the words are in the first and the tags in the last.
+class ColumnSurvey {
+ public:
+  explicit ColumnSurvey(size_t width) : tags_(width), has_types_(width) {}
+
+  void add(const Names& row) {
+    ++lines_;
+    ids_ += is_position(row.front()) || row.front() == above_ ? 1 : 0;
+    above_ = row.front();
+    for (size_t column = 0; column < row.size(); ++column) {
+      const std::optional<Tag> tag = Tag::with_prefix(row[column]);
+      tags_[column] += tag ? 1 : 0;
+      if (tag && !tag->type.empty()) has_types_[column] = true;
+    }
   }
-  if (!are_numbers && !are_tags) return;
-  reject(
-      "{} has {} in its first column, and no words. Set text_columns and label_column to the numbers of the words' "
-      "and the tags' columns",
-      path.string(), are_tags ? "tags" : "numbers");
+
+  void require_words_first(const Path& path) const {
+    constexpr int64_t kFewestLines = 10;
+    if (!holds_tags(0) && (lines_ < kFewestLines || 10 * ids_ < 9 * lines_)) return;
+    reject(
+        "{} has {} in its first column, and no words. Set text_columns and label_column to the numbers of the words' "
+        "and the tags' columns",
+        path.string(), holds_tags(0) ? "tags" : "numbers or ids");
+  }
+
+  void require_tags_last(const Path& path) const {
+    for (size_t column = 0; column < tags_.size() && 2 * tags_.back() <= lines_; ++column) {
+      if (!holds_tags(column)) continue;
+      reject(
+          "{} has tags such as B-TYPE in column {}, and not in its last. Set label_column to the number of the one to "
+          "learn",
+          path.string(), column + 1);
+    }
+  }
+
+ private:
+  bool holds_tags(size_t column) const { return tags_[column] == lines_ && has_types_[column]; }
+
+  int64_t lines_ = 0;
+  int64_t ids_ = 0;  // first cells that number a word, or repeat the name of a document
+  std::string above_;
+  std::vector<int64_t> tags_;
+  std::vector<bool> has_types_;
+};
+
+// Among tags without prefixes, the name of their column would pass for one.
+void refuse_header(const std::vector<TaggedSentence>& sentences) {
+  const TaggedSentence& first = sentences.front();
+  if (!is_any_of(to_lower(first.words.front()), {"word", "words", "token", "tokens", "form", "text"})) return;
+  int64_t uses = 0;
+  for (const TaggedSentence& sentence : sentences) uses += std::ranges::count(sentence.tags, first.tags.front());
+  if (uses == 1) reject("{} looks like a header, which a CoNLL file has not. Remove it", first.place_of(0));
 }
 
 }  // namespace
 
-std::vector<TaggedSentence> read_conll(const Path& path, const ColumnChoice& columns) {
-  const std::string text = read_unpacked_text(whole_file(path, kMaxTaggedBytes), kMaxTaggedBytes);
+std::vector<TaggedSentence> read_conll(const FilePart& file, const ColumnChoice& columns) {
+  const Path& path = file.path;
+  const std::string text = read_unpacked_text(file, kMaxTaggedBytes);
   const ConllLines lines(text);
   const size_t width = lines.width();
   if (width == 0) reject("{} has no words. Give a file with a word and its tag on each line", path.string());
   if (width == 1 && columns.has_labels()) {
     reject(
-        "{} has one column. Put a tab or a space between a word and its tag. To predict for words alone, set "
-        "label_column=none and epochs=0",
+        "{} has one column. A word and its tag need a tab or a space between them, and not a comma, with an empty line "
+        "after each sentence. To predict for words alone, set label_column=none and epochs=0",
         path.string());
   }
   const size_t word = conll_column(path, columns.texts.empty() ? "1" : columns.texts[0], "text_columns", width);
   const size_t tag =
       columns.has_labels() && columns.label ? conll_column(path, *columns.label, "label_column", width) : width - 1;
+  if (columns.has_labels() && word == tag) {
+    reject("column {} of {} would give both the words and the tags. Set text_columns and label_column", word + 1,
+           path.string());
+  }
 
+  ColumnSurvey survey(width);
   std::vector<TaggedSentence> sentences;
   bool is_in_sentence = false;
   for (size_t index = 0; index < lines.size(); ++index, progress::tick()) {
@@ -133,12 +187,18 @@ std::vector<TaggedSentence> read_conll(const Path& path, const ColumnChoice& col
           "{} line {} has {}, and most lines have {}. Give each word a line with all the columns, and remove any title",
           path.string(), index + 1, counted(std::ssize(row), "column"), width);
     }
-    if (!is_in_sentence) sentences.push_back({.place = path.string(), .first_line = static_cast<int64_t>(index) + 1});
+    if (lines.is_no_word(row)) continue;
+    survey.add(row);
+    if (!is_in_sentence) sentences.push_back({.place = path.string()});
     is_in_sentence = true;
+    sentences.back().lines.push_back(narrow<int32_t>(index + 1));
     if (columns.has_labels()) sentences.back().tags.push_back(row[tag]);
     sentences.back().words.push_back(std::move(row[word]));
   }
-  if (columns.texts.empty() && width > 1 && !sentences.empty()) require_words_in_first_column(path, sentences);
+  if (sentences.empty() || width == 1) return sentences;
+  if (columns.texts.empty()) survey.require_words_first(path);
+  if (!columns.label) survey.require_tags_last(path);
+  if (columns.has_labels()) refuse_header(sentences);
   return sentences;
 }
 

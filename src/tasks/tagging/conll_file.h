@@ -6,6 +6,6 @@
 namespace bert {
 
 // Unless `columns` numbers them, the word is in the first column and its tag in the last.
-std::vector<TaggedSentence> read_conll(const Path& path, const ColumnChoice& columns);
+std::vector<TaggedSentence> read_conll(const FilePart& file, const ColumnChoice& columns);
 
 }  // namespace bert

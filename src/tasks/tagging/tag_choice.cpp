@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/log.h"
 #include "core/text.h"
@@ -36,7 +37,7 @@ Names tags_lacking_in(const Names& known, TagPlaces places) {
   return lacking;
 }
 
-std::string list_tags(const Names& tags) { return join(tags, ", ").substr(0, 200); }
+std::string list_tags(const Names& tags) { return shortened(join(tags, ", "), 200); }
 
 Names head_tags(const Config& config, const TaggedSentences& training, const TagPlaces& trained) {
   Names stored = stored_labels(config.init_from, kTaggingSuffix);
@@ -79,12 +80,16 @@ void require_one_scheme(const Names& all, const TagPlaces& places) {
 void tell_of_unknown_tags(const Names& of_head, const Names& unknown, const TagPlaces& places) {
   if (unknown.empty()) return;
   const auto type_of = [](const std::string& tag) { return Tag::with_prefix(tag).value_or(Tag{.type = tag}).type; };
+  std::set<std::string> types;
+  for (const std::string& tag : of_head) types.insert(type_of(tag));
   const auto has_known_type = [&](const auto& entry) {
-    return to_lower(entry.first) != "o" && std::ranges::count(of_head, type_of(entry.first), type_of) > 0;
+    return to_lower(entry.first) != "o" && types.contains(type_of(entry.first));
   };
   if (std::ranges::none_of(places, has_known_type)) {
-    reject("{} has the tags {}, and the model has {}. Check label_column, or rename the tags", places.at(unknown[0]),
-           list_tags(unknown), list_tags(of_head));
+    reject(
+        "{} has the tags {}, and the model has {}. Check label_column, or give them the same names. The model's are "
+        "under id2label in its config.json",
+        places.at(unknown[0]), list_tags(unknown), list_tags(of_head));
   }
   log::warn("the model has no tag {}, so it cannot get those words right. The first is at {}", list_tags(unknown),
             places.at(unknown[0]));

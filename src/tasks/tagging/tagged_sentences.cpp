@@ -4,6 +4,7 @@
 
 #include "core/progress.h"
 #include "core/text.h"
+#include "tasks/label_spelling.h"
 #include "tasks/tagging/conll_file.h"
 
 namespace bert {
@@ -12,28 +13,33 @@ namespace {
 const std::vector<Names> kUsualWords = {{"tokens"}, {"words"}};
 const std::vector<Names> kUsualTags = {{"ner_tags"}, {"labels"}, {"tags"}, {"ner"}, {"label"}};
 
-// A text file is a table only if its first line names the columns. A CoNLL file's first line is a word, which may be
-// any, so a name alone does not decide.
-bool is_table_of_lists(const Path& path, const ColumnChoice& choice) {
-  const FilePart file = whole_file(path, kMaxTaggedBytes);
-  if (evident_table_format(file)) return true;
-  std::string start;
-  for (TextStream stream(file, 64 << 10); stream.read_more(start) && trim(start).empty();) start.clear();
-  const std::vector<std::string_view> lines = split_lines(start);
-  const auto first =
-      std::ranges::find_if(lines, [](std::string_view line) { return !split_items(line, ",; \t").empty(); });
-  if (first == lines.end()) return false;
-  if (trim(*first).starts_with('{')) return first->find('"') != first->npos || trim(*first) == "{";
-  if (choice.has_header) return *choice.has_header || first->find_first_of("[,") != first->npos;
-
-  const Names names = split_items(to_lower(*first), ",;\t\"");
+// How many of the words' and the tags' columns a line of a text file names.
+int columns_named_in(std::string_view line, const ColumnChoice& choice) {
+  const Names names = split_items(to_lower(line), ",;\t\"");
   const auto is_among = [&](const std::optional<std::string>& chosen, const std::vector<Names>& usual) {
     const auto is_named = [&](const Names& name) { return std::ranges::count(names, to_lower(name[0])) > 0; };
     return chosen && !whole_number_in(*chosen) ? is_named({*chosen}) : std::ranges::any_of(usual, is_named);
   };
-  const bool has_tags = names.size() > 1 && is_among(choice.label, kUsualTags);
   const bool has_words = is_among(choice.texts.empty() ? std::nullopt : std::optional(choice.texts[0]), kUsualWords);
-  return first->starts_with("sep=") || has_tags || has_words;
+  return (has_words ? 1 : 0) + (names.size() > 1 && is_among(choice.label, kUsualTags) ? 1 : 0);
+}
+
+// A text file is a table if its first line names a column. If a later one names both, the table's reader will tell of
+// the title above it.
+bool is_table_of_lists(const FilePart& file, const ColumnChoice& choice) {
+  constexpr size_t kMostTitleLines = 6;
+  if (evident_table_format(file)) return true;
+  std::string start;
+  for (TextStream stream(file, 64 << 10); stream.read_more(start) && trim(start).empty();) start.clear();
+  std::vector<std::string_view> lines = split_lines(start);
+  std::erase_if(lines, [](std::string_view line) { return split_items(line, ",; \t").empty(); });
+  lines.resize(std::min(lines.size(), kMostTitleLines));
+  if (lines.empty()) return false;
+  const std::string_view first = trim(lines.front());
+  if (first.starts_with('{')) return first.find('"') != first.npos || first == "{";
+  if (choice.has_header) return *choice.has_header || first.find_first_of("[,") != first.npos;
+  return columns_named_in(first, choice) > 0 ||
+         std::ranges::any_of(lines, [&](std::string_view line) { return columns_named_in(line, choice) == 2; });
 }
 
 Names items_of(const Cell& cell, const std::string& place) {
@@ -72,7 +78,7 @@ void name_tags(const ClassNamer& namer, std::vector<TaggedSentence>& sentences) 
       tag = std::string(trim(tag));
       if (tag.empty())
         reject("{}: the word '{}' has an empty tag. Fill it in", sentence.place_of(word), sentence.words[word]);
-      are_numbers &= whole_number_in(tag).has_value();
+      are_numbers &= label_as_number(tag).has_value();
       if (tagged == nullptr) tagged = &sentence;
     }
     namer.name(sentence.tags, sentence.place_of(0));
@@ -85,12 +91,10 @@ void name_tags(const ClassNamer& namer, std::vector<TaggedSentence>& sentences) 
 }
 
 void require_sentences(const Path& path, const std::vector<TaggedSentence>& sentences, bool is_table) {
-  const auto longest = [&] {
-    return std::ranges::max(sentences, {}, [](const TaggedSentence& sentence) { return sentence.words.size(); })
-        .words.size();
-  };
-  if (sentences.empty() || longest() == 0) reject("{} has no words. Add some, or check text_columns", path.string());
-  if (sentences.size() == 1 || longest() > 1) return;
+  size_t longest = 0;
+  for (const TaggedSentence& sentence : sentences) longest = std::max(longest, sentence.words.size());
+  if (longest == 0) reject("{} has no words. Add some, or check text_columns", path.string());
+  if (sentences.size() == 1 || longest > 1) return;
   reject("{} has only sentences of one word. {}", path.string(),
          is_table
              ? "A row must hold a whole sentence's words. For a word in each row, save the words and tags without a "
@@ -101,9 +105,10 @@ void require_sentences(const Path& path, const std::vector<TaggedSentence>& sent
 TaggedSentences read_tagged_file(const TaskFile& file, const ListOptions& options) {
   const ColumnChoice& choice = options.columns;
   TaggedSentences read;
-  const bool is_table = is_table_of_lists(file.path, choice);
+  const FilePart whole = whole_file(file.path, kMaxTaggedBytes);
+  const bool is_table = is_table_of_lists(whole, choice);
   if (is_table) {
-    const std::unique_ptr<TableReader> table = open_task_table(file.path, choice.has_header != false);
+    const std::unique_ptr<TableReader> table = open_task_table(whole, choice.has_header != false);
     std::vector<size_t> columns = find_columns(*table, choice.texts, kUsualWords, "text_columns");
     if (choice.has_labels()) {
       columns.push_back(find_label_column(*table, choice, kUsualTags));
@@ -111,7 +116,7 @@ TaggedSentences read_tagged_file(const TaskFile& file, const ListOptions& option
     }
     read.sentences = read_tagged_table(*table, columns);
   } else {
-    read.sentences = read_conll(file.path, choice);
+    read.sentences = read_conll(whole, choice);
   }
   require_sentences(file.path, read.sentences, is_table);
   const ClassNamer namer(options.label_names, read.declared_tags);
@@ -123,7 +128,7 @@ TaggedSentences read_tagged_file(const TaskFile& file, const ListOptions& option
 }  // namespace
 
 std::string TaggedSentence::place_of(size_t word) const {
-  return first_line > 0 ? fmt::format("{} line {}", place, first_line + word) : place;
+  return lines.empty() ? place : fmt::format("{} line {}", place, lines[word]);
 }
 
 TaggedSentences TaggedSentences::read(const DataSource& source, const ListOptions& options) {

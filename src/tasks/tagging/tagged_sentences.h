@@ -13,9 +13,9 @@ struct TaggedSentence {
   std::string place_of(size_t word) const;
 
   Names words;
-  Names tags;              // one for each word, or none
-  std::string place;       // of its row, or the name of its CoNLL file
-  int64_t first_line = 0;  // in a CoNLL file
+  Names tags;                  // one for each word, or none
+  std::string place;           // of its row, or the name of its CoNLL file
+  std::vector<int32_t> lines;  // of the words, in a CoNLL file
 };
 
 struct TaggedSentences {
