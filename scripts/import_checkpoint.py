@@ -25,7 +25,10 @@ try:
     from numpy.typing import NDArray
     from safetensors.numpy import save_file
 except ImportError as missing:
-    print(f"error: {missing.name} is missing. Run: python3 -m pip install numpy safetensors", file=sys.stderr)
+    print(
+        f"error: {missing.name} is missing. In a virtual environment, run: pip install numpy safetensors",
+        file=sys.stderr,
+    )
     sys.exit(2)
 
 Weights = dict[str, NDArray[np.float32]]

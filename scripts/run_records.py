@@ -121,7 +121,9 @@ def import_pyplot() -> Any:
     try:
         import matplotlib
     except ImportError:
-        die("matplotlib is missing. Run: python3 -m pip install matplotlib")
+        die(
+            "matplotlib is missing. Run apt install python3-matplotlib, or in a virtual environment: pip install matplotlib"
+        )
     matplotlib.use("agg")
     import matplotlib.pyplot
 

@@ -96,7 +96,7 @@ def require_client(arguments: argparse.Namespace) -> None:
     specs = {package: importlib.util.find_spec(module) for module, package in packages.items()}
     missing = " ".join(package for package, spec in specs.items() if not (spec and spec.origin))
     if missing:
-        die(f"the tracker's client is missing. Run: python3 -m pip install {missing}")
+        die(f"the tracker's client is missing. In a virtual environment, run: pip install {missing}")
 
 
 @contextlib.contextmanager

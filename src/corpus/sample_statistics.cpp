@@ -57,7 +57,9 @@ std::string SampleStatistics::render(std::optional<int32_t> mask_id, bool has_la
                         percent(masked_, tokens_), percent(masks, masked_), percent(kept_, masked_),
                         percent(masked_ - masks - kept_, masked_));
   }
-  if (has_labels) text += fmt::format("label 1: {:.2f}% of the sequences\n", percent(negatives_, samples_));
+  if (has_labels)
+    text += fmt::format("label 1: {:.2f}% of the sequences, whose second part does not follow the first\n",
+                        percent(negatives_, samples_));
   return text;
 }
 

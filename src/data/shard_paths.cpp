@@ -109,8 +109,9 @@ void keep_split(std::vector<Candidate>& files, const DataSource& source) {
   if (source.use == DataSource::Use::inspection || held_out == 0 || held_out == std::ssize(files)) return;
   const bool wanted = source.use == DataSource::Use::evaluation;
   const auto others = take_out(files, [&](const Candidate& file) { return is_held_out(file) != wanted; });
-  log::info("{}: left out {} named as {}, first {}", source.place, counted(std::ssize(others), "shard"),
-            wanted ? "training data" : "held out", others.front().path.string());
+  log::info("{}: left out {} named as {}, first {}. Such shards are for {}", source.place,
+            counted(std::ssize(others), "shard"), wanted ? "training data" : "held out", others.front().path.string(),
+            wanted ? "train_data" : "eval_data");
 }
 
 std::vector<Path> expand(const Path& path, const DataSource& source) {

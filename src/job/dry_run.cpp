@@ -103,7 +103,7 @@ void show_phase(const PhasePlan& plan, int64_t bytes, double step_seconds, bool 
             describe_size(plan.options.limits));
   if (steps > 0) {
     log::info("phase {}: {} steps | {} | time about {}", number, steps, sizes,
-              format_duration(plan.batches.full_batches_in(steps) * step_seconds));
+              format_duration(std::max(1.0, plan.batches.full_batches_in(steps) * step_seconds)));
   } else {
     log::info("phase {}: measured in epochs, so it has no length without its data | {}", number, sizes);
   }
@@ -120,7 +120,10 @@ void show_sources(const PhasePlan& plan, bool is_generated) {
 void show_speed(const PhasePlan& plan, const WorkCounts& row, double step_seconds) {
   const double rate = static_cast<double>(plan.batches.full.sequences(row.tokens)) / step_seconds;
   log::info("estimate for phase {}: {:.{}f} sequences/s | {:.{}f} s a step", plan.config.number, rate,
-            rate < 100 ? 2 : 0, step_seconds, step_seconds < 10 ? 3 : 1);
+            rate < 100 ? 2 : 0, step_seconds,
+            step_seconds < 0.01 ? 5
+            : step_seconds < 10 ? 3
+                                : 1);
 }
 
 void show_disk(const Config& config, const std::vector<PhasePlan>& plans) {
@@ -185,9 +188,10 @@ void dry_run(const Config& config, const DryRunOptions& options, const Workload&
     has_total = has_total && plan.schedule.steps > 0;
   }
   show_disk(config, plans);
-  log::info("time: {}. This is an estimate, which assumes {}",
-            has_total ? fmt::format("about {} in all", format_duration(all_seconds)) : "known only for a step",
-            machine.assumption);
+  log::info(
+      "time: {}. This is an estimate, which assumes {}",
+      has_total ? fmt::format("about {} in all", format_duration(std::max(1.0, all_seconds))) : "known only for a step",
+      machine.assumption);
   log::info("{}", is_generated ? "nothing was written. The data was not found, so it was not checked"
                                : "the config and the data are in order, and nothing was written");
 }

@@ -63,6 +63,8 @@ ShownSettings settings_in(const Json& config, int number) {
   const Json phase = phase_in(config, number);
   ShownSettings shown;
   show_keys(phase_keys(), phase, shown);
+  if (config.contains("task"))
+    std::erase_if(shown, [](const auto& setting) { return setting.first == "sentence_task"; });
   std::vector<std::string> sources;
   for (const Json& source : phase.value("train_data", Json::array())) {
     if (source.is_object())
@@ -133,7 +135,7 @@ std::string scores_section(const TrainerState& state) {
   if (scores.empty() && state.ranking_loss) scores["mlm_loss"] = *state.ranking_loss;
   if (scores.empty()) return "The checkpoint records no evaluation of these weights.\n";
   std::vector<CardRow> rows = {{"score", "value"}};
-  for (const auto& [name, value] : scores) rows.push_back({name, fmt::format("{:.6g}", value)});
+  for (const auto& [name, value] : scores) rows.push_back({flat_score_name(name), fmt::format("{:.6g}", value)});
   return "The run measured these on its own evaluation data, before the weights were exported.\n\n" +
          markdown_table(rows);
 }
@@ -160,7 +162,7 @@ std::string describe_training(const RunRecord& record, const TrainerState& state
       fmt::format("These are the weights after step {} of {} in phase {}.", state.step, state.phase_steps, state.phase);
   if (!origin.empty()) text += fmt::format(" The run began from {}.", origin);
   const std::optional<int64_t> tokens = record.tokens_seen(state);
-  text += tokens ? fmt::format(" It had then seen {} tokens, not counting padding.", *tokens)
+  text += tokens ? fmt::format(" By this step the run had seen {} tokens, not counting padding.", *tokens)
                  : " Its tokens were not counted.";
   std::set<std::string> builds;
   for (const LaunchRecord& launch : record.launches) {

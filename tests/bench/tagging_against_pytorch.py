@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Tags the sentences of a text with a public tagger, here and in transformers, and compares the tags and the time.
 
-With --train it also fine-tunes both for an epoch on transformers' tags, and compares that time.
+With --train it also fine-tunes both for an epoch on transformers' tags, and compares that time. PyTorch runs eager in
+fp32, which is not its fastest setup: against_pytorch.py is the benchmark of speed.
 """
 
 import argparse

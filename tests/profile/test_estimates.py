@@ -30,7 +30,8 @@ def test_the_manual_quotes_the_table_of_clusters():
 def test_the_manual_quotes_the_table_of_modernbert():
     base, long_base, large, long_large = (row[3].split()[0] for row in rows_of(estimates.modernbert_table()))
     assert f"ModernBERT-base is estimated at {base} tokens/s and ModernBERT-large at {large}." in PROSE
-    assert f"goals, of {' and '.join(estimates.MODERNBERT_GOALS.values())}," in PROSE
+    for figure, goal in zip((base, large), estimates.MODERNBERT_GOALS.values(), strict=True):  # 45% of the peak
+        assert int(figure.replace(",", "")) < int(goal.replace(",", "")) and "Both fall short of 45%" in PROSE
     assert f"At length 8,192 the estimates are {long_base} and {long_large}." in PROSE
 
 

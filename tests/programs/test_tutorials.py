@@ -73,7 +73,11 @@ def test_adapting_a_public_model(tmp_path, places):
     DistilBertTokenizer.from_pretrained(tmp_path / "hub").save_pretrained(tmp_path / "hub")
     # Its arguments are: download MODEL FILE... --local-dir FOLDER
     write_script(tmp_path / "bin/hf", 'mkdir "${!#}" && for file in "${@:3:$#-4}"; do cp "$HUB/$file" "${!#}"; done')
-    variables = {"PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}", "HUB": str(tmp_path / "hub")}
+    variables = {
+        "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}",
+        "HUB": str(tmp_path / "hub"),
+        "HOME": str(tmp_path),
+    }
     reader = Reader(tmp_path, "adapt-a-model.md", *places, variables | {"BERT_BUILD_DIR": str(places[1].parent)})
     reader.follow()
 
