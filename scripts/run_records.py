@@ -121,9 +121,7 @@ def import_pyplot() -> Any:
     try:
         import matplotlib
     except ImportError:
-        die(
-            "matplotlib is missing. Run apt install python3-matplotlib, or in a virtual environment: pip install matplotlib"
-        )
+        die("matplotlib is missing. Run: apt install python3-matplotlib. In a virtual environment, use pip")
     matplotlib.use("agg")
     import matplotlib.pyplot
 
