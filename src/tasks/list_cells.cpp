@@ -29,9 +29,10 @@ void take_escape(std::string_view& text, std::string& item) {
   const char kind = text.front();
   text.remove_prefix(1);
   const size_t digits = kind == 'x' ? 2 : kind == 'u' ? 4 : kind == 'U' ? 8 : 0;
+  const std::string hex(text.substr(0, digits));
   uint32_t code = 0;
-  if (digits == 0 || digits > text.size() ||
-      std::from_chars(text.data(), text.data() + digits, code, 16).ptr != text.data() + digits) {
+  if (digits == 0 || hex.size() < digits ||
+      std::from_chars(hex.data(), hex.data() + hex.size(), code, 16).ptr != hex.data() + hex.size()) {
     item += kind == 'n' ? '\n' : kind == 't' ? '\t' : kind == 'r' ? '\r' : kind;
     return;
   }

@@ -16,8 +16,10 @@ std::optional<std::string> without_quotes(std::string_view field) {
   if (field.size() < 3 || field.front() != '"' || field.back() != '"') return std::nullopt;
   std::string text;
   for (size_t i = 1; i + 1 < field.size(); ++i) {
-    if (field[i] == '"' && (field[++i] != '"' || i + 1 == field.size())) return std::nullopt;
     text += field[i];
+    if (field[i] != '"') continue;
+    ++i;
+    if (field[i] != '"' || i + 1 == field.size()) return std::nullopt;
   }
   return text;
 }
