@@ -26,12 +26,11 @@ BestStep::BestStep(const World& world, const Config& config, const Device& devic
       state.step);
 }
 
-bool BestStep::consider(TrainerState& state) {
-  if (!state.ranking.is_set() || state.step == 0 || !state.rank()) return false;
-  if (best_ && best_->rank() <= state.rank()) return false;
+void BestStep::consider(TrainerState& state) {
+  if (!state.ranking.is_set() || state.step == 0 || !state.rank()) return;
+  if (best_ && best_->rank() <= state.rank()) return;
   state.best_step = state.step;
   best_ = state;
-  return true;
 }
 
 bool BestStep::write_results(Evaluator& evaluator, const TrainerState& last) const {

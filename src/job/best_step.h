@@ -16,8 +16,8 @@ class BestStep {
   // `state` is where the phase goes on from. It gets the ranking, and later each best step.
   BestStep(const World& world, const Config& config, const Device& device, Task& task, TrainerState& state);
 
-  // Returns whether the evaluation in `state` beats all the earlier ones.
-  bool consider(TrainerState& state);
+  // Makes the step in `state` its best_step, if its evaluation beats all the earlier ones.
+  void consider(TrainerState& state);
   // After the last step's evaluation, with no save under way. The weights are the last step's again afterwards.
   // Returns false if the ranks voted to stop.
   bool write_results(Evaluator& evaluator, const TrainerState& last) const;

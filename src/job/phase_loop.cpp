@@ -119,7 +119,6 @@ bool PhaseLoop::take_step(BatchFeed& feed) {
   state_.ranking_loss.reset();
   state_.scores.clear();
   state_.held_out.clear();
-  is_best_ = false;
   return true;
 }
 
@@ -148,7 +147,7 @@ bool PhaseLoop::evaluate() {
     if (std::isfinite(value)) state_.scores[name] = value;
   }
   if (!scores->empty()) state_.held_out = plan_.task->summary().held_out;
-  is_best_ = best_.consider(state_);
+  best_.consider(state_);
   if (state_.step >= state_.phase_steps) {
     job_.saver.wait();
     state_.evaluation_pending = !best_.write_results(stepper_.evaluator(), state_);
@@ -166,7 +165,8 @@ bool PhaseLoop::save_is_due() const {
   const CheckpointPolicy& policy = job_.config.checkpoint;
   const bool overdue_here = policy.every_minutes > 0 && since_save_.seconds() >= 60 * policy.every_minutes;
   const bool overdue = job_.world.minimum(overdue_here ? 1 : 0) == 1;  // the ranks' clocks differ
-  return overdue || is_best_ || is_multiple(state_.step, policy.every_steps) || policy.keeps_for_good(state_.step);
+  const bool is_best = state_.step == state_.best_step;
+  return overdue || is_best || is_multiple(state_.step, policy.every_steps) || policy.keeps_for_good(state_.step);
 }
 
 void PhaseLoop::save(Saving saving) {

@@ -55,7 +55,6 @@ class PhaseLoop {
   StepRules step_rules_;
   Stepper stepper_;
   BestStep best_;
-  bool is_best_ = false;              // this step has beaten all the earlier ones
   std::optional<Reporter> reporter_;  // on rank 0
   int64_t saved_step_;
   double unreported_save_seconds_ = 0;

@@ -7,6 +7,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "model/heads/heads.h"
+#include "tasks/earlier_run.h"
 #include "tasks/label_scores.h"
 #include "tasks/labelled_data.h"
 #include "tasks/text_samples.h"
@@ -25,12 +26,15 @@ class Classification final : public FinetuningTask {
       classes_.check(spellings_in(data.held_out), config.phases[0].eval_data.place);
     }
     const Tokenizer tokenizer(*config.tokenizer);
-    TextSamples training(config, tokenizer, "train_data");
+    TextSamples training(config, tokenizer);
     for (const LabelledText& row : data.training) training.add(row, sample_label(target_of(row)));
-    TextSamples held_out(config, tokenizer, "eval_data");
+    TextSamples held_out(config, tokenizer);
     rows_ = held_out.add_held_out(data.held_out, [&](const LabelledText& row) { return target_of(row); });
-    Samples training_samples = training.finish();
-    set_samples(std::move(training_samples), held_out.finish());
+    if (!has_finished(config)) {
+      training.tell_of_losses("train_data");
+      held_out.tell_of_losses("eval_data");
+    }
+    set_samples(training.take(), held_out.take());
   }
 
  private:
@@ -47,7 +51,7 @@ class Classification final : public FinetuningTask {
     }
     if (const std::optional<int> known = classes_.find(row.label)) return *known;
     reject("{}: the label '{}' was not seen in training, whose labels are {}. Correct it, or add it to train_data",
-           row.place, row.label, shortened(join(labels_, ", "), 200));
+           row.place, row.label, list_names(labels_));
   }
 
   int32_t sample_label(double target) const {
@@ -87,7 +91,7 @@ std::shared_ptr<FinetuningTask> open_classification(const Config& config, const 
   const LabelledData data = LabelledData::read(config, options);
   log::info("{}", is_regression(data.labels)
                       ? "the labels are scores, so this is regression"
-                      : fmt::format("{} classes: {}", data.labels.size(), shortened(join(data.labels, ", "), 200)));
+                      : fmt::format("{} classes: {}", data.labels.size(), list_names(data.labels)));
   return std::make_shared<Classification>(config, data, options.type);
 }
 

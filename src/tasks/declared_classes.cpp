@@ -43,7 +43,7 @@ Labels spellings_for(const Labels& declared, const Labels& labels, const std::st
   // Some names in common suggest another order, in which numbers would be wrong.
   if (std::ranges::any_of(declared, is_label)) return {};
   log::warn("{} names its classes {}, and the model {}. They are matched by number: check that the order is the same",
-            place, shortened(join(declared, ", "), 200), shortened(join(labels, ", "), 200));
+            place, list_names(declared), list_names(labels));
   return labels;
 }
 

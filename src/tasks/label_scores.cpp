@@ -68,7 +68,7 @@ NamedValues classification_scores(std::span<const int> predicted, std::span<cons
   double f1_sum = 0;
   double f1_count = 0;
   for (int label = classes == 2 ? 1 : 0; label < classes; ++label) {
-    f1_sum += ratio_or_zero(2 * right[label], guessed[label] + actual[label]);
+    f1_sum += Matches{guessed[label], actual[label], right[label]}.f1();
     f1_count += guessed[label] + actual[label] > 0 ? 1 : 0;
   }
   const auto all = static_cast<double>(truth.size());

@@ -58,9 +58,9 @@ std::string text_in(const TableReader& table, const Cell& cell, size_t column) {
 // A negative number marks a row that has no label, and keeps a spelling that no class has.
 void name_class(LabelledText& row) {
   const Names& names = *row.class_names;
-  // A CSV may have the name.
   const std::optional<int64_t> written = whole_number_in(row.label);
-  const int64_t number = written.value_or(std::ranges::find(names, row.label) - names.begin());
+  const int64_t number =
+      written ? *written : std::ranges::find(names, row.label) - names.begin();  // as a CSV may have it
   if (!written && number == std::ssize(names)) return;
   if (number >= 0) row.class_number = number;
   row.label = number >= 0                           ? name_of_class(number, names, row.place)
@@ -177,17 +177,20 @@ std::vector<LabelledTexts> read_labelled_files(const std::vector<TaskFile>& file
   return read;
 }
 
+LabelledTexts check_file_rows(LabelledTexts rows, IncompleteRows allowed) {
+  if (allowed != IncompleteRows::unlabelled) {
+    leave_out_totals(rows);
+    check_incomplete_rows(rows, allowed);
+  } else {
+    check_rows_without_text(rows);
+  }
+  return rows;
+}
+
 LabelledTexts check_rows(std::vector<LabelledTexts> files, IncompleteRows allowed) {
   LabelledTexts all;
-  for (LabelledTexts& rows : files) {
-    if (allowed != IncompleteRows::unlabelled) {
-      leave_out_totals(rows);
-      check_incomplete_rows(rows, allowed);
-    } else {
-      check_rows_without_text(rows);
-    }
-    std::ranges::move(rows, std::back_inserter(all));
-  }
+  for (LabelledTexts& rows : files)
+    std::ranges::move(check_file_rows(std::move(rows), allowed), std::back_inserter(all));
   return all;
 }
 

@@ -47,8 +47,10 @@ enum class IncompleteRows {
   unlabelled,  // no row has a label, and any may lack its text
 };
 
-// Joins the files, without any closing row of totals. Incomplete rows stay, so that each keeps its place among the
+// One file's rows, without any closing row of totals. Incomplete rows stay, so that each keeps its place among the
 // predictions. They are told of, and refused if there are more than allowed.
+LabelledTexts check_file_rows(LabelledTexts rows, IncompleteRows allowed = IncompleteRows::few);
+// The same for each file, joined.
 LabelledTexts check_rows(std::vector<LabelledTexts> files, IncompleteRows allowed);
 
 // Refuses if only one of the two sets has pairs of texts. `place` is that of eval_data.

@@ -17,7 +17,12 @@
 namespace bert {
 namespace {
 
-Path checkpoint_to_export(const ExportRequest& request) {
+struct ExportChoice {
+  Path checkpoint;
+  std::optional<Path> latest;  // of the run, if the user left the choice to it
+};
+
+ExportChoice checkpoint_to_export(const ExportRequest& request) {
   const std::string source = request.source.string();
   if (is_file(request.source / TrainerState::kFileName)) {
     if (request.takes_best)
@@ -25,7 +30,7 @@ Path checkpoint_to_export(const ExportRequest& request) {
           "--best chooses among a run's checkpoints, and {} is one checkpoint. Give the run's output_dir, or leave "
           "--best out",
           source);
-    return std::filesystem::canonical(request.source);  // a run that goes on moves its links
+    return {std::filesystem::canonical(request.source)};  // a run that goes on moves its links
   }
   const NotableCheckpoints notable = source.empty() ? NotableCheckpoints() : NotableCheckpoints::of(request.source);
   if (!notable.latest) {
@@ -34,27 +39,26 @@ Path checkpoint_to_export(const ExportRequest& request) {
         "folders",
         source);
   }
-  // Such a run's own model is its best.
-  if (notable.best && TrainerState::read(*notable.latest).ranking.is_set()) return *notable.best;
-  if (!request.takes_best) return *notable.latest;
+  if (!request.takes_best) {
+    // With best_by, a run's own model is its best.
+    const bool is_ranked = notable.best && TrainerState::read(*notable.latest).ranking.is_set();
+    return {is_ranked ? *notable.best : *notable.latest, notable.latest};
+  }
   if (!notable.best) {
     reject(
         "{} has no best checkpoint, since none has a held-out MLM loss or a score for best_by. Leave --best out, or "
         "name a checkpoint",
         source);
   }
-  return *notable.best;
+  return {*notable.best};
 }
 
 // The last phase's steps are not all there are, so a run that stands between two phases is unfinished too.
-void warn_of_unfinished_run(const ExportRequest& request) {
-  if (request.takes_best || is_file(request.source / TrainerState::kFileName)) return;
-  const Path checkpoint = *NotableCheckpoints::of(request.source).latest;
-  const TrainerState state = TrainerState::read(checkpoint);
-  const Json config = RunRecord::read(checkpoint).value_or(RunRecord()).last_config();
+void warn_of_unfinished_run(const Path& run, const Path& latest) {
+  const TrainerState state = TrainerState::read(latest);
+  const Json config = RunRecord::read(latest).value_or(RunRecord()).last_config();
   if (state.step >= state.phase_steps && phase_in(config, state.phase + 1).empty()) return;
-  log::warn("{} is not finished: its latest checkpoint is of phase {} step {}", request.source.string(), state.phase,
-            state.step);
+  log::warn("{} is not finished: its latest checkpoint is of phase {} step {}", run.string(), state.phase, state.step);
 }
 
 // transformers leaves in a tokenizer's settings where it once loaded the files from.
@@ -118,7 +122,8 @@ void move_into(const Path& aside, const Path& folder) {
 }  // namespace
 
 std::string export_for_hub(const ExportRequest& request) {
-  const Path checkpoint = checkpoint_to_export(request);
+  const ExportChoice choice = checkpoint_to_export(request);
+  const Path& checkpoint = choice.checkpoint;
   if (request.folder.empty()) reject("DIR is empty. Name a new folder for the model");
   const Path folder = real_path(request.folder);
   if (is_present(folder) && !(is_folder(folder) && list_folder(folder).empty())) {
@@ -131,7 +136,7 @@ std::string export_for_hub(const ExportRequest& request) {
   if (const auto damage = find_damage(checkpoint))
     reject("{} is damaged ({}). Export another checkpoint", checkpoint.string(), *damage);
   const TrainerState state = TrainerState::read(checkpoint);
-  warn_of_unfinished_run(request);
+  if (choice.latest) warn_of_unfinished_run(request.source, *choice.latest);
 
   std::vector<std::string> warnings;
   std::map<std::string, std::string> texts = read_module_files(checkpoint, warnings);

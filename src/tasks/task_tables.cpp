@@ -27,6 +27,8 @@ void ColumnChoice::check(const Section& top, const Config& config, size_t most_t
   if (config.phases[0].trains() && !has_labels()) top.refuse("label_column", "is none, which needs epochs: 0");
 }
 
+std::string list_names(const Names& names) { return shortened(join(names, ", "), 200); }
+
 std::unique_ptr<TableReader> open_task_table(const FilePart& file, bool has_header) {
   std::unique_ptr<TableReader> table = TableReader::open(file, table_format_of(file), {.has_header = has_header});
   if (table->columns().empty()) reject("{} has no rows. Give a table of texts and labels", file.path.string());

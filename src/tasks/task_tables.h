@@ -30,6 +30,9 @@ struct ColumnChoice {
   std::optional<bool> has_header;
 };
 
+// For a message. A long list is cut short.
+std::string list_names(const Names& names);
+
 // Refuses a file that has no row at all.
 std::unique_ptr<TableReader> open_task_table(const FilePart& file, bool has_header);
 

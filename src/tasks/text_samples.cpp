@@ -1,22 +1,19 @@
 #include "tasks/text_samples.h"
 
 #include "core/progress.h"
-#include "tasks/earlier_run.h"
 
 namespace bert {
 
-TextSamples::TextSamples(const Config& config, const Tokenizer& tokenizer, const char* data)
-    : config_(config),
-      tokenizer_(tokenizer),
-      data_(data),
+TextSamples::TextSamples(const Config& config, const Tokenizer& tokenizer)
+    : tokenizer_(tokenizer),
+      length_(config.phases[0].sequence_length),
       template_(tokenizer.sequence_template().with_type_count(config.model.type_vocab_size)),
       unknown_(tokenizer) {}
 
 int64_t TextSamples::add(const LabelledText& row, int32_t label) {
   std::vector<int32_t> first = tokenizer_.encode(row.first);
   std::vector<int32_t> second = tokenizer_.encode(row.second.value_or(""));
-  const size_t room = config_.phases[0].sequence_length -
-                      template_.special_count(row.second ? SequenceForm::pair : SequenceForm::single);
+  const size_t room = length_ - template_.special_count(row.second ? SequenceForm::pair : SequenceForm::single);
   unknown_.add(first);
   unknown_.add(second);
   cut_.add(first.size() + second.size(), room);
@@ -27,12 +24,9 @@ int64_t TextSamples::add(const LabelledText& row, int32_t label) {
   return samples_.size() - 1;
 }
 
-Samples TextSamples::finish() {
-  if (!has_finished(config_)) {
-    unknown_.warn(data_);
-    cut_.tell(fmt::format("examples of {}", data_), "sequence_length", config_.phases[0].sequence_length);
-  }
-  return std::move(samples_);
+void TextSamples::tell_of_losses(const char* data) const {
+  unknown_.warn(data);
+  cut_.tell(fmt::format("examples of {}", data), "sequence_length", length_);
 }
 
 }  // namespace bert

@@ -23,8 +23,8 @@ Json truth_of(const std::vector<HeldOutRow<Truth>>& rows) {
 
 class TextSamples {
  public:
-  // `config` and `tokenizer` must outlive it. `data` is train_data or eval_data.
-  TextSamples(const Config& config, const Tokenizer& tokenizer, const char* data);
+  // `tokenizer` must outlive it.
+  TextSamples(const Config& config, const Tokenizer& tokenizer);
 
   // Returns the sample's number. Of a pair that is too long, the longer text is cut first.
   int64_t add(const LabelledText& row, int32_t label);
@@ -38,13 +38,13 @@ class TextSamples {
     }
     return added;
   }
-  // Tells of the text that was lost, unless the run has finished.
-  Samples finish();
+  // `data` is train_data or eval_data.
+  void tell_of_losses(const char* data) const;
+  Samples take() { return std::move(samples_); }
 
  private:
-  const Config& config_;
   const Tokenizer& tokenizer_;
-  const char* data_;
+  int64_t length_;
   SequenceTemplate template_;
   UnknownTokens unknown_;
   CutTexts cut_;

@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 
 import torch  # noqa: E402
 from jobs import Job  # noqa: E402
+from peer import first_pieces  # noqa: E402
 from tiny_models import write_conll  # noqa: E402
 from transformers import AutoModelForTokenClassification, AutoTokenizer  # noqa: E402
 
@@ -28,8 +29,7 @@ def batches_of(tokenizer, sentences):
         inputs = tokenizer(
             sentences[first : first + BATCH], is_split_into_words=True, padding=True, return_tensors="pt"
         )
-        ids = [inputs.word_ids(row) for row in range(len(inputs["input_ids"]))]
-        yield inputs, [[row.index(word) for word in sorted(set(row) - {None})] for row in ids]
+        yield inputs, [first_pieces(inputs, row) for row in range(len(inputs["input_ids"]))]
 
 
 @torch.inference_mode()

@@ -9,6 +9,7 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 from jobs import PROGRAM, Job, run_command
+from peer import first_pieces
 from seqeval import metrics as seqeval
 from sklearn import metrics as sklearn
 from test_other_models import ALL_FAMILIES, ROWS, SCHEDULE, assert_same_training, on_both_back_ends
@@ -25,11 +26,6 @@ def named(labels):
 def job_on(tmp_path, task, data, **keys):
     config = {"task": task, "device": "cpu", "init_from": str(tmp_path / "start"), "sequence_length": 64}
     return Job(tmp_path, config | dict.fromkeys(["train_data", "eval_data"], str(data)) | keys)
-
-
-def first_pieces(inputs, row):
-    ids = inputs.word_ids(row)
-    return [ids.index(word) for word in sorted(set(ids) - {None})]
 
 
 def tags_from_transformers(folder, words):
@@ -84,7 +80,6 @@ def multi_label_job(tmp_path, family, topics=TOPICS):
     job.inputs = transformers.AutoTokenizer.from_pretrained(tmp_path / "start")(
         texts, padding=True, return_tensors="pt"
     )
-    job.flags = flags
     return job, model, lambda: model(**job.inputs, labels=torch.tensor(flags, dtype=torch.float64)).loss
 
 

@@ -6,10 +6,9 @@ import io
 import json
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from jobs import PROGRAM, SAMPLE, run_command, warnings
-from tables import write_bytes
+from tables import parquet_bytes, write_bytes
 from test_finetuning_tables import classes, finished, make_job, outcome
 
 TAGS = ["O", "B-ANIMAL", "I-ANIMAL", "B-HOME"]
@@ -37,13 +36,9 @@ def json_lines(tags, key="ner_tags"):
     return "\n".join(json.dumps({"id": 1, "tokens": words, key: row}) for words, row in zip(WORDS, tags, strict=True))
 
 
-def parquet(features=None):
+def parquet(features):
     rows = pa.table({"tokens": WORDS, "pos_tags": NUMBERS, "ner_tags": NUMBERS})
-    file = io.BytesIO()
-    pq.write_table(
-        rows.replace_schema_metadata(features and {"huggingface": json.dumps({"info": {"features": features}})}), file
-    )
-    return file.getvalue()
+    return parquet_bytes(rows.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})}))
 
 
 def as_numpy(items):

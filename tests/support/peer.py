@@ -26,6 +26,12 @@ def to_masked_lm_inputs(arrays):
     }
 
 
+def first_pieces(inputs, row):
+    """Where each word of a row starts, in a tokenizer's output for split words."""
+    ids = inputs.word_ids(row)
+    return [ids.index(word) for word in sorted(set(ids) - {None})]
+
+
 def masked_logits(model, inputs):
     """The MLM logits and labels of the masked positions only, and the sentence logits."""
     encoded = model.bert(inputs["input_ids"], inputs["attention_mask"], inputs["token_type_ids"])

@@ -13,7 +13,7 @@ namespace {
 
 const std::vector<Names> kUsualLists = {{"labels"}, {"label"}, {"tags"}, {"categories"}};
 
-// What a row's `label` says of its `label_list`. check_rows() needs it to be no number, and to be rare in a row of
+// What a row's `label` says of its `label_list`. check_file_rows() needs it to be no number, and to be rare in a row of
 // totals.
 constexpr const char* kHoldsLabels = "labels";
 constexpr const char* kHoldsText = "text";
@@ -25,12 +25,6 @@ std::optional<bool> flag_in(std::string_view cell) {
   if (number == 1 || is_any_of(word, {"true", "yes", "y"})) return true;
   if (number == 0 || is_any_of(word, {"false", "no", "n"})) return false;
   return std::nullopt;
-}
-
-LabelledTexts checked(LabelledTexts rows, IncompleteRows allowed = IncompleteRows::few) {
-  std::vector<LabelledTexts> files;
-  files.push_back(std::move(rows));
-  return check_rows(std::move(files), allowed);
 }
 
 bool are_flags(const Names& items) {
@@ -87,14 +81,15 @@ LabelledTexts read_flag_columns(TableReader& table, const std::vector<size_t>& t
   }
   log::info("{} has a column for each of the labels {}", table.path().string(), shortened(join(names, ", "), 300));
   const auto declared = std::make_shared<const Names>(std::move(names));
-  LabelledTexts rows = checked(read_rows(table, texts, columns, [&](std::span<const Cell> cells, LabelledText& row) {
-    Names flags;
-    for (const Cell& cell : cells) flags.emplace_back(trim(spelling_of(cell).value_or("")));
-    if (std::ranges::all_of(flags, &std::string::empty)) return;
-    row.label = row.has_total_word && !are_flags(flags) ? kHoldsTotals : kHoldsLabels;
-    row.label_list = std::move(flags);
-    if (row.label == kHoldsLabels) turn_flags_into_names(row, declared);
-  }));
+  LabelledTexts rows =
+      check_file_rows(read_rows(table, texts, columns, [&](std::span<const Cell> cells, LabelledText& row) {
+        Names flags;
+        for (const Cell& cell : cells) flags.emplace_back(trim(spelling_of(cell).value_or("")));
+        if (std::ranges::all_of(flags, &std::string::empty)) return;
+        row.label = row.has_total_word && !are_flags(flags) ? kHoldsTotals : kHoldsLabels;
+        row.label_list = std::move(flags);
+        if (row.label == kHoldsLabels) turn_flags_into_names(row, declared);
+      }));
   for (LabelledText& row : rows) {
     if (row.label == kHoldsTotals) turn_flags_into_names(row, declared);  // it is not the last, so it is refused
   }
@@ -170,15 +165,16 @@ void read_flag_lists(LabelledTexts& rows, size_t width, ClassNames names, const 
 LabelledTexts read_list_column(TableReader& table, const std::vector<size_t>& texts, size_t column,
                                const TaskFile& file, const MultiLabelOptions& options,
                                std::optional<size_t> label_count) {
-  LabelledTexts rows = checked(read_rows(table, texts, {column}, [&](std::span<const Cell> cells, LabelledText& row) {
-    // Where a typed format has an empty list, a text file has an empty cell.
-    if (!cells[0].has_value() && table.format() != TableFormat::delimited) return;
-    const std::optional<Names> list = list_in(cells[0], row.place);
-    row.label = list ? kHoldsLabels : kHoldsText;
-    row.label_list = list.value_or(Names{std::string(cells[0].text)});
-    // A count under a column of lists is no label of any other row.
-    if (row.has_total_word && !list && label_as_number(row.label_list[0])) row.label = kHoldsTotals;
-  }));
+  LabelledTexts rows =
+      check_file_rows(read_rows(table, texts, {column}, [&](std::span<const Cell> cells, LabelledText& row) {
+        // Where a typed format has an empty list, a text file has an empty cell.
+        if (!cells[0].has_value() && table.format() != TableFormat::delimited) return;
+        const std::optional<Names> list = list_in(cells[0], row.place);
+        row.label = list ? kHoldsLabels : kHoldsText;
+        row.label_list = list.value_or(Names{std::string(cells[0].text)});
+        // A count under a column of lists is no label of any other row.
+        if (row.has_total_word && !list && label_as_number(row.label_list[0])) row.label = kHoldsTotals;
+      }));
   for (LabelledText& row : rows) {
     if (row.label == kHoldsTotals) row.label = kHoldsText;
   }
@@ -205,7 +201,7 @@ LabelledTexts read_multi_label_file(const TaskFile& file, const MultiLabelOption
   const auto open = [&] { return open_task_table(whole, choice.has_header != false); };
   const std::unique_ptr<TableReader> table = open();
   const std::vector<size_t> texts = find_text_columns(*table, choice);
-  if (!choice.has_labels()) return checked(read_rows(*table, texts), IncompleteRows::unlabelled);
+  if (!choice.has_labels()) return check_file_rows(read_rows(*table, texts), IncompleteRows::unlabelled);
   if (!options.label_columns.empty()) {
     return read_flag_columns(*table, texts, find_columns(*table, options.label_columns, {}, "label_columns"));
   }

@@ -8,6 +8,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "model/heads/heads.h"
+#include "tasks/earlier_run.h"
 #include "tasks/label_choice.h"
 #include "tasks/label_scores.h"
 #include "tasks/multi_label/label_lists.h"
@@ -100,8 +101,7 @@ class LabelSetReader {
 
  private:
   [[noreturn]] void refuse_unknown(const LabelledText& row, const std::string& label) const {
-    reject("{}: the label '{}' is not among the model's, which are {}. {}", row.place, label,
-           shortened(join(labels_, ", "), 200),
+    reject("{}: the label '{}' is not among the model's, which are {}. {}", row.place, label, list_names(labels_),
            whole_number_in(label)    ? "Say what the numbers mean, under label_names"
            : labels_[0] == "LABEL_0" ? "Write their names under id2label in the model's config.json"
                                      : "Correct it, or add it to train_data");
@@ -158,13 +158,16 @@ class MultiLabel final : public FinetuningTask {
         labels_(data.labels),
         least_score_(std::log(threshold / (1 - threshold))) {
     const Tokenizer tokenizer(*config.tokenizer);
-    TextSamples training(config, tokenizer, "train_data");
+    TextSamples training(config, tokenizer);
     for (size_t row = 0; row < data.training.size(); ++row) training.add(data.training[row], narrow<int32_t>(row));
-    TextSamples held_out(config, tokenizer, "eval_data");
+    TextSamples held_out(config, tokenizer);
     LabelSetReader reader(labels_);
     rows_ = held_out.add_held_out(data.held_out, [&](const LabelledText& row) { return reader.read(row); });
-    Samples training_samples = training.finish();
-    set_samples(std::move(training_samples), held_out.finish(), Json(data.training_sets).dump());
+    if (!has_finished(config)) {
+      training.tell_of_losses("train_data");
+      held_out.tell_of_losses("eval_data");
+    }
+    set_samples(training.take(), held_out.take(), Json(data.training_sets).dump());
   }
 
  private:
@@ -250,7 +253,7 @@ FinetuningKind multi_label_kind() {
     if (options.separator == "") top.refuse("label_separator", "is empty. For a space, write ' ' with its quotes");
     return {values_of(multi_label_keys(), options), [=](const Config& config) {
               const MultiLabelData data = MultiLabelData::read(config, options);
-              log::info("{}: {}", counted(std::ssize(data.labels), "label"), shortened(join(data.labels, ", "), 200));
+              log::info("{}: {}", counted(std::ssize(data.labels), "label"), list_names(data.labels));
               return std::make_shared<MultiLabel>(config, data, options.threshold);
             }};
   };

@@ -25,19 +25,20 @@ TagPlaces tags_in(const TaggedSentences& data) {
   return places;
 }
 
+// A tag without a prefix is its own type.
+Tag meaning_of(const std::string& tag) { return Tag::with_prefix(tag).value_or(Tag{Tag::Place::inside, tag}); }
+
 // O comes first, and a type's tags stand together.
 Names tags_lacking_in(const Names& known, TagPlaces places) {
   for (const std::string& tag : known) places.erase(tag);
   Names lacking;
   for (const auto& [tag, place] : places) lacking.push_back(tag);
   std::ranges::stable_sort(lacking, {}, [](const std::string& text) {
-    const Tag tag = Tag::with_prefix(text).value_or(Tag{Tag::Place::inside, text});
+    const Tag tag = meaning_of(text);
     return std::pair(tag.type, tag.place);
   });
   return lacking;
 }
-
-std::string list_tags(const Names& tags) { return shortened(join(tags, ", "), 200); }
 
 Names head_tags(const Config& config, const TaggedSentences& training, const TagPlaces& trained) {
   Names stored = stored_labels(config.init_from, kTaggingSuffix);
@@ -50,7 +51,7 @@ Names head_tags(const Config& config, const TaggedSentences& training, const Tag
   if (!stored.empty()) {
     const Names lacking = tags_lacking_in(stored, trained);
     if (lacking.empty()) return stored;
-    log::info("the head of init_from lacks the tags {}, so a new one is trained", list_tags(lacking));
+    log::info("the head of init_from lacks the tags {}, so a new one is trained", list_names(lacking));
   }
   Names tags = training.declared_tags ? *training.declared_tags : Names();
   std::ranges::move(tags_lacking_in(tags, trained), std::back_inserter(tags));
@@ -79,19 +80,18 @@ void require_one_scheme(const Names& all, const TagPlaces& places) {
 
 void tell_of_unknown_tags(const Names& of_head, const Names& unknown, const TagPlaces& places) {
   if (unknown.empty()) return;
-  const auto type_of = [](const std::string& tag) { return Tag::with_prefix(tag).value_or(Tag{.type = tag}).type; };
   std::set<std::string> types;
-  for (const std::string& tag : of_head) types.insert(type_of(tag));
+  for (const std::string& tag : of_head) types.insert(meaning_of(tag).type);
   const auto has_known_type = [&](const auto& entry) {
-    return to_lower(entry.first) != "o" && types.contains(type_of(entry.first));
+    return to_lower(entry.first) != "o" && types.contains(meaning_of(entry.first).type);
   };
   if (std::ranges::none_of(places, has_known_type)) {
     reject(
         "{} has the tags {}, and the model has {}. Check label_column, or give them the same names. The model's are "
         "under id2label in its config.json",
-        places.at(unknown[0]), list_tags(unknown), list_tags(of_head));
+        places.at(unknown[0]), list_names(unknown), list_names(of_head));
   }
-  log::warn("the model has no tag {}, so it cannot get those words right. The first is at {}", list_tags(unknown),
+  log::warn("the model has no tag {}, so it cannot get those words right. The first is at {}", list_names(unknown),
             places.at(unknown[0]));
 }
 

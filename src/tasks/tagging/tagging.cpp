@@ -155,7 +155,7 @@ std::shared_ptr<FinetuningTask> open_tagging(const Config& config, const ListOpt
   const TaggedSentences training = TaggedSentences::read(config.phases[0].train_data, options);
   const TaggedSentences held_out = TaggedSentences::read(config.phases[0].eval_data, options);
   const TagChoice tags = TagChoice::make(config, training, held_out);
-  log::info("{}: {}", counted(std::ssize(tags.of_head), "tag"), shortened(join(tags.of_head, ", "), 200));
+  log::info("{}: {}", counted(std::ssize(tags.of_head), "tag"), list_names(tags.of_head));
   return std::make_shared<Tagging>(config, training, held_out, tags);
 }
 
