@@ -164,6 +164,7 @@ LabelledTexts read_rows(TableReader& table, const std::vector<size_t>& texts, co
     // A compressed file may hold any amount.
     bytes +=
         std::ssize(row[0].text) + (texts.size() == 2 ? std::ssize(row[1].text) : 0) + std::ssize(example.label) + 1;
+    for (const std::string& label : example.label_list) bytes += std::ssize(label);
     if (bytes > kMaxTableBytes) refuse_size(table.path(), kMaxTableBytes);
   }
   if (rows.empty()) reject("{} has a header and no rows. Add some", table.path().string());

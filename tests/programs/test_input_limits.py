@@ -63,7 +63,7 @@ def test_a_corpus_may_have_nan_but_no_deep_field(tmp_path):
     assert TOO_DEEP in encode("deep", DEEP, status=2)
 
 
-@pytest.mark.parametrize("task", ["classification", "squad"])
+@pytest.mark.parametrize("task", ["classification", "squad", "multi_label", "token_classification"])
 def test_a_huge_file_is_refused_before_it_is_read(tmp_path, task):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(3 << 30)
@@ -78,3 +78,13 @@ def test_a_compressed_file_has_the_same_limit(tmp_path, task):
         file.write(zstd.compress(b"text,label\n"))
         file.write(zstd.compress(b"owl " * (1 << 20) + b",1\n") * 520)
     assert "the limit for this kind of file" in finetuning(tmp_path, task, tmp_path / "data.zst").error()
+
+
+@pytest.mark.parametrize(
+    ("task", "header"), [("multi_label", b"text,labels"), ("token_classification", b"tokens,tags")]
+)
+def test_lists_of_labels_count_towards_the_limit(tmp_path, task, header):
+    with (tmp_path / "data.csv.zst").open("wb") as file:
+        file.write(zstd.compress(header + b"\n"))
+        file.write(zstd.compress(b"owl," + b"bird" * (1 << 20) + b"\n") * 520)
+    assert "the limit for this kind of file" in finetuning(tmp_path, task, tmp_path / "data.csv.zst").error()
