@@ -169,8 +169,7 @@ def test_the_manual_has_every_stage_and_the_whole_run_fits_ten_minutes():
     text = run_command([CHECK, "--help"])
     stages = re.findall(r"^  ([a-z][\w-]+) +\d+  ", text, re.MULTILINE)
     manual = (ROOT / "docs/gpu-check.md").read_text().split("## Stages")[1].split("\n## ")[0]
-    first_column = "".join(re.findall(r"^\|([^|]*)", manual, re.MULTILINE))
-    assert sorted(stages) == sorted(re.findall(r"`(\S+)`", first_column)) and len(stages) == 14
+    assert stages == re.findall(r"^\| `(\S+)` \|", manual, re.MULTILINE) and len(stages) == 14
     assert int(re.search(r"for the whole run: (\d+)", text)[1]) <= 540
 
 
